@@ -1,0 +1,144 @@
+/*
+ * config.h - the configuration, as immutable counted snapshots.
+ *
+ * A snapshot exists only if all of its input was valid. Whatever is reached
+ * through it is borrowed, and lives as long as the snapshot does.
+ *
+ * Threads: any may read, config_ref() and config_unref(); one loads at a time.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "pgsluice/base/error.h"
+#include "pgsluice/config/names.h"
+
+/* The longest names and secret, in bytes. */
+#define CONFIG_DATABASE_NAME_LIMIT 63
+#define CONFIG_USER_NAME_LIMIT 127
+#define CONFIG_SECRET_LIMIT 2047
+
+enum pool_mode {
+	POOL_MODE_SESSION,
+	POOL_MODE_TRANSACTION,
+	POOL_MODE_STATEMENT,
+};
+
+enum auth_type {
+	AUTH_TYPE_ANY,
+	AUTH_TYPE_TRUST,
+	AUTH_TYPE_PLAIN,
+	AUTH_TYPE_MD5,
+	AUTH_TYPE_SCRAM,
+};
+
+/*
+ * Each setting is the field of its name. Texts are never NULL: unset is "".
+ * Every int64_t is a duration in microseconds. Unless a comment says
+ * otherwise, 0 turns a limit or a time-out off.
+ */
+struct config {
+	/* The same in every snapshot of a process. */
+	struct name_list listen_addr; /* addresses, host names or "*"; none means no TCP */
+	int listen_port;
+	int listen_backlog;
+	char *unix_socket_dir; /* "@name" is abstract; "" means no socket */
+	int unix_socket_mode;
+	char *unix_socket_group;
+	bool so_reuseport;
+	char *user;
+	char *pidfile;
+	int workers;
+	char *conffile; /* "" when made from a URI */
+
+	/* For the values of one pool, use config_pool_settings(). */
+	enum pool_mode pool_mode;
+	int max_client_conn; /* at least 1 */
+	int default_pool_size;
+	int min_pool_size;
+	int reserve_pool_size;
+	int64_t reserve_pool_timeout;
+	int max_db_connections;
+	int max_user_connections;
+	bool server_round_robin;
+	int max_prepared_statements;                /* kept between clients; 0 keeps none */
+	struct name_list ignore_startup_parameters; /* any letter case */
+
+	enum auth_type auth_type;
+	char *auth_file;
+	int scram_iterations;
+	struct name_list admin_users;
+	struct name_list stats_users;
+
+	char *logfile;
+	int64_t stats_period; /* at least a second */
+	bool log_connections;
+	bool log_disconnections;
+	bool log_pooler_errors;
+	bool log_stats;
+	int verbose;
+
+	char *server_reset_query;
+	bool server_reset_query_always;
+	char *server_check_query;   /* use config_check_query() */
+	int64_t server_check_delay; /* 0 always checks */
+	int64_t server_lifetime;    /* 0 uses a server once */
+	int64_t server_idle_timeout;
+	int64_t server_connect_timeout;
+	int64_t server_login_retry;
+	int64_t client_login_timeout;
+	int64_t client_idle_timeout;
+	int64_t query_wait_timeout;
+	int64_t cancel_wait_timeout;
+	int64_t autodb_idle_timeout;
+
+	int max_packet_size; /* never 0 */
+	bool tcp_keepalive;
+	/* For these five, 0 leaves the system's default. */
+	int tcp_keepcnt;
+	int64_t tcp_keepidle;  /* whole seconds */
+	int64_t tcp_keepintvl; /* whole seconds */
+	int64_t tcp_user_timeout;
+	int tcp_socket_buffer;
+
+	/* For config/ alone. */
+	atomic_uint references;
+	struct config_entry *databases;
+	struct config_entry *users;
+	struct config_entry *secrets;
+	struct config_entry *warnings;
+};
+
+/* Each of these three returns a new reference, or NULL with the reason in err. */
+const struct config *config_load(const char *path, struct error *err);
+
+/* One database in transaction mode on 127.0.0.1:6432, for the URI's user alone. */
+const struct config *config_from_uri(const char *uri, struct error *err);
+
+/*
+ * Reads running->conffile again. Settings that need a restart keep their
+ * running value, with a warning. A snapshot made from a URI reloads as itself.
+ */
+const struct config *config_reload(const struct config *running, struct error *err);
+
+/* Whether text begins with postgresql:// or postgres://. */
+bool config_is_uri(const char *text);
+
+/*
+ * Logs what the operator should know about a snapshot just loaded. A setting
+ * that has no effect is reported by the first snapshot that has it only.
+ */
+void config_log_warnings(const struct config *config);
+
+/* These accept NULL. The last unref wipes the secrets. */
+const struct config *config_ref(const struct config *config);
+void config_unref(const struct config *config);
+
+/* The user's secret as auth_file has it (it may be ""), or NULL for an unknown user. */
+const char *config_find_secret(const struct config *config, const char *user);
+
+/* The query that checks an idle server (it may be ""), or NULL if checks are off. */
+const char *config_check_query(const struct config *config);
+
+const char *pool_mode_name(enum pool_mode mode);

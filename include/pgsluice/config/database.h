@@ -1,0 +1,85 @@
+/*
+ * database.h - the [databases] and [users] entries of a snapshot, and the
+ * settings that they give a pool. Look-ups are by hash and case-sensitive.
+ */
+#pragma once
+
+#include "pgsluice/config/config.h"
+
+#define CONFIG_FALLBACK_NAME "*"
+#define CONFIG_INHERIT (-1)
+
+/* What an entry says itself; each field may be CONFIG_INHERIT. */
+struct pool_overrides {
+	int pool_mode; /* an enum pool_mode */
+	int pool_size;
+	int min_pool_size;
+	int reserve_pool_size;
+	int max_db_connections;
+	int max_user_connections;
+	int64_t server_lifetime;
+	int64_t client_idle_timeout;
+};
+
+struct database_config {
+	const char *name; /* what clients ask for, or CONFIG_FALLBACK_NAME */
+	char *host;       /* a name, an address, "/socket/directory" or "@abstract"; never NULL */
+	int port;
+
+	/* Each is NULL unless the entry gives it. */
+	char *dbname;   /* use database_config_dbname() */
+	char *user;     /* every client shares this role on the server */
+	char *password; /* only with user; if NULL, use config_find_secret() */
+	char *connect_query;
+	char *client_encoding; /* these four go in the server's startup packet */
+	char *datestyle;
+	char *timezone;
+	char *application_name;
+
+	struct pool_overrides overrides;
+};
+
+struct user_config {
+	const char *name;
+	struct pool_overrides overrides;
+};
+
+/* What holds for one pool. The values mean what they do in struct config. */
+struct pool_settings {
+	enum pool_mode pool_mode;
+	int pool_size; /* 0 is no limit */
+	int min_pool_size;
+	int reserve_pool_size;
+	int max_db_connections;
+	int max_user_connections;
+	int64_t server_lifetime;
+	int64_t client_idle_timeout;
+};
+
+/* "pgbouncer" or "pgsluice". No entry has such a name, and "*" does not cover it. */
+bool config_is_console_name(const char *name);
+
+/* The entry of that name, else the "*" entry, else NULL. */
+const struct database_config *config_find_database(const struct config *config, const char *name);
+
+/* In the order of the file, "*" included. Pass NULL for the first; NULL follows the last. */
+const struct database_config *config_next_database(const struct config *config,
+                                                   const struct database_config *previous);
+
+const struct user_config *config_find_user(const struct config *config, const char *name);
+
+/* The user's entry comes first, then the database's, then the global setting. */
+struct pool_settings config_pool_settings(const struct config *config,
+                                          const struct database_config *database, const char *user);
+
+bool database_config_is_fallback(const struct database_config *database);
+
+/* The database to open on the server for a client that asked for `requested`. */
+const char *database_config_dbname(const struct database_config *database, const char *requested);
+
+/*
+ * Whether a server opened for `requested` through one entry would do for the
+ * other: the same address, database, login, startup parameters and connect_query.
+ */
+bool database_config_same_server(const struct database_config *a, const struct database_config *b,
+                                 const char *requested);

@@ -1,0 +1,14 @@
+/* names.h - a setting that lists names, such as admin_users or listen_addr. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct name_list {
+	char *text;   /* as it was written */
+	char **names; /* `count` of them, in that order */
+	size_t count;
+	bool any_case; /* whether name_list_has() disregards letter case */
+};
+
+bool name_list_has(const struct name_list *list, const char *name);
