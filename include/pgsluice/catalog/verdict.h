@@ -1,0 +1,95 @@
+/*
+ * verdict.h - what a text can do, from one pass over it.
+ *
+ * A verdict may name an effect that does not happen. It omits none, unless it says
+ * EFFECT_UNKNOWN or the hazard list is out of date. Threads: any.
+ */
+#pragma once
+
+#include "pgsluice/base/buffer.h"
+#include "pgsluice/catalog/effect.h"
+#include "pgsluice/catalog/hazards.h"
+#include "pgsluice/sql/dialect.h"
+
+/* The whole text, comments and semicolons aside. */
+enum text_kind {
+	TEXT_OTHER,
+	TEXT_EMPTY,
+	TEXT_BEGIN,    /* BEGIN [WORK | TRANSACTION], with valid options or none */
+	TEXT_START,    /* START TRANSACTION likewise, which has a command tag of its own */
+	TEXT_COMMIT,   /* COMMIT or END [WORK | TRANSACTION], and no more */
+	TEXT_ROLLBACK, /* ROLLBACK or ABORT likewise */
+};
+
+/* A plain read may be batched. The others say why a text is not one. */
+enum read_class {
+	READ_PLAIN,
+	READ_NOT_SELECT,
+	READ_MANY_STATEMENTS,
+	READ_WRITES, /* INTO, or a writing CTE */
+	READ_LOCKS_ROWS,
+	READ_FUNCTION, /* reaches a function that is not on the allow-list */
+	READ_RELATION, /* reaches a foreign table, a sequence or a view of the server's activity */
+	READ_UNKNOWN,
+};
+
+enum reference_kind {
+	REFERENCE_PREPARE,
+	REFERENCE_EXECUTE, /* also under EXPLAIN and CREATE TABLE AS */
+	REFERENCE_DEALLOCATE,
+	REFERENCE_DEALLOCATE_ALL,
+	REFERENCE_DISCARD_ALL,
+};
+
+/* A place where the text itself, not code that it reaches, names prepared statements. */
+struct reference {
+	enum reference_kind kind;
+	uint32_t statement;  /* how many statements, empty ones aside, come before this one */
+	uint32_t start, end; /* the whole statement is sql[start..end), without its ";" */
+	uint32_t name_start; /* the name as written is sql[name_start..name_end) */
+	uint32_t name_end;
+	char name[SQL_NAME_SIZE]; /* folded and cut, in the client's encoding; "" for ALL */
+};
+
+struct verdict {
+	uint32_t effects;    /* of enum effect; PREPARE x AS y includes those of y */
+	uint32_t statements; /* empty ones aside */
+	uint64_t shape;      /* a hash; see sql/shape.h */
+	enum text_kind kind;
+	enum read_class read;
+	bool begin_has_options; /* for TEXT_BEGIN and TEXT_START */
+
+	/* These own no memory while they are empty. */
+	struct buffer custom_settings;    /* dotted names that it may set: ASCII, lower case, each
+	                                     ending in NUL, possibly repeated */
+	struct buffer setting_parameters; /* uint16_t n for each set_config($n, ...) */
+	struct buffer references;         /* struct reference, in the text's order */
+};
+
+/*
+ * Overwrites *out, which verdict_free() releases. `sql` has no terminator. `list` is NULL while
+ * the database has none. It cannot fail: lack of memory gives EFFECT_UNKNOWN, and leaves `failed`
+ * set in the buffer that is incomplete.
+ */
+void judge(const struct hazards *list, struct span sql, struct sql_dialect dialect,
+           struct verdict *out);
+
+void verdict_free(struct verdict *verdict);
+
+/* A few words for the console, such as "locks rows". */
+const char *read_class_text(enum read_class read);
+
+static inline const struct reference *verdict_references(const struct verdict *verdict,
+                                                         size_t *count)
+{
+	*count = buffer_length(&verdict->references) / sizeof(struct reference);
+	return (const void *)buffer_bytes(&verdict->references);
+}
+
+/* The numbers, from 1, of the parameters whose values are names of settings that it may set. */
+static inline const uint16_t *verdict_setting_parameters(const struct verdict *verdict,
+                                                         size_t *count)
+{
+	*count = buffer_length(&verdict->setting_parameters) / sizeof(uint16_t);
+	return (const void *)buffer_bytes(&verdict->setting_parameters);
+}

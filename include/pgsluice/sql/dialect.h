@@ -1,0 +1,33 @@
+/* dialect.h - the two settings that decide how PostgreSQL cuts a text into tokens. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* PostgreSQL's NAMEDATALEN: names are cut to 63 bytes. */
+#define SQL_NAME_SIZE 64
+
+enum sql_encoding {
+	SQL_ENCODING_UNKNOWN, /* only ASCII can be lexed */
+	SQL_ENCODING_UTF8,
+	SQL_ENCODING_ASCII_SAFE, /* any other in which a byte below 128 is always ASCII */
+	SQL_ENCODING_SJIS,       /* pairs whose second byte can look like ASCII, and single kana */
+	SQL_ENCODING_PAIRS,      /* such pairs only: BIG5, GBK, UHC, JOHAB, GB18030 (one or two) */
+};
+
+/* Two bytes: pass it by value. */
+struct sql_dialect {
+	uint8_t encoding; /* enum sql_encoding */
+	bool standard_strings;
+};
+
+/*
+ * Takes the values of client_encoding and standard_conforming_strings, in any spelling that
+ * PostgreSQL accepts. NULL stands for an unknown encoding and for "on".
+ */
+struct sql_dialect sql_dialect_of(const char *client_encoding, const char *standard_strings);
+
+static inline bool sql_dialect_equals(struct sql_dialect a, struct sql_dialect b)
+{
+	return a.encoding == b.encoding && a.standard_strings == b.standard_strings;
+}
