@@ -1,0 +1,27 @@
+/* resolver.h - turns a host and port into addresses without blocking the loop. */
+#pragma once
+
+#include "pgsluice/net/address.h"
+
+#define RESOLVER_MOST_ADDRESSES 8
+
+struct address_list {
+	size_t count;
+	struct address addresses[RESOLVER_MOST_ADDRESSES];
+};
+
+struct lookup;
+
+/* Either `found` has at least one address, or it is NULL and `err` says why. */
+typedef void lookup_callback(void *owner, const struct address_list *found,
+                             const struct error *err);
+
+/*
+ * `host` is a name, a number or a socket directory; only a name needs a side
+ * thread. The callback runs once, later, on this worker, and ends the look-up.
+ */
+struct lookup *lookup_start(const char *host, int port, lookup_callback *callback, void *owner,
+                            struct error *err);
+
+/* The callback will not run. Accepts NULL. */
+void lookup_cancel(struct lookup *lookup);

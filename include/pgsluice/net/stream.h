@@ -1,0 +1,97 @@
+/*
+ * stream.h - a connected socket with flow control.
+ *
+ * Input is read into the worker's large buffer and output is written once a
+ * turn, so a stream owns memory only while bytes are stuck. No function here
+ * calls a handler: they are called from the loop alone. A handler may call any
+ * of them on any stream of its worker, stream_close() included, but must leave
+ * freeing a stream to worker_after_turn().
+ *
+ * Threads: the worker that it is attached to.
+ */
+#pragma once
+
+#include <event2/event_struct.h>
+#include <sys/queue.h>
+
+#include "pgsluice/base/buffer.h"
+#include "pgsluice/base/error.h"
+
+/* Above this much unwritten output, whoever feeds a stream should wait for on_drained. */
+#define STREAM_HIGH_WATER ((size_t)256 * 1024)
+#define STREAM_LARGEST_READ ((size_t)256 * 1024)
+
+struct stream;
+
+struct stream_handler {
+	/*
+	 * Returns how many of the bytes it has used. The rest is offered again, in
+	 * one piece with what follows, when more arrives or after stream_resume().
+	 */
+	size_t (*on_data)(struct stream *stream, struct span bytes);
+
+	/* Output for which stream_is_full() was true has all been written. May be NULL. */
+	void (*on_drained)(struct stream *stream);
+
+	/*
+	 * Nothing more will arrive: a clean end of input if `err` is NULL. Called at
+	 * most once; the owner then closes the stream. After a failed write, output
+	 * is discarded and the input that had arrived is still delivered first.
+	 */
+	void (*on_end)(struct stream *stream, const struct error *err);
+
+	/*
+	 * If set, a paused stream watches for its peer's hang-up or reset, and calls
+	 * this in place of on_end, whatever input is unread. Otherwise the end is
+	 * seen only after resuming.
+	 */
+	void (*on_hangup)(struct stream *stream);
+};
+
+struct stream {
+	const struct stream_handler *handler; /* the owner may change it at any time */
+	uint32_t read_limit;                  /* likewise: the most that one read takes */
+	int fd;                               /* -1 once closed */
+
+	/* The rest is private. */
+	struct buffer in;
+	struct buffer out;
+	struct event event;
+};
+
+/* Takes the socket, which may still be connecting, and attaches to this worker. */
+void stream_open(struct stream *stream, int fd, const struct stream_handler *handler);
+
+/* Writes what output the socket takes at once, and closes. Safe to repeat, and when detached. */
+void stream_close(struct stream *stream);
+
+/*
+ * The buffer to append output to, for immediate use. If the buffer fails, the
+ * stream ends with an error and writes no partial message after it.
+ */
+struct buffer *stream_output(struct stream *stream);
+
+/* Appends too, but a large span goes straight to the socket when order allows. */
+void stream_send(struct stream *stream, struct span bytes);
+
+bool stream_is_full(struct stream *stream);
+
+/* Ends our direction once the output is written. Input goes on until the peer's end. */
+void stream_finish(struct stream *stream);
+
+/* No on_data until stream_resume(). Both cost no system call if nothing arrives between. */
+void stream_pause(struct stream *stream);
+
+/* Offers the unused input again in this turn, if there is any, and reads on. Safe to repeat. */
+void stream_resume(struct stream *stream);
+
+/* Whether input has been read and not used. Not for use inside this stream's on_data. */
+bool stream_has_input(const struct stream *stream);
+
+/*
+ * For a change of worker: the old one detaches, and the new one attaches, with
+ * unused input, unwritten output and the pause intact. A stream detached by a
+ * handler may be passed on only from worker_after_turn().
+ */
+void stream_detach(struct stream *stream);
+void stream_attach(struct stream *stream);

@@ -1,0 +1,110 @@
+/*
+ * pool.h - lends server connections to clients.
+ *
+ * It decides who gets which server, and when one opens or closes; the proxy
+ * does the I/O. Every limit is exact across workers, and counts servers that
+ * are still connecting or closing. Workers are numbers here, and the time is
+ * an argument, so a simulation can drive all of it.
+ *
+ * A member (server) or waiter (client) belongs to one worker, which alone
+ * passes it to these functions. What the pools want done comes back as an
+ * order: from the call itself on the common path, else from pool_next_order()
+ * after a wake-up.
+ *
+ * Threads: any worker. No lock is held across a callback.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "pgsluice/base/atom.h"
+#include "pgsluice/base/error.h"
+
+struct config;
+struct database;
+struct pool;
+
+/* Embedded in a client, zeroed. */
+struct pool_waiter {
+	unsigned worker;      /* set by its owner, like `affinity` */
+	const void *affinity; /* among idle members, one with an equal value is preferred */
+
+	/* Private. */
+	TAILQ_ENTRY(pool_waiter) link;
+};
+
+/* Embedded in a server, zeroed. */
+struct pool_member {
+	struct pool *pool;    /* borrowed from pool_opening() to pool_closed() */
+	const void *affinity; /* set by its owner while it is lent */
+
+	/* Private. */
+	TAILQ_ENTRY(pool_member) link;
+};
+
+enum pool_order_kind {
+	POOL_NOTHING,
+	POOL_LEND,   /* `member` is now lent to `waiter`; both are this worker's */
+	POOL_MOVE,   /* pass `member` to `worker`, which calls pool_arrived() */
+	POOL_OPEN,   /* a slot in `pool` is taken: call pool_opening(), or pool_not_opened() */
+	POOL_CHECK,  /* `member` was idle for server_check_delay: test it, then release or close */
+	POOL_CLOSE,  /* close `member` for `reason`; it counts until pool_closed() */
+	POOL_REFUSE, /* `waiter` has left the queue and must be told *error */
+};
+
+struct pool_order {
+	enum pool_order_kind kind;
+	unsigned worker;
+	struct pool *pool;
+	struct pool_member *member;
+	struct pool_waiter *waiter;
+	const char *reason;        /* static; in PgBouncer's words where it has any */
+	const struct error *error; /* valid until this worker's next pool_next_order() */
+};
+
+/* False when there is none; then *again is when to ask even without a wake-up, or NEVER. */
+bool pool_next_order(unsigned worker, int64_t now, struct pool_order *order, int64_t *again);
+
+/* Clients. */
+
+/* A member of the waiter's worker, now lent to it; or NULL, and it waits for an order. */
+struct pool_member *pool_acquire(struct pool *pool, struct pool_waiter *waiter, int64_t now);
+
+/* Leaves the queue; no order will name it. Does nothing if it is not waiting. */
+void pool_withdraw(struct pool *pool, struct pool_waiter *waiter, int64_t now);
+
+/* Servers. */
+
+/* The member takes the slot of a POOL_OPEN. Once logged in, it calls pool_release(). */
+void pool_opening(struct pool *pool, struct pool_member *member, unsigned worker, int64_t now);
+void pool_not_opened(struct pool *pool, const struct error *why, int64_t now);
+
+enum pool_failure {
+	POOL_UNREACHABLE, /* may pass by itself: waiters wait on, and we retry soon */
+	POOL_REFUSED,     /* will not: unless a server works, waiters are told at once */
+};
+
+/* Its login failed. It is closing now, as after pool_closing(). */
+void pool_login_failed(struct pool_member *member, enum pool_failure failure,
+                       const struct error *why, int64_t now);
+
+/* A new, lent or checked member is clean and free. Gives LEND, MOVE, CLOSE or NOTHING (idle). */
+struct pool_order pool_release(struct pool_member *member, int64_t now);
+
+/* Ends a POOL_MOVE, with the same outcomes. */
+struct pool_order pool_arrived(struct pool_member *member, unsigned worker, int64_t now);
+
+/* A lent member stops counting against pool_size, but no other limit. It is never released. */
+void pool_set_aside(struct pool_member *member, int64_t now);
+
+/* Its owner gives it up, from any state but a move. No order will name it. Safe to repeat. */
+void pool_closing(struct pool_member *member, int64_t now);
+
+/* The backend has stopped: frees the slot. */
+void pool_closed(struct pool_member *member, int64_t now);
+
+/* Whether it will be closed when released, since its settings are out of date. Any thread. */
+bool pool_member_is_stale(const struct pool_member *member);
+
+/* The last failure to open a server, if none has opened since. */
+bool pool_last_failure(struct pool *pool, struct error *why);
