@@ -1,16 +1,155 @@
+# make                   build/pgsluice, optimised and hardened, and its manual page
+# make VARIANT=asan      build/asan/pgsluice; also tsan and werror
+# make install           with PREFIX, SYSCONFDIR and DESTDIR
+# make demo              1,000 clients over 20 servers on a throwaway PostgreSQL
+# make test              everything below, in the variants that matter
+# make unit              unit tests of one VARIANT; UNIT=buffer picks tests/unit/test_buffer.c
+# make e2e               end-to-end tests of one VARIANT; WORKERS=4, PYTEST_ARGS='-k cancel'
+# make bench             against PgBouncer; PEER=path, BENCH_ARGS='--help'
+# make lint, format, clean
+#
+# demo, test, bench and lint first install the Debian packages that they lack.
+
+VERSION = 0.1.0
 BUILD ?= build
-PACKAGES = libevent_core libcrypto libpq inih libxxhash libidn libsystemd
-CFLAGS ?= -O2 -g
-ALL_CFLAGS = -std=c11 -D_GNU_SOURCE -Iinclude -pthread -Wall -Wextra -Wshadow -Wformat=2 \
-	-Wstrict-prototypes -Wmissing-prototypes $(shell pkg-config --cflags $(PACKAGES)) $(CFLAGS)
-LDLIBS = $(shell pkg-config --libs $(PACKAGES))
-OBJECTS = $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/*.c src/*/*.c))
+PREFIX ?= /usr/local
+SYSCONFDIR ?= /etc
+# Debian's own, because that is the one that sees Debian's python3-* packages.
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+WORKERS ?= 1
+MAKEFLAGS += --no-print-directory
 
-$(BUILD)/pgsluice: $(OBJECTS)
-	$(CC) $(ALL_CFLAGS) -o $@ $^ $(LDLIBS)
+# Building
 
-$(BUILD)/%.o: %.c
+VARIANT = release
+release_FLAGS = -O2 -flto=auto -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+asan_FLAGS = -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+tsan_FLAGS = -O1 -fsanitize=thread
+# Without LTO, which would put off the optimiser's warnings until a link.
+werror_FLAGS = $(filter-out -flto%,$(release_FLAGS)) -Werror
+ifndef $(VARIANT)_FLAGS
+$(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan or werror)
+endif
+OUT = $(BUILD)$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
+
+LIBRARIES = libevent_core libcrypto libpq inih libxxhash libidn libsystemd
+SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DPGSLUICE_VERSION='"$(VERSION)"' -Iinclude -pthread \
+	-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	$(shell pkg-config --cflags $(LIBRARIES)) $(CPPFLAGS)
+CODE_FLAGS = -g -fPIE -fstack-protector-strong -fstack-clash-protection $($(VARIANT)_FLAGS) $(CFLAGS)
+LINK = $(CC) $(CODE_FLAGS) -pthread -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS) -o $@ $^ \
+	$(shell pkg-config --libs $(LIBRARIES)) $(LDLIBS)
+
+OBJECTS = $(patsubst %.c,$(OUT)/%.o,$(wildcard src/*/*.c))
+UNIT = *
+UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard $(UNIT:%=tests/unit/test_%.c)))
+SUBMAKE_FLAGS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: all install demo test unit e2e bench lint warnings format clean
+.DELETE_ON_ERROR:
+
+all: $(OUT)/pgsluice $(OUT)/pgsluice.ini.5
+
+$(OUT)/pgsluice: $(OUT)/src/main.o $(OBJECTS)
+	$(LINK)
+
+$(OUT)/pgsluice.ini.5: $(OUT)/pgsluice
+	$< --manual >$@
+
+# Appended (q), not replaced (r): files in different folders may share a name.
+$(OUT)/libpgsluice.a: $(OBJECTS)
+	$(RM) $@
+	$(AR) qcs $@ $^
+
+$(UNIT_TESTS): %: %.o $(OUT)/libpgsluice.a
+	$(LINK) -lcmocka -lm
+
+$(OUT)/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -MMD -c -o $@ $<
+	$(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) -MMD -MP -c -o $@ $<
 
--include $(OBJECTS:.o=.d)
+-include $(wildcard $(OUT)/src/*.d $(OUT)/src/*/*.d $(OUT)/tests/*/*.d)
+
+clean:
+	$(RM) -r $(BUILD)
+
+# Installing
+
+CONFIG = $(DESTDIR)$(SYSCONFDIR)/pgsluice/pgsluice.ini
+WITH_PATHS = sed -e 's|/usr/local/bin/|$(PREFIX)/bin/|g' -e 's|/etc/pgsluice|$(SYSCONFDIR)/pgsluice|g'
+
+install: all
+	install -D -m 755 $(OUT)/pgsluice $(DESTDIR)$(PREFIX)/bin/pgsluice
+	install -D -m 644 $(OUT)/pgsluice.ini.5 $(DESTDIR)$(PREFIX)/share/man/man5/pgsluice.ini.5
+	$(WITH_PATHS) man/pgsluice.1 | \
+		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/share/man/man1/pgsluice.1
+	$(WITH_PATHS) systemd/pgsluice.service | \
+		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/pgsluice.service
+	install -D -m 644 systemd/pgsluice.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/pgsluice.conf
+	test -e $(CONFIG) || $(WITH_PATHS) etc/pgsluice.ini | install -D -m 644 /dev/stdin $(CONFIG)
+
+# Running
+
+NEED = @tests/support/packages.sh
+RUN = PGSLUICE=$(abspath $(OUT)/pgsluice) PYTHONPATH=$(CURDIR)/tests
+NODE_PG = $(BUILD)/node-pg-8.16.3
+
+demo:
+	$(NEED) build postgres
+	$(MAKE) $(SUBMAKE_FLAGS) -s all
+	@$(RUN) exec $(PYTHON) -m support.demo
+
+bench:
+	$(NEED) build postgres $(if $(PEER),,peer)
+	$(MAKE) $(SUBMAKE_FLAGS) -s all
+	@$(RUN) exec $(PYTHON) -m bench $(if $(PEER),--peer $(PEER)) $(BENCH_ARGS)
+
+test:
+	$(NEED) build postgres test
+	$(MAKE) $(SUBMAKE_FLAGS) -s -O unit VARIANT=asan
+	$(MAKE) $(SUBMAKE_FLAGS) -s -O unit VARIANT=tsan
+	$(MAKE) $(SUBMAKE_FLAGS) -s e2e WORKERS=4
+	$(MAKE) $(SUBMAKE_FLAGS) -s e2e WORKERS=1 VARIANT=asan
+	$(MAKE) $(SUBMAKE_FLAGS) -s e2e WORKERS=4 VARIANT=tsan PYTEST_ARGS='-m threaded'
+
+unit: $(UNIT_TESTS:=.run)
+	$(if $^,,$(error no unit test matches tests/unit/test_$(UNIT).c))
+
+%.run: %
+	$<
+
+# The tests mostly wait, so more of them run at once than there are cores.
+e2e: $(OUT)/pgsluice $(NODE_PG)/node_modules
+	@echo "End-to-end tests: $(VARIANT) build, workers = $(WORKERS)"
+	$(RUN) PGSLUICE_WORKERS=$(WORKERS) NODE_PATH=$(abspath $(NODE_PG)/node_modules) \
+		$(PYTHON) -m pytest tests/e2e -n $$(($(JOBS) + 1)) --maxprocesses 8 $(PYTEST_ARGS)
+
+# Debian's node-pg cannot be installed beside a Node.js from elsewhere.
+$(NODE_PG)/node_modules:
+	@echo "Installing node-postgres from npm into $(@D)"
+	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund $(subst node-pg-,pg@,$(notdir $(@D)))
+
+# Checking
+
+C_FILES = $(wildcard src/*.c src/*/*.[ch] include/pgsluice/*/*.h tests/*/*.[ch])
+
+lint:
+	$(NEED) build lint
+	clang-format --dry-run --Werror $(C_FILES)
+	$(PYTHON) tests/support/layers.py
+	$(PYTHON) -m flake8 tests
+	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy
+	shellcheck .ci/run tests/support/*.sh
+	$(MAKE) $(SUBMAKE_FLAGS) -s -O -k warnings VARIANT=werror
+
+warnings: $(patsubst %.c,$(OUT)/%.tidy,$(filter %.c,$(C_FILES)))
+.SECONDARY: $(patsubst %.c,$(OUT)/%.o,$(filter %.c,$(C_FILES)))
+
+# Depending on the object brings in its headers.
+$(OUT)/%.tidy: %.c $(OUT)/%.o .clang-tidy
+	clang-tidy --quiet $< -- $(SOURCE_FLAGS)
+	@touch $@
+
+format:
+	clang-format -i $(C_FILES)
