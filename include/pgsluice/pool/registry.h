@@ -23,7 +23,7 @@ struct pool_driver {
 	void (*database_extra_free)(void *extra);
 };
 
-bool registry_start(const struct pool_driver *driver, unsigned workers, struct config *config,
+bool registry_start(const struct pool_driver *driver, unsigned workers, const struct config *config,
                     int64_t now, struct error *err);
 
 /* Once every client has left and every member has closed. */
@@ -33,7 +33,7 @@ void registry_stop(void);
  * New limits hold at once, and servers above them close as they come free.
  * So do the servers of an entry that now leads elsewhere. On failure nothing changes.
  */
-bool registry_reconfigure(struct config *config, int64_t now, struct error *err);
+bool registry_reconfigure(const struct config *config, int64_t now, struct error *err);
 
 /*
  * Counts a client in its pool, which is made if need be and lives at least until
