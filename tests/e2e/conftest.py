@@ -1,0 +1,135 @@
+"""Fixtures of the end-to-end tests.
+
+PGSLUICE names the binary (default build/pgsluice) and PGSLUICE_WORKERS its `workers`.
+Each pytest process has one PostgreSQL. In it, the roles `app` and `other` (password
+"ROLE-secret") share the databases `app` and `second`; each test finds `app` empty.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from support.pooler import Pooler
+from support.postgres import Postgres
+from support.process import wait_until
+
+ROOT = Path(__file__).resolve().parents[2]
+PASSWORDS = {"app": "app-secret", "other": "other-secret"}
+CLIENT_BACKENDS = "pg_stat_activity WHERE backend_type = 'client backend' AND usename <> 'postgres'"
+
+
+class AppPooler(Pooler):
+    """A Pooler that knows the test database, and closes the clients that it hands out."""
+
+    def app(self, user="app", password=None, database="app", host="127.0.0.1"):
+        return self.endpoint(user, password, database, host)
+
+    def connect(self, user="app", password=None, database="app", host="127.0.0.1", **parameters):
+        client = self.app(user, password, database, host).connect(**parameters)
+        return self._cleanup.enter_context(client)
+
+
+class Backends:
+    """What PostgreSQL itself says of the backends that serve the tests' roles."""
+
+    def __init__(self, superuser):
+        self.superuser = superuser
+
+    def pids(self, condition="true"):
+        rows = self.superuser.query(f"SELECT pid FROM {CLIENT_BACKENDS} AND ({condition})")
+        return {pid for pid, in rows}
+
+    def count(self, condition="true"):
+        return len(self.pids(condition))
+
+    def wait_for(self, count, condition="true"):
+        wait_until(lambda: self.count(condition) == count, f"{count} backends with {condition}")
+
+    def terminate(self):
+        self.superuser.query(f"SELECT pg_terminate_backend(pid) FROM {CLIENT_BACKENDS}")
+        self.wait_for(0)
+
+
+@pytest.fixture(scope="session")
+def binary():
+    return Path(os.environ.get("PGSLUICE", ROOT / "build/pgsluice")).absolute()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    hba = [f"host all by_{method} all {method}" for method in ("trust", "password", "md5")]
+    with Postgres({"autovacuum": "off", "jit": "off"}, hba) as server:
+        for role, password in PASSWORDS.items():
+            server.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
+        server.sql("GRANT app TO other")
+        for database in ("app", "second"):
+            server.sql(f"CREATE DATABASE {database} OWNER app")
+        yield server
+
+
+@pytest.fixture
+def postgres(cluster):
+    """The shared cluster. A test that stops it must start it again."""
+    yield cluster
+    with cluster.endpoint(database="app", host=str(cluster.directory)).connect() as superuser:
+        Backends(superuser).terminate()
+        superuser.query("DROP OWNED BY app, other; GRANT ALL ON DATABASE app, second TO app")
+
+
+@pytest.fixture
+def superuser(postgres):
+    """A direct connection to the database `app`, which `backends` does not count."""
+    with postgres.endpoint(database="app", host=str(postgres.directory)).connect() as client:
+        yield client
+
+
+@pytest.fixture
+def backends(superuser):
+    return Backends(superuser)
+
+
+@pytest.fixture
+def direct(postgres):
+    """The Endpoint of the role `app` without a pooler."""
+    return postgres.endpoint("app", PASSWORDS["app"], "app")
+
+
+@pytest.fixture
+def make_pooler(binary, postgres):
+    """Like start_pooler, but only writes the files: the test calls start()."""
+    with contextlib.ExitStack() as stack:
+
+        def make(databases=None, passwords=PASSWORDS, users=None, **settings):
+            if databases is None:
+                databases = dict.fromkeys(["app", "second"], f"host=127.0.0.1 port={postgres.port}")
+            pooler = AppPooler(binary, databases, passwords, {"pool_mode": "transaction"}, users)
+            if not pooler.is_pgbouncer:
+                pooler.settings["workers"] = os.environ.get("PGSLUICE_WORKERS")
+            pooler.settings |= settings
+            stack.callback(pooler.close)
+            pooler.prepare()
+            # pytest shows this only for a test that failed.
+            stack.callback(lambda: print(f"The pooler's log:\n{pooler.log[-6000:]}"))
+            return pooler
+
+        yield make
+
+
+@pytest.fixture
+def start_pooler(make_pooler):
+    """start_pooler(databases=, passwords=, users=, SETTING=...), in transaction mode by default."""
+
+    def start(*arguments, **settings):
+        pooler = make_pooler(*arguments, **settings)
+        pooler.start()
+        return pooler
+
+    return start
+
+
+@pytest.fixture
+def pooler(start_pooler):
+    """Transaction mode over a pool of 2."""
+    return start_pooler(default_pool_size=2)
