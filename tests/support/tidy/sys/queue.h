@@ -12,4 +12,5 @@
 void *tidy_first_without(const void *link);
 
 #undef TAILQ_REMOVE
-#define TAILQ_REMOVE(head, item, field) ((head)->tqh_first = tidy_first_without(&(item)->field))
+#define TAILQ_REMOVE(head, item, field)                                                            \
+	((head)->tqh_first = tidy_first_without((item)->field.tqe_prev))
