@@ -1,0 +1,56 @@
+/*
+ * console.h - the admin console, as the daemon sees it.
+ *
+ * It owns its clients' connections. It also keeps the beat of stats_period:
+ * the averages of SHOW STATS, and the "stats:" line in the log.
+ *
+ * Threads: the control thread, inside its worker's loop.
+ */
+#pragma once
+
+#include "pgsluice/base/error.h"
+
+struct config;
+struct console_login;
+struct stream;
+
+enum shutdown_mode {
+	SHUTDOWN_IMMEDIATE,
+	SHUTDOWN_WAIT_FOR_SERVERS,
+	SHUTDOWN_WAIT_FOR_CLIENTS,
+};
+
+/*
+ * What the console needs of the daemon. The console has checked access and
+ * logged "... command issued" before it calls. No hook may call console_stop().
+ */
+struct console_hooks {
+	/* Borrowed until the next reload. */
+	const struct config *(*config)(void);
+
+	/* All or nothing. It logs the cause of a failure, and the client is told it too. */
+	bool (*reload)(struct error *err);
+
+	/*
+	 * `database` is NULL for all. Both return at once and log no failure; the
+	 * console waits for the pools to go quiet. Errors reach the client as they
+	 * are, so they are PgBouncer's, such as "pooler is shutting down".
+	 */
+	bool (*pause)(const char *database, struct error *err);
+	bool (*resume)(const char *database, struct error *err);
+
+	/* Begins it. An immediate one gets no reply: the client sees its connection close. */
+	void (*shutdown)(enum shutdown_mode mode);
+};
+
+/* After proxy_start(). Copies the hooks. */
+void console_start(const struct console_hooks *hooks);
+
+/* Before proxy_stop(). Closes every console client; all is freed by the end of this turn. */
+void console_stop(void);
+
+/* The open_console of struct proxy_hooks. After console_stop() it closes the stream. */
+void console_open(struct stream *stream, const struct console_login *login);
+
+/* After each reload that succeeded, whoever asked for it. */
+void console_reconfigured(void);
