@@ -3,44 +3,40 @@
  *
  * As in PgBouncer, they cover the time from the last tick of stats_period but
  * one until now: between one period and two, and exactly one just after a tick.
+ * All histories tick together, so whoever ticks them keeps the times.
  *
- * Threads: whoever keeps a history guards it.
+ * Threads: one, which ticks and reads.
  */
 #pragma once
 
 #include "pgsluice/stats/counters.h"
 
-struct stats_sample {
-	int64_t at;
-	struct counter_values values;
-};
-
+/* The totals at the last two ticks. Zeroed at first. */
 struct stats_history {
-	struct stats_sample older;
-	struct stats_sample newer;
+	struct counter_values older;
+	struct counter_values newer;
 };
 
 /* Of one database, or a sum that began zeroed. */
 struct stats_reading {
 	struct counter_values total;
-	struct counter_values recent; /* the part of `total` that fell within `duration` */
-	int64_t duration;
+	struct counter_values recent; /* the part since the last tick but one */
 };
 
-/* For counters that are zero at `now`. */
-void stats_history_init(struct stats_history *history, int64_t now);
-
-/* Once every stats_period. In both, `total` is counters_sum() of the database's sets. */
-void stats_history_tick(struct stats_history *history, struct counter_values total, int64_t now);
+/* In both, `total` is counters_sum() of the database's sets. */
+void stats_history_tick(struct stats_history *history, const struct counter_values *total);
 struct stats_reading stats_history_read(const struct stats_history *history,
-                                        struct counter_values total, int64_t now);
+                                        const struct counter_values *total);
 
 void stats_reading_add(struct stats_reading *sum, const struct stats_reading *reading);
 
-/* Counts and bytes a second; times for each transaction, query or assignment. Rounded down. */
-struct counter_values stats_averages(const struct stats_reading *reading);
+/*
+ * Counts and bytes a second, and times for each transaction, query or assignment,
+ * rounded down. `duration` is the time since the last tick but one.
+ */
+struct counter_values stats_averages(const struct stats_reading *reading, int64_t duration);
 
 #define STATS_LINE_SIZE 352
 
 /* PgBouncer's log line: "stats: 10 xacts/s, ...". */
-void stats_format_line(const struct stats_reading *reading, char line[STATS_LINE_SIZE]);
+void stats_format_line(const struct counter_values *averages, char line[STATS_LINE_SIZE]);

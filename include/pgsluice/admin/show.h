@@ -1,0 +1,41 @@
+/*
+ * show.h - the tables of SHOW.
+ *
+ * A new one is a function here and a row in show.c. Those that PgBouncer has
+ * keep its columns exactly, since monitors read them by position and count;
+ * new data goes in a new table. None has a side effect.
+ *
+ * No sockets. Threads: the control thread.
+ */
+#pragma once
+
+#include "pgsluice/admin/dialogue.h"
+#include "pgsluice/admin/table.h"
+
+struct show {
+	const struct console *console;
+	const struct config *config;
+	int64_t now;
+	struct table table;
+	struct error *err;
+	bool has_console_row;
+};
+
+/*
+ * For tables in order of database, which list the console as one. Ask before
+ * each row, and with NULL after the last: it is true exactly once.
+ */
+bool show_console_comes_before(struct show *show, const char *database);
+
+/* Each fills show->table, or returns false with show->err set. */
+bool show_pools(struct show *show);
+bool show_databases(struct show *show);
+
+bool show_clients(struct show *show);
+bool show_servers(struct show *show);
+bool show_pins(struct show *show);
+
+bool show_stats(struct show *show);
+bool show_stats_totals(struct show *show);
+bool show_stats_averages(struct show *show);
+bool show_totals(struct show *show);

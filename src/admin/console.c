@@ -1,0 +1,204 @@
+/*
+ * console.c - the console's sockets and timers; dialogue.c decides what is said.
+ *
+ * A client costs at most one message of input and one reply beyond the stream's
+ * high water: no command is read while replies are stuck or one is owed.
+ *
+ * Threads: the control thread.
+ */
+#include "pgsluice/admin/console.h"
+
+#include <stdlib.h>
+
+#include "pgsluice/admin/dialogue.h"
+#include "pgsluice/base/log.h"
+#include "pgsluice/net/alarm.h"
+#include "pgsluice/net/stream.h"
+#include "pgsluice/net/worker.h"
+#include "pgsluice/wire/messages.h"
+
+#define PAUSE_POLL_INTERVAL (5 * MILLISECOND)
+
+/* Also how many commands one client gets in a turn, so that signals and others are served. */
+#define READ_LIMIT 1024
+
+struct connection {
+	struct dialogue dialogue;
+	struct stream stream;
+	struct alarm poll; /* set only while pausing */
+	struct task release;
+};
+
+static struct console console;
+static struct alarm stats_alarm;
+static bool running;
+
+static struct connection *connection_of(struct stream *stream)
+{
+	return CONTAINER_OF(stream, struct connection, stream);
+}
+
+static void release(struct task *task)
+{
+	free(CONTAINER_OF(task, struct connection, release));
+}
+
+/* A pause that it began stays on, as in PgBouncer. */
+static void close_connection(struct connection *connection)
+{
+	dialogue_end(&connection->dialogue);
+	alarm_clear(&connection->poll);
+	stream_close(&connection->stream);
+	connection->release.run = release;
+	worker_after_turn(&connection->release);
+}
+
+static bool can_read(struct connection *connection)
+{
+	return dialogue_wants_input(&connection->dialogue) && !stream_is_full(&connection->stream);
+}
+
+/* For a connection that cannot read: arranges what it is waiting for. */
+static void stop_reading(struct connection *connection)
+{
+	if (connection->dialogue.state == DIALOGUE_OVER) {
+		close_connection(connection);
+		return;
+	}
+	stream_pause(&connection->stream);
+	if (connection->dialogue.state == DIALOGUE_PAUSING)
+		alarm_by(&connection->poll, worker_now() + PAUSE_POLL_INTERVAL);
+}
+
+static void carry_on(struct connection *connection)
+{
+	if (can_read(connection))
+		stream_resume(&connection->stream);
+	else
+		stop_reading(connection);
+}
+
+static size_t on_data(struct stream *stream, struct span bytes)
+{
+	struct connection *connection = connection_of(stream);
+	size_t used = 0;
+
+	while (can_read(connection)) {
+		size_t length = dialogue_read(&connection->dialogue, span_after(bytes, used),
+		                              clock_now(), stream_output(stream));
+
+		if (length == 0)
+			return used;
+		used += length;
+	}
+	stop_reading(connection);
+	return used;
+}
+
+static void on_drained(struct stream *stream)
+{
+	carry_on(connection_of(stream));
+}
+
+static void on_hangup(struct stream *stream)
+{
+	close_connection(connection_of(stream));
+}
+
+static void on_end(struct stream *stream, const struct error *err)
+{
+	if (err)
+		log_line(LEVEL_DEBUG, "console connection lost: %s", err->text);
+	on_hangup(stream);
+}
+
+static const struct stream_handler handler = {
+	.on_data = on_data,
+	.on_drained = on_drained,
+	.on_end = on_end,
+	.on_hangup = on_hangup,
+};
+
+static void on_poll(struct alarm *alarm)
+{
+	struct connection *connection = CONTAINER_OF(alarm, struct connection, poll);
+
+	dialogue_poll(&connection->dialogue, stream_output(&connection->stream));
+	carry_on(connection);
+}
+
+void console_open(struct stream *stream, const struct console_login *login)
+{
+	struct connection *connection = running ? calloc(1, sizeof(*connection)) : NULL;
+
+	if (!connection) {
+		if (running)
+			log_line(LEVEL_WARNING,
+			         "closing a console connection because: out of memory");
+		stream_close(stream);
+		return;
+	}
+	connection->stream = *stream;
+	connection->stream.handler = &handler;
+	connection->stream.read_limit = READ_LIMIT;
+	stream_attach(&connection->stream);
+	alarm_init(&connection->poll, on_poll);
+	address_of_peer(connection->stream.fd, &connection->dialogue.peer);
+	address_of_self(connection->stream.fd, &connection->dialogue.local);
+	dialogue_begin(&connection->dialogue, &console, login, worker_now(),
+	               stream_output(&connection->stream));
+	carry_on(connection);
+}
+
+static int64_t next_tick(void)
+{
+	return console.meter.newer + console.hooks.config()->stats_period;
+}
+
+static void log_stats(int64_t now)
+{
+	struct stats_reading sum = meter_read_all();
+	struct counter_values averages = meter_averages(&console.meter, &sum, now);
+	char line[STATS_LINE_SIZE];
+
+	stats_format_line(&averages, line);
+	log_line(LEVEL_LOG, "%s", line);
+}
+
+static void on_stats_alarm(struct alarm *alarm)
+{
+	int64_t now = worker_now();
+
+	if (now >= next_tick()) {
+		meter_tick(&console.meter, now);
+		if (console.hooks.config()->log_stats)
+			log_stats(now);
+	}
+	alarm_by(alarm, next_tick());
+}
+
+void console_reconfigured(void)
+{
+	if (running)
+		alarm_by(&stats_alarm, next_tick());
+}
+
+void console_start(const struct console_hooks *hooks)
+{
+	console_init(&console, hooks, clock_now());
+	alarm_init(&stats_alarm, on_stats_alarm);
+	alarm_by(&stats_alarm, next_tick());
+	running = true;
+}
+
+void console_stop(void)
+{
+	struct dialogue *dialogue;
+
+	if (!running)
+		return;
+	running = false;
+	alarm_clear(&stats_alarm);
+	while ((dialogue = TAILQ_FIRST(&console.dialogues)))
+		close_connection(CONTAINER_OF(dialogue, struct connection, dialogue));
+}
