@@ -15,8 +15,7 @@ struct setting_description {
 	bool changeable; /* by a reload */
 
 	/* For config/ alone. */
-	size_t next;
-	char scratch[2][SETTING_TEXT_SIZE];
+	char scratch[SETTING_TEXT_SIZE];
 };
 
 /*

@@ -12,3 +12,8 @@ struct name_list {
 };
 
 bool name_list_has(const struct name_list *list, const char *name);
+
+/* Replaces the names with those of text, split at commas and blanks. False for lack of memory. */
+bool name_list_set(struct name_list *list, const char *text);
+
+void name_list_free(struct name_list *list);

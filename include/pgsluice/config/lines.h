@@ -1,0 +1,51 @@
+/*
+ * lines.h - the lines of a configuration file that say something. For config/ alone.
+ *
+ * Blank lines, comment lines, byte-order marks and the blanks around a line
+ * are dropped. LF, CRLF and CR all end a line.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "pgsluice/base/error.h"
+
+#define CONFIG_LINE_LIMIT (1 << 20)
+#define CONFIG_BLANKS " \t\f\v"
+
+struct config_lines {
+	char *path;
+	unsigned number; /* of the line last read */
+	char *text;      /* that line, which the caller may change; NULL at the end */
+
+	FILE *file;
+	char input[BUFSIZ];
+	char storage[CONFIG_LINE_LIMIT + 1];
+};
+
+/*
+ * A relative path that names nothing in the working directory is looked for
+ * beside the file `named_in`, if that is given.
+ */
+struct config_lines *config_lines_open(const char *path, const char *named_in, struct error *err);
+
+/* The error does not say where; config_lines_blame() adds that, and returns false. */
+bool config_lines_next(struct config_lines *lines, struct error *err);
+bool config_lines_blame(const struct config_lines *lines, struct error *err);
+
+/* Wipes what was read. */
+void config_lines_close(struct config_lines *lines);
+
+static inline bool config_is_end_or_comment(const char *text)
+{
+	return *text == '\0' || *text == ';' || *text == '#';
+}
+
+char *config_skip_blanks(char *text);
+char *config_trim(char *text);
+
+/*
+ * text begins with a quote, and a doubled one stands for itself. Moves the
+ * content to text and returns what follows the closing quote, or NULL if none closes.
+ */
+char *config_unquote(char *text);

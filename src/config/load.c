@@ -1,0 +1,237 @@
+/*
+ * load.c - makes a snapshot from an ini file and its auth_file.
+ *
+ * Everything goes into a draft, which is thrown away at the first error, so a
+ * bad file changes nothing. Threads: one at a time.
+ */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "pgsluice/config/draft.h"
+#include "pgsluice/config/inifile.h"
+#include "pgsluice/config/suggest.h"
+
+/* Where a setting was last given. */
+struct origin {
+	char *path; /* NULL if it was not */
+	unsigned line;
+};
+
+struct loader {
+	struct config_draft draft;
+	const struct section *section; /* NULL before the first header */
+	bool has_settings_section;
+	struct origin *origins; /* one for each row of global_settings */
+};
+
+struct section {
+	const char *name;
+	bool (*apply)(struct config_draft *draft, const char *name, char *value);
+};
+
+static struct origin *origin_of(const struct loader *loader, const struct setting *setting)
+{
+	return &loader->origins[setting - global_settings.rows];
+}
+
+/* A later file overrides on purpose; the same file is more likely a slip. */
+static bool record_origin(struct loader *loader, const struct setting *setting)
+{
+	const struct config_lines *place = loader->draft.place;
+	struct origin *origin = origin_of(loader, setting);
+
+	if (origin->path && strcmp(origin->path, place->path) == 0 &&
+	    origin->line != place->number &&
+	    !draft_warn(&loader->draft, "%s was set on line %u too; the last value counts",
+	                setting->name, origin->line))
+		return false;
+	free(origin->path);
+	*origin = (struct origin){strdup(place->path), place->number};
+	return origin->path || fail_out_of_memory(loader->draft.err);
+}
+
+/* A comment begins only where a word could, so a name in a list may hold these marks. */
+static char *without_comment(char *value)
+{
+	for (char *mark = value; (mark = strpbrk(mark, ";#")); mark++) {
+		if (mark == value || strchr("," CONFIG_BLANKS, mark[-1])) {
+			*mark = '\0';
+			break;
+		}
+	}
+	return config_trim(value);
+}
+
+static bool apply_setting(struct config_draft *draft, const char *name, char *value)
+{
+	const struct setting *setting = setting_find(&global_settings, name);
+
+	if (!setting) {
+		fail(draft->err, "unknown setting \"%.60s\"", name);
+		return setting_suggest(&global_settings, name, draft->err);
+	}
+	if (setting->type && !setting->type->verbatim)
+		value = without_comment(value);
+	return draft_apply(draft, setting, draft->config, value) &&
+	       record_origin(CONTAINER_OF(draft, struct loader, draft), setting);
+}
+
+static const struct section sections[] = {
+	{"pgsluice", apply_setting},
+	{"pgbouncer", apply_setting},
+	{"databases", draft_parse_database},
+	{"users", draft_parse_user},
+	{"peers", NULL},
+};
+
+static bool on_section(void *context, const char *name)
+{
+	struct loader *loader = context;
+	struct suggestion suggestion = {.typed = name};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(sections); i++) {
+		if (strcasecmp(sections[i].name, name) == 0) {
+			loader->section = &sections[i];
+			loader->has_settings_section |= sections[i].apply == apply_setting;
+			return true;
+		}
+		suggestion_offer(&suggestion, sections[i].name);
+	}
+	fail(loader->draft.err, "unknown section [%s]", name);
+	return suggestion_append(&suggestion, loader->draft.err);
+}
+
+static bool on_pair(void *context, const struct config_lines *place, const char *name, char *value)
+{
+	struct loader *loader = context;
+	struct config_draft *draft = &loader->draft;
+
+	if (!loader->section)
+		return fail(draft->err,
+		            "a section such as [pgsluice] or [databases] must come first");
+	if (!loader->section->apply)
+		return fail(draft->err, "[%s] is not supported yet; remove its entries",
+		            loader->section->name);
+	draft->place = place;
+
+	bool applied = loader->section->apply(draft, name, value);
+
+	draft->place = NULL;
+	return applied;
+}
+
+static bool read_ini(struct loader *loader, const char *path)
+{
+	static const struct inifile_handler handler = {on_section, on_pair};
+	struct config_draft *draft = &loader->draft;
+
+	if (!setting_parse(setting_find(&global_settings, "conffile"), draft->config, path,
+	                   draft->err) ||
+	    !inifile_read(path, &handler, loader, draft->err))
+		return false;
+	/* This also keeps a reload from applying a file that an editor has just emptied. */
+	return loader->has_settings_section ||
+	       fail(draft->err, "%s: there is no [pgsluice] or [pgbouncer] section", path);
+}
+
+static bool keep_running_value(struct config_draft *draft, const struct setting *setting)
+{
+	char scratch[2][SETTING_TEXT_SIZE];
+	const char *running = setting_format(setting, draft->running, scratch[0]);
+	const char *wanted = setting_format(setting, draft->config, scratch[1]);
+
+	if (strcmp(running, wanted) == 0)
+		return true;
+	return draft_warn(draft, "%s stays \"%s\": changing it to \"%s\" needs a restart",
+	                  setting->name, running, wanted) &&
+	       setting_parse(setting, draft->config, running, draft->err);
+}
+
+static bool keep_running_values(struct config_draft *draft)
+{
+	for (const struct setting *setting = global_settings.rows; setting < global_settings.end;
+	     setting++) {
+		if (draft->running && setting->needs_restart && !keep_running_value(draft, setting))
+			return false;
+	}
+	return true;
+}
+
+static bool fill_in_hosts(struct config_draft *draft)
+{
+	const char *directory = draft->config->unix_socket_dir;
+
+	for (struct config_entry *entry = draft->config->databases; entry; entry = entry->hh.next) {
+		if (entry->database.host)
+			continue;
+		if (!*directory)
+			return fail(draft->err,
+			            "%s: database \"%s\" needs a host, as unix_socket_dir is empty",
+			            entry->text, entry->name);
+		entry->database.host = strdup(directory);
+		if (!entry->database.host)
+			return fail_out_of_memory(draft->err);
+	}
+	return true;
+}
+
+static bool read_auth_file(struct loader *loader)
+{
+	struct config_draft *draft = &loader->draft;
+	const char *path = draft->config->auth_file;
+	const struct origin *origin =
+		origin_of(loader, setting_find(&global_settings, "auth_file"));
+
+	if (!*path)
+		return true;
+
+	struct config_lines *lines = config_lines_open(path, origin->path, draft->err);
+
+	if (!lines)
+		return fail_within(draft->err, "%s:%u: auth_file", origin->path, origin->line);
+
+	bool valid = draft_read_auth_file(draft, lines);
+
+	config_lines_close(lines);
+	return valid;
+}
+
+static bool warn_if_no_users(struct config_draft *draft)
+{
+	return draft->config->secrets || draft->config->auth_type == AUTH_TYPE_ANY ||
+	       draft_warn(draft, "no user is listed in an auth_file, so clients cannot log in");
+}
+
+static const struct config *load(const char *path, const struct config *running, struct error *err)
+{
+	size_t count = (size_t)(global_settings.end - global_settings.rows);
+	struct loader loader = {
+		.draft = {.running = running, .err = err},
+		.origins = calloc(count, sizeof(struct origin)),
+	};
+	struct config_draft *draft = &loader.draft;
+
+	if (!loader.origins) {
+		fail_out_of_memory(err);
+		return NULL;
+	}
+
+	bool valid = draft_begin(draft) && read_ini(&loader, path) && keep_running_values(draft) &&
+	             fill_in_hosts(draft) && read_auth_file(&loader) && warn_if_no_users(draft);
+
+	for (size_t i = 0; i < count; i++)
+		free(loader.origins[i].path);
+	free(loader.origins);
+	return draft_end(draft, valid);
+}
+
+const struct config *config_load(const char *path, struct error *err)
+{
+	return load(path, NULL, err);
+}
+
+const struct config *config_reload(const struct config *running, struct error *err)
+{
+	return *running->conffile ? load(running->conffile, running, err) : config_ref(running);
+}

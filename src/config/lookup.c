@@ -1,0 +1,119 @@
+/* lookup.c - answers questions about a finished snapshot. Threads: any. */
+#include <string.h>
+
+#include "pgsluice/config/draft.h"
+
+const char *config_find_secret(const struct config *config, const char *user)
+{
+	const struct config_entry *entry = config_entry_find(config->secrets, user);
+
+	return entry ? entry->text : NULL;
+}
+
+const char *config_check_query(const struct config *config)
+{
+	const char *query = config->server_check_query;
+
+	if (strcmp(query, SETTING_EMPTY_QUERY) == 0)
+		return "";
+	return *query ? query : NULL;
+}
+
+bool config_is_console_name(const char *name)
+{
+	return strcmp(name, "pgbouncer") == 0 || strcmp(name, "pgsluice") == 0;
+}
+
+const struct database_config *config_find_database(const struct config *config, const char *name)
+{
+	const struct config_entry *entry = config_entry_find(config->databases, name);
+
+	if (!entry && !config_is_console_name(name))
+		entry = config_entry_find(config->databases, CONFIG_FALLBACK_NAME);
+	return entry ? &entry->database : NULL;
+}
+
+const struct database_config *config_next_database(const struct config *config,
+                                                   const struct database_config *previous)
+{
+	const struct config_entry *entry = config->databases;
+
+	if (previous)
+		entry = CONTAINER_OF(previous, struct config_entry, database)->hh.next;
+	return entry ? &entry->database : NULL;
+}
+
+const struct user_config *config_find_user(const struct config *config, const char *name)
+{
+	const struct config_entry *entry = config_entry_find(config->users, name);
+
+	return entry ? &entry->user : NULL;
+}
+
+/* As in PgBouncer, 0 overrides a size but inherits a cap or a time-out. */
+static void override(struct pool_settings *settings, const struct pool_overrides *with)
+{
+	if (with->pool_mode != CONFIG_INHERIT)
+		settings->pool_mode = (enum pool_mode)with->pool_mode;
+	if (with->pool_size != CONFIG_INHERIT)
+		settings->pool_size = with->pool_size;
+	if (with->min_pool_size != CONFIG_INHERIT)
+		settings->min_pool_size = with->min_pool_size;
+	if (with->reserve_pool_size != CONFIG_INHERIT)
+		settings->reserve_pool_size = with->reserve_pool_size;
+	if (with->max_db_connections > 0)
+		settings->max_db_connections = with->max_db_connections;
+	if (with->max_user_connections > 0)
+		settings->max_user_connections = with->max_user_connections;
+	if (with->server_lifetime > 0)
+		settings->server_lifetime = with->server_lifetime;
+	if (with->client_idle_timeout > 0)
+		settings->client_idle_timeout = with->client_idle_timeout;
+}
+
+struct pool_settings config_pool_settings(const struct config *config,
+                                          const struct database_config *database, const char *user)
+{
+	const struct user_config *user_entry = config_find_user(config, user);
+	struct pool_settings settings = {
+		.pool_mode = config->pool_mode,
+		.pool_size = config->default_pool_size,
+		.min_pool_size = config->min_pool_size,
+		.reserve_pool_size = config->reserve_pool_size,
+		.max_db_connections = config->max_db_connections,
+		.max_user_connections = config->max_user_connections,
+		.server_lifetime = config->server_lifetime,
+		.client_idle_timeout = config->client_idle_timeout,
+	};
+
+	override(&settings, &database->overrides);
+	if (user_entry)
+		override(&settings, &user_entry->overrides);
+	return settings;
+}
+
+bool database_config_is_fallback(const struct database_config *database)
+{
+	return strcmp(database->name, CONFIG_FALLBACK_NAME) == 0;
+}
+
+const char *database_config_dbname(const struct database_config *database, const char *requested)
+{
+	return database->dbname ? database->dbname : requested;
+}
+
+static bool same(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool database_config_same_server(const struct database_config *a, const struct database_config *b,
+                                 const char *requested)
+{
+	return same(a->host, b->host) && a->port == b->port &&
+	       same(database_config_dbname(a, requested), database_config_dbname(b, requested)) &&
+	       same(a->user, b->user) && same(a->password, b->password) &&
+	       same(a->connect_query, b->connect_query) &&
+	       same(a->client_encoding, b->client_encoding) && same(a->datestyle, b->datestyle) &&
+	       same(a->timezone, b->timezone) && same(a->application_name, b->application_name);
+}

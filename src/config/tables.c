@@ -1,0 +1,291 @@
+/*
+ * tables.c - every setting and key, once. The parser, the defaults, reloads,
+ * SHOW CONFIG and the manual all come from these rows.
+ *
+ * Names and defaults are PgBouncer's. Threads: any.
+ */
+#include <limits.h>
+
+#include "pgsluice/base/clock.h"
+#include "pgsluice/config/database.h"
+#include "pgsluice/config/setting.h"
+
+#define FIELD(owner, member, key, kind, ...)                                                       \
+	{                                                                                          \
+		.name = #key, .type = &setting_type_##kind, .offset = offsetof(owner, member),     \
+		__VA_ARGS__                                                                        \
+	}
+
+/* The name, the type, the default, the help, and any more of struct setting. */
+#define SETTING(key, kind, initial, ...)                                                           \
+	FIELD(struct config, key, key, kind, .default_text = (initial), .help = __VA_ARGS__)
+#define RESTART_SETTING(...) SETTING(__VA_ARGS__, .needs_restart = true)
+
+#define DATABASE_KEY(key, kind, ...)                                                               \
+	FIELD(struct database_config, key, key, kind, .help = __VA_ARGS__)
+#define DATABASE_OVERRIDE(key, kind, ...)                                                          \
+	FIELD(struct database_config, overrides.key, key, kind, .help = __VA_ARGS__)
+#define USER_OVERRIDE(key, kind, ...)                                                              \
+	FIELD(struct user_config, overrides.key, key, kind, .help = __VA_ARGS__)
+
+#define NO_EFFECT(key, reason)                                                                     \
+	{                                                                                          \
+		.name = #key, .support = SETTING_NO_EFFECT, .help = (reason)                       \
+	}
+#define NOT_YET(key, kind, off)                                                                    \
+	{                                                                                          \
+		.name = #key, .support = SETTING_NOT_YET, .type = &setting_type_##kind,            \
+		.default_text = (off)                                                              \
+	}
+
+#define PORTS .minimum = 1, .maximum = 65535
+#define MAY_INHERIT .minimum = CONFIG_INHERIT
+#define KEEPALIVE_LIMIT .maximum = (32767 * SECOND)
+
+#define TLS_IS_OFF "TLS is not supported yet"
+#define SYSLOG_IS_OFF "syslog is not supported yet"
+#define SYSTEM_RESOLVER "the system's resolver looks up host names"
+
+static const struct setting global_rows[] = {
+	RESTART_SETTING(
+		listen_addr, names, "",
+		"The addresses or host names on which to accept TCP clients; * is all of them. "
+		"If empty, there is only the Unix socket."),
+	RESTART_SETTING(listen_port, integer, "6432",
+                        "The TCP port. It also names the Unix socket, .s.PGSQL.PORT.", PORTS),
+	RESTART_SETTING(listen_backlog, integer, "128",
+                        "How many new connections the kernel queues until they are accepted."),
+	RESTART_SETTING(
+		unix_socket_dir, text, "/tmp",
+		"The directory of the Unix socket. @NAME is an abstract socket, and empty is "
+		"none. A database with no host looks for its server here too."),
+	RESTART_SETTING(unix_socket_mode, file_mode, "0777", "The permissions of the Unix socket.",
+                        .maximum = 0777),
+	RESTART_SETTING(unix_socket_group, text, "", "The group that owns the Unix socket."),
+	RESTART_SETTING(
+		so_reuseport, boolean, "0",
+		"Lets several processes listen on one TCP port. They do not share limits, as "
+		"workers do."),
+	RESTART_SETTING(user, text, "", "The system account to switch to when started as root."),
+	RESTART_SETTING(pidfile, text, "", "The file in which to write the process id."),
+	RESTART_SETTING(
+		workers, workers, "auto",
+		"How many threads serve clients, from 1 to 16. They share the pools and the "
+		"limits. auto is half of the cores that the process may use.",
+		.minimum = 1, .maximum = 16),
+	RESTART_SETTING(conffile, text, "", "a reload reads the file named on the command line",
+                        .support = SETTING_READ_ONLY),
+
+	SETTING(pool_mode, pool_mode, "session",
+                "When a server is free for another client: once its client disconnects, after "
+                "each transaction, or after each statement. Statement mode refuses transactions "
+                "of several statements."),
+	SETTING(max_client_conn, integer, "100", "The most clients that may be connected at once.",
+                .minimum = 1),
+	SETTING(default_pool_size, integer, "20",
+                "The most servers in a pool. There is one pool for each pair of database and "
+                "server user. 0 is no limit.",
+                .alias = "server_pool_size"),
+	SETTING(min_pool_size, integer, "0",
+                "How many servers a pool keeps open while it has a client, or always if its "
+                "database names a user."),
+	SETTING(reserve_pool_size, integer, "0",
+                "How many more servers a full pool may open once a client has waited for "
+                "reserve_pool_timeout."),
+	SETTING(reserve_pool_timeout, duration, "5",
+                "How long a client waits before the reserve is used."),
+	SETTING(max_db_connections, integer, "0",
+                "The most servers for one database, over all of its pools. 0 is no limit."),
+	SETTING(max_user_connections, integer, "0",
+                "The most servers for one user, over all of its pools. 0 is no limit."),
+	SETTING(server_round_robin, boolean, "0",
+                "Reuses the server that has been idle longest, instead of the one used last."),
+	SETTING(max_prepared_statements, integer, "200",
+                "How many prepared statements a server keeps between clients. With 0 it keeps "
+                "none; prepared statements still work."),
+	SETTING(ignore_startup_parameters, names_any_case, "",
+                "Startup parameters to drop, in any letter case. pgsluice applies every other "
+                "one itself, so none needs listing just to let a client in. The name options "
+                "drops nothing."),
+
+	SETTING(auth_type, auth_type, "md5",
+                "How clients log in. md5 uses SCRAM for a user whose secret is a SCRAM verifier. "
+                "trust asks for no password, but the user must be in auth_file. any disregards "
+                "the user name, so each database must name a user."),
+	SETTING(auth_file, text, "",
+                "The file of users and their secrets; see AUTH FILE. A reload reads it again."),
+	SETTING(scram_iterations, integer, "4096",
+                "The iteration count of SCRAM verifiers made from plain passwords.", .minimum = 1),
+	SETTING(admin_users, names, "", "The users who may run any console command."),
+	SETTING(stats_users, names, "", "The users who may run the console's SHOW commands."),
+
+	SETTING(logfile, text, "", "A file to log to, as well as to standard error."),
+	SETTING(stats_period, whole_seconds, "60",
+                "The period over which averages are taken and logged.", .minimum = SECOND),
+	SETTING(log_connections, boolean, "1", "Logs each login."),
+	SETTING(log_disconnections, boolean, "1", "Logs each closed connection, with the reason."),
+	SETTING(log_pooler_errors, boolean, "1", "Logs the errors that pgsluice sends to clients."),
+	SETTING(log_stats, boolean, "1", "Logs the averages every stats_period."),
+	SETTING(verbose, verbosity, "0", "1 or more adds DEBUG lines to the log."),
+
+	SETTING(server_reset_query, text, "DISCARD ALL",
+                "Run on a server when its client leaves, in session mode. Empty runs nothing."),
+	SETTING(server_reset_query_always, boolean, "0",
+                "Runs server_reset_query whenever a server is released, in every mode."),
+	SETTING(server_check_query, text, SETTING_EMPTY_QUERY,
+                "Run to check an idle server before it is reused. " SETTING_EMPTY_QUERY
+                " sends an empty query, and an empty value turns checks off."),
+	SETTING(server_check_delay, duration, "30",
+                "How long a server may be idle and still be reused unchecked. 0 always checks."),
+	SETTING(server_lifetime, duration, "3600",
+                "A server older than this is closed when it is not in use. 0 uses each once."),
+	SETTING(server_idle_timeout, duration, "600",
+                "A server idle for this long is closed, down to min_pool_size. 0 never closes it."),
+	SETTING(server_connect_timeout, duration, "15",
+                "How long connecting and logging in to a server may take. 0 is no limit."),
+	SETTING(server_login_retry, duration, "15",
+                "How long to wait after a failed connection before trying another."),
+	SETTING(client_login_timeout, duration, "60",
+                "How long a client may take to log in. 0 is no limit."),
+	SETTING(client_idle_timeout, duration, "0",
+                "A client that holds no server and is idle for this long is closed. 0 never "
+                "closes it."),
+	SETTING(query_wait_timeout, duration, "120",
+                "How long a client may wait for a server. 0 waits forever."),
+	SETTING(cancel_wait_timeout, duration, "10",
+                "How long a cancel request may take to reach its server. 0 is no limit."),
+	SETTING(autodb_idle_timeout, duration, "3600",
+                "A database made from the * entry is forgotten once unused for this long. 0 keeps "
+                "it."),
+
+	SETTING(max_packet_size, integer, "2147483647", "The largest protocol message, in bytes.",
+                .minimum = 1),
+	SETTING(tcp_keepalive, boolean, "1", "Turns on TCP keepalive for clients and servers."),
+	SETTING(tcp_keepcnt, integer, "0",
+                "How many unanswered keepalive probes end a connection. 0 is the system's default.",
+                .maximum = 127),
+	SETTING(tcp_keepidle, whole_seconds, "0",
+                "The idle time before the first keepalive probe. 0 is the system's default.",
+                KEEPALIVE_LIMIT),
+	SETTING(tcp_keepintvl, whole_seconds, "0",
+                "The time between keepalive probes. 0 is the system's default.", KEEPALIVE_LIMIT),
+	SETTING(tcp_user_timeout, milliseconds, "0",
+                "How long sent data may go unacknowledged before the connection ends. 0 is the "
+                "system's default.",
+                .maximum = (INT_MAX * MILLISECOND)),
+	SETTING(tcp_socket_buffer, integer, "0",
+                "The size of each socket's kernel buffers, in bytes. 0 is the system's default."),
+
+	NO_EFFECT(client_tls13_ciphers, TLS_IS_OFF),
+	NO_EFFECT(client_tls_ciphers, TLS_IS_OFF),
+	NO_EFFECT(client_tls_dheparams, TLS_IS_OFF),
+	NO_EFFECT(client_tls_ecdhcurve, TLS_IS_OFF),
+	NO_EFFECT(client_tls_protocols, TLS_IS_OFF),
+	NO_EFFECT(dns_max_ttl, SYSTEM_RESOLVER),
+	NO_EFFECT(dns_nxdomain_ttl, SYSTEM_RESOLVER),
+	NO_EFFECT(dns_zone_check_period, SYSTEM_RESOLVER),
+	NO_EFFECT(job_name, "it names a Windows service"),
+	NO_EFFECT(pkt_buf, "buffers size themselves"),
+	NO_EFFECT(resolv_conf, SYSTEM_RESOLVER),
+	NO_EFFECT(sbuf_loopcnt, "connections take turns without tuning"),
+	NO_EFFECT(server_tls13_ciphers, TLS_IS_OFF),
+	NO_EFFECT(server_tls_ciphers, TLS_IS_OFF),
+	NO_EFFECT(server_tls_protocols, TLS_IS_OFF),
+	NO_EFFECT(service_name, "it names a Windows service"),
+	NO_EFFECT(suspend_timeout, "there is no SUSPEND command"),
+	NO_EFFECT(syslog_facility, SYSLOG_IS_OFF),
+	NO_EFFECT(syslog_ident, SYSLOG_IS_OFF),
+	NO_EFFECT(tcp_defer_accept, "client_login_timeout deals with silent connections"),
+	NO_EFFECT(track_extra_parameters, "every parameter that the server reports is tracked"),
+
+	NOT_YET(application_name_add_host, boolean, "0"),
+	NOT_YET(auth_dbname, text, ""),
+	NOT_YET(auth_hba_file, text, ""),
+	NOT_YET(auth_ident_file, text, ""),
+	NOT_YET(auth_ldap_options, text, ""),
+	NOT_YET(auth_query, text, ""),
+	NOT_YET(auth_user, text, ""),
+	NOT_YET(client_tls_ca_file, text, ""),
+	NOT_YET(client_tls_cert_file, text, ""),
+	NOT_YET(client_tls_key_file, text, ""),
+	NOT_YET(client_tls_sslmode, sslmode, "disable"),
+	NOT_YET(disable_pqexec, boolean, "0"),
+	NOT_YET(idle_transaction_timeout, duration, "0"),
+	NOT_YET(login_notify_message, text, ""),
+	NOT_YET(max_db_client_connections, integer, "0"),
+	NOT_YET(max_user_client_connections, integer, "0"),
+	NOT_YET(peer_id, integer, "0"),
+	NOT_YET(pool_idle_timeout, duration, "0"),
+	NOT_YET(query_timeout, duration, "0"),
+	NOT_YET(query_wait_notify, duration, "0"),
+	NOT_YET(server_fast_close, boolean, "0"),
+	NOT_YET(server_tls_ca_file, text, ""),
+	NOT_YET(server_tls_cert_file, text, ""),
+	NOT_YET(server_tls_key_file, text, ""),
+	NOT_YET(server_tls_sslmode, sslmode, "disable"),
+	NOT_YET(syslog, boolean, "0"),
+	NOT_YET(transaction_timeout, duration, "0"),
+};
+
+#define OVERRIDES "Overrides the setting of this name."
+#define OVERRIDES_UNLESS_ZERO "Overrides the setting of this name, unless it is 0."
+#define SENT_AT_STARTUP "Sent to the server as a startup parameter."
+
+static const struct setting database_rows[] = {
+	DATABASE_KEY(
+		host, host,
+		"One host name, IP address, /socket/directory or @abstract socket. The default "
+		"is unix_socket_dir."),
+	DATABASE_KEY(port, integer, "The server's port.", .default_text = "5432", PORTS),
+	DATABASE_KEY(
+		dbname, text,
+		"The database on the server. The default is the name that the client asked for."),
+	DATABASE_KEY(
+		user, text,
+		"The role with which to log in to the server, whoever the client is, so that the "
+		"database has one pool. The default is the client's own.",
+		.maximum = CONFIG_USER_NAME_LIMIT),
+	DATABASE_KEY(password, text,
+                     "That role's password. The default is its secret in auth_file.",
+                     .maximum = CONFIG_SECRET_LIMIT),
+	DATABASE_KEY(connect_query, text, "Run on each new server before any client uses it."),
+	DATABASE_KEY(client_encoding, text, SENT_AT_STARTUP),
+	DATABASE_KEY(datestyle, text, SENT_AT_STARTUP),
+	DATABASE_KEY(timezone, text, SENT_AT_STARTUP),
+	DATABASE_KEY(application_name, text, SENT_AT_STARTUP),
+	DATABASE_OVERRIDE(pool_mode, pool_mode, OVERRIDES),
+	DATABASE_OVERRIDE(pool_size, integer, "Overrides default_pool_size.", MAY_INHERIT),
+	DATABASE_OVERRIDE(min_pool_size, integer, OVERRIDES, MAY_INHERIT),
+	DATABASE_OVERRIDE(reserve_pool_size, integer, OVERRIDES, MAY_INHERIT,
+                          .alias = "reserve_pool"),
+	DATABASE_OVERRIDE(max_db_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
+	DATABASE_OVERRIDE(server_lifetime, duration, OVERRIDES_UNLESS_ZERO),
+
+	NO_EFFECT(load_balance_hosts, "a database has one host"),
+
+	NOT_YET(auth_dbname, text, ""),
+	NOT_YET(auth_query, text, ""),
+	NOT_YET(auth_user, text, ""),
+	NOT_YET(max_db_client_connections, integer, "0"),
+	NOT_YET(query_wait_timeout, duration, NULL),
+};
+
+static const struct setting user_rows[] = {
+	USER_OVERRIDE(pool_mode, pool_mode, OVERRIDES),
+	USER_OVERRIDE(pool_size, integer, "Overrides pool_size and default_pool_size.",
+                      MAY_INHERIT),
+	USER_OVERRIDE(reserve_pool_size, integer, OVERRIDES, MAY_INHERIT),
+	USER_OVERRIDE(max_user_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
+	USER_OVERRIDE(client_idle_timeout, duration, OVERRIDES_UNLESS_ZERO),
+
+	NOT_YET(idle_transaction_timeout, duration, "0"),
+	NOT_YET(max_user_client_connections, integer, "0"),
+	NOT_YET(query_timeout, duration, "0"),
+	NOT_YET(query_wait_timeout, duration, NULL),
+	NOT_YET(transaction_timeout, duration, "0"),
+};
+
+const struct setting_table global_settings = {global_rows, global_rows + ARRAY_LENGTH(global_rows)};
+const struct setting_table database_keys = {database_rows,
+                                            database_rows + ARRAY_LENGTH(database_rows)};
+const struct setting_table user_keys = {user_rows, user_rows + ARRAY_LENGTH(user_rows)};
