@@ -11,6 +11,9 @@
 #include "pgsluice/base/buffer.h"
 #include "pgsluice/base/error.h"
 
+/* A server or a secret that calls for more is refused: it would hold a side thread too long. */
+#define AUTH_MOST_ITERATIONS 1000000
+
 /* Whatever the verdict, send what the step appended to `out`. */
 enum auth_verdict {
 	AUTH_CONTINUE, /* wait for the peer's next message */

@@ -8,9 +8,6 @@
 
 #include "pgsluice/auth/auth.h"
 
-/* A server that asks for more is refused: it would hold a side thread for too long. */
-#define PROVER_MOST_ITERATIONS 1000000
-
 struct prover;
 
 /*

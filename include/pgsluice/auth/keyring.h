@@ -1,0 +1,39 @@
+/*
+ * keyring.h - the SCRAM keys that the process remembers.
+ *
+ * Keys are filed under a digest of all that decides them, so a changed secret
+ * never finds old ones. Threads: any, after keyring_init().
+ */
+#pragma once
+
+#include "pgsluice/auth/scram.h"
+
+/* Of each shelf. Past it, the keys that have been unused longest are wiped. */
+#define KEYRING_CAPACITY 65536
+
+/* Apart, so that keys which can be computed again never push out those which cannot. */
+enum keyring_shelf {
+	KEYRING_DERIVED,  /* from a password, by PBKDF2 */
+	KEYRING_REVEALED, /* by a client's login against a SCRAM secret */
+	KEYRING_SHELF_COUNT,
+};
+
+struct keyring_label {
+	enum keyring_shelf shelf;
+	struct digest digest;
+};
+
+bool keyring_init(struct span seed, struct error *err);
+
+/* The salt to show for a user who has no SCRAM secret. The name and the seed decide it. */
+bool keyring_invent_salt(const char *user, struct scram_salting *salting, struct error *err);
+
+bool keyring_label_password(const char *password, const struct scram_salting *salting,
+                            struct keyring_label *label, struct error *err);
+bool keyring_label_secret(const char *secret, struct keyring_label *label, struct error *err);
+
+/* `keys` may be NULL. */
+bool keyring_find(const struct keyring_label *label, struct scram_keys *keys);
+
+/* False for lack of memory. */
+bool keyring_keep(const struct keyring_label *label, const struct scram_keys *keys);

@@ -1,0 +1,433 @@
+/*
+ * verifier.c - checks that a client knows its user's password.
+ *
+ * A login that cannot succeed takes the same steps as any other, and what is
+ * wrong shows only in the log. Every success goes through admit().
+ *
+ * Threads: one at a time for each verifier.
+ */
+#include "pgsluice/auth/verifier.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "pgsluice/auth/exchange.h"
+#include "pgsluice/auth/keyring.h"
+#include "pgsluice/wire/writer.h"
+
+#define LONGEST_PASSWORD_BODY 4096
+#define WRONG_PASSWORD "password authentication failed"
+#define WRONG_PROOF "SASL authentication failed"
+
+/* What comes next. */
+enum stage {
+	STAGE_PASSWORD,
+	STAGE_MD5,
+	STAGE_MECHANISM,
+	STAGE_CLIENT_FIRST,
+	STAGE_CLIENT_FINAL,
+	STAGE_TRUST,
+	STAGE_ADMITTED,
+};
+
+struct verifier {
+	struct exchange exchange;
+	enum stage stage;
+	const char *doom; /* why no password can succeed, or NULL */
+	const char *hidden_cause;
+	int scram_iterations;
+	uint8_t md5_salt[MD5_SALT_LENGTH];
+	const char *binding; /* the client's gs2 header in base64 */
+	struct digest proof;
+	struct scram_keys keys; /* of the password that was sent or stored */
+};
+
+static size_t begin_request(struct buffer *out, enum auth_request request)
+{
+	size_t mark = write_begin(out, 'R');
+
+	write_u32(out, request);
+	return mark;
+}
+
+static bool write_request(struct buffer *out, enum auth_request request, struct span data)
+{
+	size_t mark = begin_request(out, request);
+
+	write_bytes(out, data);
+	write_end(out, mark);
+	return true;
+}
+
+static bool admit(struct verifier *verifier, struct buffer *out)
+{
+	INVARIANT(!verifier->doom);
+	verifier->stage = STAGE_ADMITTED;
+	return write_request(out, REQUEST_OK, span_of_text(""));
+}
+
+static bool judge(struct verifier *verifier, bool matches, const char *refusal, struct error *err)
+{
+	if (matches && !verifier->doom)
+		return true;
+	verifier->hidden_cause = verifier->doom ? verifier->doom : "wrong password";
+	return fail(err, "%s", refusal);
+}
+
+/* Compares digests, so that the time tells neither the content nor the length. */
+static bool judge_text(struct verifier *verifier, const char *given, const char *right,
+                       struct buffer *out, struct error *err)
+{
+	struct digest of_given;
+	struct digest of_right;
+
+	return crypto_sha256(span_of_text(given), &of_given, err) &&
+	       crypto_sha256(span_of_text(right), &of_right, err) &&
+	       judge(verifier, digest_equals(&of_given, &of_right), WRONG_PASSWORD, err) &&
+	       admit(verifier, out);
+}
+
+/* Keeps the ClientKey of a SCRAM secret, so that servers can be entered as this user. */
+static bool reveal_keys(const struct verifier *verifier, struct error *err)
+{
+	const struct secret *secret = &verifier->exchange.secret;
+	struct keyring_label label;
+
+	if (secret->kind != SECRET_SCRAM)
+		return true;
+	return keyring_label_secret(secret->text, &label, err) &&
+	       (keyring_keep(&label, &verifier->keys) || fail_out_of_memory(err));
+}
+
+static bool judge_password_keys(struct verifier *verifier, struct buffer *out, struct error *err)
+{
+	const struct scram_keys *right = &verifier->exchange.secret.keys;
+	bool matches = digest_equals(&verifier->keys.stored, &right->stored) &&
+	               digest_equals(&verifier->keys.server, &right->server);
+
+	return judge(verifier, matches, WRONG_PASSWORD, err) && reveal_keys(verifier, err) &&
+	       admit(verifier, out);
+}
+
+static const char *read_password(struct reader *body, struct error *err)
+{
+	const char *password = read_string(body);
+
+	if (!reader_done(body))
+		fail(err, "invalid password packet size");
+	else if (!*password)
+		fail(err, "empty password returned by client");
+	else
+		return password;
+	return NULL;
+}
+
+static bool on_password(struct verifier *verifier, struct reader *body, struct buffer *out,
+                        struct error *err)
+{
+	struct exchange *exchange = &verifier->exchange;
+	const struct secret *secret = &exchange->secret;
+	const char *password = read_password(body, err);
+	char hashed[MD5_TEXT_SIZE];
+
+	if (!password)
+		return false;
+	if (secret->kind == SECRET_SCRAM && !verifier->doom)
+		return exchange_find_keys(exchange, password, &verifier->keys, err) &&
+		       (exchange->deriving || judge_password_keys(verifier, out, err));
+	if (secret->kind == SECRET_MD5)
+		return secret_md5_text(password, span_of_text(secret->user), hashed, err) &&
+		       judge_text(verifier, hashed, secret->text, out, err);
+	return judge_text(verifier, password, secret->text, out, err);
+}
+
+static struct span md5_salt(const struct verifier *verifier)
+{
+	return (struct span){verifier->md5_salt, sizeof(verifier->md5_salt)};
+}
+
+static bool on_md5(struct verifier *verifier, struct reader *body, struct buffer *out,
+                   struct error *err)
+{
+	const char *answer = read_password(body, err);
+	char right[MD5_TEXT_SIZE];
+
+	return answer &&
+	       secret_md5_answer(&verifier->exchange.secret, md5_salt(verifier), right, err) &&
+	       judge_text(verifier, answer, right, out, err);
+}
+
+static bool read_gs2_header(struct verifier *verifier, struct reader *message, struct error *err)
+{
+	if (scram_next_is(message, 'p'))
+		return fail(err, "the client requires SCRAM channel binding, which needs TLS");
+
+	struct span flag = scram_read_until(message, ',');
+
+	/* "y" says that the client could bind but thinks we cannot: true, as we offer no PLUS. */
+	if (span_equals(flag, span_of_text("n")))
+		verifier->binding = "biws";
+	else if (span_equals(flag, span_of_text("y")))
+		verifier->binding = "eSws";
+	else
+		return fail(err, "malformed SCRAM message: unexpected channel-binding flag");
+
+	if (scram_read_until(message, ',').length > 0)
+		return fail_as(err, SQLSTATE_NOT_SUPPORTED,
+		               "a SCRAM authorization identity is not supported");
+	return true;
+}
+
+static bool write_server_first(struct verifier *verifier, struct span client_nonce,
+                               struct buffer *out, struct error *err)
+{
+	struct secret *secret = &verifier->exchange.secret;
+	struct buffer *text = &verifier->exchange.transcript.text;
+	size_t start = buffer_length(text);
+	char iterations[32];
+
+	if (secret->kind != SECRET_SCRAM) {
+		secret->salting.iterations = verifier->scram_iterations;
+		if (!keyring_invent_salt(secret->user, &secret->salting, err))
+			return false;
+	}
+	if (!scram_append_nonce(&verifier->exchange.transcript, client_nonce, err))
+		return false;
+	buffer_append_text(text, ",s=");
+	base64_append(text, scram_salt(&secret->salting));
+	snprintf(iterations, sizeof(iterations), ",i=%d", secret->salting.iterations);
+	buffer_append_text(text, iterations);
+
+	verifier->stage = STAGE_CLIENT_FINAL;
+	return write_request(
+		out, REQUEST_SASL_CONTINUE,
+		(struct span){buffer_bytes(text) + start, buffer_length(text) - start});
+}
+
+static bool on_client_first(struct verifier *verifier, struct reader *message, struct buffer *out,
+                            struct error *err)
+{
+	struct buffer *text = &verifier->exchange.transcript.text;
+
+	if (!read_gs2_header(verifier, message, err))
+		return false;
+	if (scram_next_is(message, 'm'))
+		return fail_as(err, SQLSTATE_NOT_SUPPORTED,
+		               "the client requires an unsupported SCRAM extension");
+	buffer_append(text, message->next, message->left);
+	write_u8(text, ',');
+
+	/* The name that counts is the start-up packet's. Extensions after the nonce are optional.
+	 */
+	scram_read_attribute(message, 'n');
+	struct span nonce = scram_read_attribute(message, 'r');
+
+	if (!scram_nonce_is_valid(nonce))
+		return fail(err, "malformed SCRAM message: expected a user name and a nonce");
+	return write_server_first(verifier, nonce, out, err);
+}
+
+static bool on_mechanism(struct verifier *verifier, struct reader *body, struct buffer *out,
+                         struct error *err)
+{
+	const char *mechanism = read_string(body);
+	struct span response = read_value(body);
+	struct reader message = reader_of(response);
+
+	if (!reader_done(body))
+		return fail(err, "malformed SASLInitialResponse message");
+	if (strcmp(mechanism, SCRAM_MECHANISM) != 0)
+		return fail(err, "client selected an invalid SASL authentication mechanism");
+	if (response.bytes)
+		return on_client_first(verifier, &message, out, err);
+
+	/* SASL lets a client wait for an empty challenge. */
+	verifier->stage = STAGE_CLIENT_FIRST;
+	return write_request(out, REQUEST_SASL_CONTINUE, span_of_text(""));
+}
+
+static bool judge_proof(struct verifier *verifier, struct buffer *out, struct error *err)
+{
+	const struct scram_transcript *transcript = &verifier->exchange.transcript;
+	struct scram_keys *keys = &verifier->keys;
+	struct digest stored;
+	struct digest signature;
+
+	keys->client = verifier->proof;
+	if (!scram_mask(transcript, keys, &keys->client, err) ||
+	    !crypto_sha256(digest_span(&keys->client), &stored, err) ||
+	    !judge(verifier, digest_equals(&stored, &keys->stored), WRONG_PROOF, err) ||
+	    !scram_server_signature(transcript, keys, &signature, err) ||
+	    !reveal_keys(verifier, err))
+		return false;
+
+	size_t mark = begin_request(out, REQUEST_SASL_FINAL);
+
+	buffer_append_text(out, "v=");
+	base64_append(out, digest_span(&signature));
+	write_end(out, mark);
+	return admit(verifier, out);
+}
+
+static bool on_client_final(struct verifier *verifier, struct reader *message, struct buffer *out,
+                            struct error *err)
+{
+	struct exchange *exchange = &verifier->exchange;
+	struct span whole = {message->next, message->left};
+	struct span binding = scram_read_attribute(message, 'c');
+	struct span nonce = scram_read_attribute(message, 'r');
+
+	while (!message->failed && message->left > 0 && !scram_next_is(message, 'p'))
+		scram_read_until(message, ',');
+
+	size_t proof_length = message->left;
+
+	read_bytes(message, strlen("p="));
+	if (!base64_decode_digest(read_rest(message), &verifier->proof))
+		return fail(err,
+		            "malformed SCRAM message: expected a binding, a nonce and a proof");
+	if (!span_equals(binding, span_of_text(verifier->binding)))
+		return fail(err, "unexpected SCRAM channel-binding attribute");
+	if (!span_equals(nonce, scram_nonce(&exchange->transcript)))
+		return fail(err, "invalid SCRAM response: the nonce does not match");
+
+	write_u8(&exchange->transcript.text, ',');
+	buffer_append(&exchange->transcript.text, whole.bytes,
+	              whole.length - proof_length - strlen(","));
+
+	if (exchange->secret.kind != SECRET_PLAIN)
+		verifier->keys = exchange->secret.keys;
+	else if (!exchange_find_keys(exchange, exchange->secret.text, &verifier->keys, err))
+		return false;
+	return exchange->deriving || judge_proof(verifier, out, err);
+}
+
+static const struct {
+	size_t longest_body;
+	bool (*receive)(struct verifier *, struct reader *, struct buffer *, struct error *);
+	bool (*resume)(struct verifier *, struct buffer *, struct error *);
+} stages[STAGE_ADMITTED + 1] = {
+	[STAGE_PASSWORD] = {LONGEST_PASSWORD_BODY, on_password, judge_password_keys},
+	[STAGE_MD5] = {LONGEST_PASSWORD_BODY, on_md5, NULL},
+	[STAGE_MECHANISM] = {SCRAM_LONGEST_MESSAGE, on_mechanism, NULL},
+	[STAGE_CLIENT_FIRST] = {SCRAM_LONGEST_MESSAGE, on_client_first, NULL},
+	[STAGE_CLIENT_FINAL] = {SCRAM_LONGEST_MESSAGE, on_client_final, judge_proof},
+};
+
+static enum stage first_stage(enum verifier_method method, enum secret_kind kind)
+{
+	if (method == VERIFY_TRUST)
+		return STAGE_TRUST;
+	if (method == VERIFY_PLAIN)
+		return STAGE_PASSWORD;
+	return method == VERIFY_MD5 && kind != SECRET_SCRAM ? STAGE_MD5 : STAGE_MECHANISM;
+}
+
+static const char *find_doom(enum stage stage, const struct secret *secret)
+{
+	if (stage != STAGE_TRUST && secret->kind == SECRET_NONE)
+		return "the user has no password";
+	if (stage == STAGE_MECHANISM && secret->kind == SECRET_MD5)
+		return "an md5 secret cannot check a SCRAM login; "
+		       "store a SCRAM secret or the password, or set auth_type = md5";
+	if (stage == STAGE_PASSWORD && secret->kind == SECRET_SCRAM &&
+	    secret->salting.iterations > AUTH_MOST_ITERATIONS)
+		return "the SCRAM secret has too many iterations to check a plain password; "
+		       "set auth_type = scram-sha-256";
+	return NULL;
+}
+
+struct verifier *verifier_new(enum verifier_method method, const char *user, const char *secret,
+                              int scram_iterations)
+{
+	struct verifier *verifier = calloc(1, sizeof(*verifier));
+
+	if (!verifier || !secret_init(&verifier->exchange.secret, user, secret)) {
+		verifier_free(verifier);
+		return NULL;
+	}
+	verifier->scram_iterations = scram_iterations;
+	verifier->stage = first_stage(method, verifier->exchange.secret.kind);
+	verifier->doom =
+		secret ? find_doom(verifier->stage, &verifier->exchange.secret) : "no such user";
+	return verifier;
+}
+
+void verifier_free(struct verifier *verifier)
+{
+	if (verifier)
+		exchange_clear(&verifier->exchange);
+	crypto_free(verifier, sizeof(*verifier));
+}
+
+static enum auth_verdict verdict(const struct verifier *verifier, bool ok, const struct buffer *out,
+                                 struct error *err)
+{
+	return exchange_verdict(&verifier->exchange, ok, verifier->stage == STAGE_ADMITTED, out,
+	                        err);
+}
+
+static bool challenge(struct verifier *verifier, struct buffer *out, struct error *err)
+{
+	static const uint8_t mechanisms[] = SCRAM_MECHANISM "\0";
+
+	switch (verifier->stage) {
+	case STAGE_TRUST:
+		return judge(verifier, true, "\"trust\" authentication failed", err) &&
+		       admit(verifier, out);
+	case STAGE_PASSWORD:
+		return write_request(out, REQUEST_PASSWORD, span_of_text(""));
+	case STAGE_MD5:
+		return crypto_random(verifier->md5_salt, sizeof(verifier->md5_salt), err) &&
+		       write_request(out, REQUEST_MD5, md5_salt(verifier));
+	default:
+		return write_request(out, REQUEST_SASL,
+		                     (struct span){mechanisms, sizeof(mechanisms)});
+	}
+}
+
+enum auth_verdict verifier_start(struct verifier *verifier, struct buffer *out, struct error *err)
+{
+	return verdict(verifier, challenge(verifier, out, err), out, err);
+}
+
+size_t verifier_longest_body(const struct verifier *verifier)
+{
+	return stages[verifier->stage].longest_body;
+}
+
+enum auth_verdict verifier_receive(struct verifier *verifier, uint8_t type, struct span body,
+                                   struct buffer *out, struct error *err)
+{
+	struct reader reader = reader_of(body);
+	bool ok;
+
+	INVARIANT(stages[verifier->stage].receive && !verifier->exchange.deriving);
+	if (type != 'p')
+		ok = fail(err, "expected a password response, got message type %u", type);
+	else if (body.length > verifier_longest_body(verifier))
+		ok = fail(err, "the password response is longer than %zu bytes",
+		          verifier_longest_body(verifier));
+	else
+		ok = stages[verifier->stage].receive(verifier, &reader, out, err);
+	return verdict(verifier, ok, out, err);
+}
+
+struct auth_job *verifier_take_job(struct verifier *verifier)
+{
+	return exchange_take_job(&verifier->exchange);
+}
+
+enum auth_verdict verifier_resume(struct verifier *verifier, struct auth_job *job,
+                                  struct buffer *out, struct error *err)
+{
+	bool ok = exchange_finish_job(&verifier->exchange, job, &verifier->keys, err) &&
+	          stages[verifier->stage].resume(verifier, out, err);
+
+	return verdict(verifier, ok, out, err);
+}
+
+const char *verifier_hidden_cause(const struct verifier *verifier)
+{
+	return verifier->hidden_cause;
+}
