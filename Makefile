@@ -2,7 +2,7 @@
 # make VARIANT=asan      build/asan/pgsluice; also tsan and werror
 # make install           with PREFIX, SYSCONFDIR and DESTDIR
 # make demo              1,000 clients over 20 servers on a throwaway PostgreSQL
-# make test              everything below, in the variants that matter
+# make test              unit and e2e, in the variants and worker counts that matter
 # make unit              unit tests of one VARIANT; UNIT=buffer picks tests/unit/test_buffer.c
 # make e2e               end-to-end tests of one VARIANT; WORKERS=4, PYTEST_ARGS='-k cancel'
 # make bench             against PgBouncer; PEER=path, BENCH_ARGS='--help'
@@ -44,7 +44,8 @@ LINK = $(CC) $(CODE_FLAGS) -pthread -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLA
 OBJECTS = $(patsubst %.c,$(OUT)/%.o,$(wildcard src/*/*.c))
 UNIT = *
 UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard $(UNIT:%=tests/unit/test_%.c)))
-SUBMAKE_FLAGS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+# Quiet, and parallel unless the caller has chosen.
+SUBMAKE_FLAGS = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 .PHONY: all install demo test unit e2e bench lint warnings format clean
 .DELETE_ON_ERROR:
@@ -93,42 +94,45 @@ install: all
 
 NEED = @tests/support/packages.sh
 RUN = PGSLUICE=$(abspath $(OUT)/pgsluice) PYTHONPATH=$(CURDIR)/tests
-NODE_PG = $(BUILD)/node-pg-8.16.3
+NODE_PG_VERSION = 8.16.3
+NODE_PG = $(abspath $(BUILD))/node-pg-$(NODE_PG_VERSION)
 
 demo:
 	$(NEED) build postgres
-	$(MAKE) $(SUBMAKE_FLAGS) -s all
+	@echo Building $(OUT)/pgsluice
+	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(RUN) exec $(PYTHON) -m support.demo
 
 bench:
 	$(NEED) build postgres $(if $(PEER),,peer)
-	$(MAKE) $(SUBMAKE_FLAGS) -s all
+	@echo Building $(OUT)/pgsluice
+	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(RUN) exec $(PYTHON) -m bench $(if $(PEER),--peer $(PEER)) $(BENCH_ARGS)
 
 test:
 	$(NEED) build postgres test
-	$(MAKE) $(SUBMAKE_FLAGS) -s -O unit VARIANT=asan
-	$(MAKE) $(SUBMAKE_FLAGS) -s -O unit VARIANT=tsan
-	$(MAKE) $(SUBMAKE_FLAGS) -s e2e WORKERS=4
-	$(MAKE) $(SUBMAKE_FLAGS) -s e2e WORKERS=1 VARIANT=asan
-	$(MAKE) $(SUBMAKE_FLAGS) -s e2e WORKERS=4 VARIANT=tsan PYTEST_ARGS='-m threaded'
+	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=asan
+	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=tsan
+	$(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4
+	$(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=1 VARIANT=asan
+	$(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4 VARIANT=tsan PYTEST_ARGS='-m threaded'
 
 unit: $(UNIT_TESTS:=.run)
 	$(if $^,,$(error no unit test matches tests/unit/test_$(UNIT).c))
 
 %.run: %
-	$<
+	timeout --foreground --verbose 300 $<
 
 # The tests mostly wait, so more of them run at once than there are cores.
-e2e: $(OUT)/pgsluice $(NODE_PG)/node_modules
+e2e: $(OUT)/pgsluice $(NODE_PG)/node_modules/pg
 	@echo "End-to-end tests: $(VARIANT) build, workers = $(WORKERS)"
-	$(RUN) PGSLUICE_WORKERS=$(WORKERS) NODE_PATH=$(abspath $(NODE_PG)/node_modules) \
+	$(RUN) PGSLUICE_WORKERS=$(WORKERS) NODE_PATH=$(NODE_PG)/node_modules \
 		$(PYTHON) -m pytest tests/e2e -n $$(($(JOBS) + 1)) --maxprocesses 8 $(PYTEST_ARGS)
 
 # Debian's node-pg cannot be installed beside a Node.js from elsewhere.
-$(NODE_PG)/node_modules:
-	@echo "Installing node-postgres from npm into $(@D)"
-	npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund $(subst node-pg-,pg@,$(notdir $(@D)))
+$(NODE_PG)/node_modules/pg:
+	@echo "Installing node-postgres from npm into $(NODE_PG)"
+	npm install --prefix $(NODE_PG) --ignore-scripts --no-audit --no-fund pg@$(NODE_PG_VERSION)
 
 # Checking
 
@@ -141,7 +145,7 @@ lint:
 	$(PYTHON) -m flake8 tests
 	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy
 	shellcheck .ci/run tests/support/*.sh
-	$(MAKE) $(SUBMAKE_FLAGS) -s -O -k warnings VARIANT=werror
+	$(MAKE) $(SUBMAKE_FLAGS) -O -k warnings VARIANT=werror
 
 warnings: $(patsubst %.c,$(OUT)/%.tidy,$(filter %.c,$(C_FILES)))
 .SECONDARY: $(patsubst %.c,$(OUT)/%.o,$(filter %.c,$(C_FILES)))

@@ -1,8 +1,8 @@
 #!/bin/sh
 # packages.sh GROUP... - installs the Debian packages that the groups need and this machine lacks.
 #
-# It says what it installs, and is silent when nothing is missing. It leaves no
-# service running or enabled, and no PostgreSQL cluster, that was not there before.
+# It says what it installs, and is silent when nothing is missing. It makes no
+# PostgreSQL cluster, and no daemon that it installs is started, now or at boot.
 set -eu
 
 # For tools that often come from elsewhere than Debian's archive.
