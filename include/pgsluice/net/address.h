@@ -32,6 +32,8 @@ void address_format(const struct address *address, char text[ADDRESS_TEXT_SIZE])
 /* "10.0.0.1", "::1" or "unix". */
 void address_format_host(const struct address *address, char text[ADDRESS_TEXT_SIZE]);
 
+bool address_equals(const struct address *a, const struct address *b);
+
 /* 0 for a Unix socket. */
 int address_port(const struct address *address);
 

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <event2/event_struct.h>
+#include <sys/queue.h>
 
 #include "pgsluice/base/clock.h"
 
@@ -17,6 +18,7 @@ struct alarm {
 	struct event event;
 	int64_t due; /* NEVER when not set */
 	void (*ring)(struct alarm *alarm);
+	LIST_ENTRY(alarm) stranded; /* private */
 };
 
 void alarm_init(struct alarm *alarm, void (*ring)(struct alarm *alarm));

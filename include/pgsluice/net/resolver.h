@@ -10,6 +10,9 @@ struct address_list {
 	struct address addresses[RESOLVER_MOST_ADDRESSES];
 };
 
+/* Blocks for a name, so it is for start-up and side threads. A NULL host is every interface. */
+bool resolve_now(const char *host, int port, struct address_list *found, struct error *err);
+
 struct lookup;
 
 /* Either `found` has at least one address, or it is NULL and `err` says why. */

@@ -29,5 +29,6 @@ bool side_submit(enum side_lane lane, struct side_job *job, struct error *err);
 /*
  * Before the workers stop: hands every job back, without starting its `work`
  * if that has not begun. A job stuck in the resolver is abandoned instead.
+ * From then on side_submit() fails.
  */
 void side_stop(void);

@@ -18,6 +18,12 @@ struct tcp_options {
 /* Also turns Nagle's delay off. For TCP sockets only. */
 bool socket_tune(int fd, const struct tcp_options *options, struct error *err);
 
+/* As socket_tune(), for a socket tuned before: an option now 0 returns to the default. */
+bool socket_retune(int fd, const struct tcp_options *options, struct error *err);
+
+/* Returns a stream socket of that family, or -1 with errno intact. */
+int socket_create(int family, struct error *err);
+
 /* Starts to connect, and returns the socket or -1. A stream reports how it went. */
 int socket_connect(const struct address *address, const struct tcp_options *options,
                    struct error *err);

@@ -30,7 +30,10 @@ struct stream_handler {
 	 */
 	size_t (*on_data)(struct stream *stream, struct span bytes);
 
-	/* Output for which stream_is_full() was true has all been written. May be NULL. */
+	/*
+	 * Output for which stream_is_full() was true has all been written, or has
+	 * been discarded after a failed write. May be NULL.
+	 */
 	void (*on_drained)(struct stream *stream);
 
 	/*
@@ -43,7 +46,8 @@ struct stream_handler {
 	/*
 	 * If set, a paused stream watches for its peer's hang-up or reset, and calls
 	 * this in place of on_end, whatever input is unread. Otherwise the end is
-	 * seen only after resuming.
+	 * seen only after resuming. An owner that gives a paused stream a handler
+	 * with on_hangup calls stream_pause() again.
 	 */
 	void (*on_hangup)(struct stream *stream);
 };
@@ -57,9 +61,24 @@ struct stream {
 	struct buffer in;
 	struct buffer out;
 	struct event event;
+	TAILQ_ENTRY(stream) link; /* in the worker's queue named by `queue` */
+	uint8_t state;            /* enum stream_state */
+	uint8_t queue;            /* enum stream_queue_name */
+	uint8_t input;            /* enum stream_input_state */
+	uint8_t output;           /* enum stream_output_state */
+	uint8_t watched;          /* the events registered, or 0 */
+	bool is_paused : 1;
+	bool is_resumed : 1; /* owes an offer of its unused input */
+	bool is_stuck : 1;   /* the socket took less than it was given */
+	bool was_full : 1;   /* owes an on_drained */
+	uint16_t error;      /* the errno that will end it, or 0 */
 };
 
-/* Takes the socket, which may still be connecting, and attaches to this worker. */
+/*
+ * Takes the socket, which may still be connecting, and attaches to this worker.
+ * read_limit starts at STREAM_LARGEST_READ. A zeroed stream counts as closed,
+ * and a closed one may be opened again at once.
+ */
 void stream_open(struct stream *stream, int fd, const struct stream_handler *handler);
 
 /* Writes what output the socket takes at once, and closes. Safe to repeat, and when detached. */

@@ -28,7 +28,7 @@ struct worker *worker_create(unsigned index, struct error *err);
 /* Runs the loop on a new thread that takes no signals. */
 bool worker_start(struct worker *worker, struct error *err);
 
-/* Runs the loop on this thread until worker_stop(). */
+/* Runs the loop on this thread until worker_stop(). A stopped worker may be run again. */
 void worker_run(struct worker *worker);
 
 /* Any thread. The loop ends once the mail sent so far has run. */
@@ -37,6 +37,7 @@ void worker_stop(struct worker *worker);
 /* Waits for the thread of a started worker to end. */
 void worker_join(struct worker *worker);
 
+/* Only once no thread can still be posting to it. Accepts NULL. */
 void worker_free(struct worker *worker);
 
 /* The worker whose loop runs on this thread, or NULL. */

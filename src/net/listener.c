@@ -1,0 +1,303 @@
+/*
+ * listener.c - binds sockets and accepts clients on them.
+ *
+ * A flood of connections cannot starve the worker's other sockets, and running
+ * out of descriptors neither spins nor floods the log.
+ *
+ * Threads: one at a time; once started, that worker.
+ */
+#include "pgsluice/net/listener.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <grp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "pgsluice/base/log.h"
+#include "pgsluice/net/alarm.h"
+#include "pgsluice/net/resolver.h"
+#include "pgsluice/net/worker.h"
+
+#define ACCEPTS_PER_TURN 64
+#define REST (100 * MILLISECOND)
+#define WARNING_INTERVAL (60 * SECOND)
+
+struct listener {
+	LIST_ENTRY(listener) link;
+	struct listeners *set;
+	struct address address;
+	char text[ADDRESS_TEXT_SIZE];
+	int fd;
+	bool owns_file;
+	struct event event;
+	struct alarm rest_over;
+};
+
+/* Accepting */
+
+/* For errors that would come straight back. Clients wait in the backlog meanwhile. */
+static void rest(struct listener *listener)
+{
+	struct error err;
+
+	fail_errno(&err, "cannot accept connections on %s for now", listener->text);
+	if (worker_now() >= listener->set->quiet_until) {
+		log_line(LEVEL_WARNING, "%s", err.text);
+		listener->set->quiet_until = worker_now() + WARNING_INTERVAL;
+	}
+	event_del(&listener->event);
+	alarm_by(&listener->rest_over, worker_now() + REST);
+}
+
+static void watch(struct listener *listener)
+{
+	if (event_add(&listener->event, NULL) < 0)
+		rest(listener);
+}
+
+static void on_rest_over(struct alarm *alarm)
+{
+	watch(CONTAINER_OF(alarm, struct listener, rest_over));
+}
+
+static void on_connection(evutil_socket_t fd, short what, void *argument)
+{
+	struct listener *listener = argument;
+
+	(void)what;
+	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+		struct address peer = {.length = sizeof(peer.local)};
+		int client = accept4(fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+		if (client < 0) {
+			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
+				rest(listener);
+			return;
+		}
+		listener->set->accept(listener->set->owner, client, &peer);
+	}
+}
+
+void listeners_start(struct listeners *set, accept_callback *accept, void *owner)
+{
+	struct listener *listener;
+
+	set->accept = accept;
+	set->owner = owner;
+	LIST_FOREACH(listener, &set->all, link) {
+		log_line(LEVEL_LOG, "listening on %s", listener->text);
+		event_assign(&listener->event, worker_base(worker_self()), listener->fd,
+		             EV_READ | EV_PERSIST, on_connection, listener);
+		watch(listener);
+	}
+}
+
+/* Binding */
+
+static bool turn_on(int fd, int level, int name)
+{
+	int on = 1;
+
+	return setsockopt(fd, level, name, &on, sizeof(on)) == 0;
+}
+
+static bool bind_address(const struct listener *listener, struct error *err)
+{
+	return bind(listener->fd, &listener->address.any, listener->address.length) == 0 ||
+	       fail_errno(err, "could not bind");
+}
+
+static bool bind_tcp(struct listener *listener, const struct listen_options *options,
+                     struct error *err)
+{
+	int fd = listener->fd;
+	bool is_v6 = listener->address.any.sa_family == AF_INET6;
+
+	if (!turn_on(fd, SOL_SOCKET, SO_REUSEADDR) ||
+	    (is_v6 && !turn_on(fd, IPPROTO_IPV6, IPV6_V6ONLY)) ||
+	    (options->reuse_port && !turn_on(fd, SOL_SOCKET, SO_REUSEPORT)))
+		return fail_errno(err, "could not set the socket's options");
+	return socket_tune(fd, &options->tcp, err) && bind_address(listener, err);
+}
+
+/* Whether the path is a socket that nobody listens on: what a crash leaves behind. */
+static bool is_stale(const struct address *address)
+{
+	struct stat file;
+	struct error ignored;
+
+	if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode))
+		return false;
+
+	int probe = socket_create(AF_UNIX, &ignored);
+
+	if (probe < 0)
+		return false;
+
+	bool is_refused =
+		connect(probe, &address->any, address->length) < 0 && errno == ECONNREFUSED;
+
+	close(probe);
+	return is_refused;
+}
+
+static bool give_to_group(const char *path, const char *name, struct error *err)
+{
+	const struct group *group = getgrnam(name);
+	char *end;
+	unsigned long number = strtoul(name, &end, 10);
+
+	if (!group && (*end || number >= (gid_t)-1))
+		return fail(err, "unix_socket_group \"%s\" does not exist", name);
+	if (chown(path, (uid_t)-1, group ? group->gr_gid : (gid_t)number) < 0)
+		return fail_errno(err, "could not give it to unix_socket_group \"%s\"", name);
+	return true;
+}
+
+/* Nobody can connect before listen(), so the file's first permissions do not matter. */
+static bool bind_unix(struct listener *listener, const struct listen_options *options,
+                      struct error *err)
+{
+	const char *path = listener->address.local.sun_path;
+
+	if (path[0] == '\0')
+		return bind_address(listener, err);
+	if (is_stale(&listener->address) && unlink(path) < 0)
+		return fail_errno(err, "could not remove the stale socket file");
+	if (!bind_address(listener, err))
+		return false;
+	listener->owns_file = true;
+	if (options->file_group[0] && !give_to_group(path, options->file_group, err))
+		return false;
+	return chmod(path, options->file_mode) == 0 ||
+	       fail_errno(err, "could not set unix_socket_mode");
+}
+
+static void listener_free(struct listener *listener)
+{
+	if (event_initialized(&listener->event))
+		event_del(&listener->event);
+	alarm_clear(&listener->rest_over);
+
+	/* Before the close: until then, no successor can have put its own file here. */
+	if (listener->owns_file)
+		unlink(listener->address.local.sun_path);
+	if (listener->fd >= 0)
+		close(listener->fd);
+	LIST_REMOVE(listener, link);
+	free(listener);
+}
+
+static bool open_socket(struct listener *listener, const struct listen_options *options,
+                        struct error *err)
+{
+	int family = listener->address.any.sa_family;
+
+	listener->fd = socket_create(family, err);
+	return listener->fd >= 0 &&
+	       (family == AF_UNIX ? bind_unix : bind_tcp)(listener, options, err) &&
+	       (listen(listener->fd, options->backlog) == 0 || fail_errno(err, "listen() failed"));
+}
+
+static bool add(struct listeners *set, const struct address *address,
+                const struct listen_options *options, struct error *err)
+{
+	struct listener *listener = calloc(1, sizeof(*listener));
+
+	if (!listener)
+		return fail_out_of_memory(err);
+	listener->set = set;
+	listener->address = *address;
+	address_format(address, listener->text);
+	alarm_init(&listener->rest_over, on_rest_over);
+	LIST_INSERT_HEAD(&set->all, listener, link);
+
+	errno = 0;
+	if (open_socket(listener, options, err))
+		return true;
+
+	bool is_lacking = errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL;
+
+	fail_within(err, "cannot listen on %s", listener->text);
+	listener_free(listener);
+	if (is_lacking)
+		log_line(LEVEL_WARNING, "%s", err->text);
+	return is_lacking;
+}
+
+/* Whether listening on `wide` takes the connections to `narrow` too. */
+static bool covers(const struct address *wide, const struct address *narrow)
+{
+	if (wide->any.sa_family != narrow->any.sa_family ||
+	    address_port(wide) != address_port(narrow))
+		return false;
+	if (address_equals(wide, narrow))
+		return true;
+	return wide->any.sa_family == AF_INET ? wide->v4.sin_addr.s_addr == INADDR_ANY
+	                                      : IN6_IS_ADDR_UNSPECIFIED(&wide->v6.sin6_addr);
+}
+
+/* With a list such as "localhost, *", we would otherwise find our own address in use. */
+static bool add_unless_covered(struct listeners *set, const struct address *address,
+                               const struct listen_options *options, struct error *err)
+{
+	for (struct listener *old = LIST_FIRST(&set->all), *next; old; old = next) {
+		next = LIST_NEXT(old, link);
+		if (covers(&old->address, address))
+			return true;
+		if (covers(address, &old->address))
+			listener_free(old);
+	}
+	return add(set, address, options, err);
+}
+
+bool listeners_add_tcp(struct listeners *set, const char *host,
+                       const struct listen_options *options, struct error *err)
+{
+	struct address_list found;
+
+	if (!resolve_now(strcmp(host, "*") == 0 ? NULL : host, options->port, &found, err))
+		return fail_within(err, "listen_addr");
+	for (size_t i = 0; i < found.count; i++) {
+		if (!add_unless_covered(set, &found.addresses[i], options, err))
+			return false;
+	}
+	return true;
+}
+
+bool listeners_add_unix(struct listeners *set, const char *directory,
+                        const struct listen_options *options, struct error *err)
+{
+	struct address address;
+
+	return address_of_directory(&address, directory, options->port, err) &&
+	       add(set, &address, options, err);
+}
+
+bool listeners_are_empty(const struct listeners *set)
+{
+	return LIST_EMPTY(&set->all);
+}
+
+bool listeners_tune(struct listeners *set, const struct tcp_options *options, struct error *err)
+{
+	struct listener *listener;
+
+	LIST_FOREACH(listener, &set->all, link) {
+		if (listener->address.any.sa_family != AF_UNIX &&
+		    !socket_retune(listener->fd, options, err))
+			return false;
+	}
+	return true;
+}
+
+void listeners_close(struct listeners *set)
+{
+	for (struct listener *listener = LIST_FIRST(&set->all), *next; listener; listener = next) {
+		next = LIST_NEXT(listener, link);
+		listener_free(listener);
+	}
+}

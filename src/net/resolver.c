@@ -1,0 +1,146 @@
+/*
+ * resolver.c - getaddrinfo(), on a side thread when it could block.
+ *
+ * Threads: a look-up belongs to the worker that started it, and is lent to a
+ * side thread while that works on it.
+ */
+#include "pgsluice/net/resolver.h"
+
+#include <netdb.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pgsluice/net/side.h"
+
+struct lookup {
+	struct side_job job; /* for a name */
+	struct task answer;  /* for anything else */
+	lookup_callback *callback;
+	void *owner;
+	atomic_bool is_cancelled;
+	struct address_list found;
+	struct error err; /* why `found` is empty */
+	int port;
+	char host[];
+};
+
+/* A hosts file may well name one address twice. */
+static void add_once(struct address_list *list, const struct addrinfo *info)
+{
+	struct address address = {.length = info->ai_addrlen};
+
+	memcpy(&address.local, info->ai_addr, info->ai_addrlen);
+	for (size_t i = 0; i < list->count; i++) {
+		if (address_equals(&list->addresses[i], &address))
+			return;
+	}
+	if (list->count < RESOLVER_MOST_ADDRESSES)
+		list->addresses[list->count++] = address;
+}
+
+static bool resolve(const char *host, int port, int flags, struct address_list *found,
+                    struct error *err)
+{
+	struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
+	struct addrinfo *results;
+	char service[sizeof("-2147483648")];
+
+	found->count = 0;
+	snprintf(service, sizeof(service), "%d", port);
+
+	int failure = getaddrinfo(host, service, &hints, &results);
+
+	if (failure) {
+		if (failure == EAI_SYSTEM)
+			fail_errno(err, "system error");
+		else
+			fail(err, "%s", gai_strerror(failure));
+		return fail_within(err, "could not resolve \"%s\"", host ? host : "*");
+	}
+	for (const struct addrinfo *info = results; info; info = info->ai_next)
+		add_once(found, info);
+	freeaddrinfo(results);
+	return true;
+}
+
+bool resolve_now(const char *host, int port, struct address_list *found, struct error *err)
+{
+	return resolve(host, port, AI_PASSIVE, found, err);
+}
+
+static void finish(struct lookup *lookup)
+{
+	bool ok = lookup->found.count > 0;
+
+	if (!lookup->is_cancelled)
+		lookup->callback(lookup->owner, ok ? &lookup->found : NULL,
+		                 ok ? NULL : &lookup->err);
+	free(lookup);
+}
+
+static void give_answer(struct task *task)
+{
+	finish(CONTAINER_OF(task, struct lookup, answer));
+}
+
+static void finish_job(struct side_job *job)
+{
+	finish(CONTAINER_OF(job, struct lookup, job));
+}
+
+static void resolve_name(struct side_job *job)
+{
+	struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
+
+	/* Behind a dead name server, most of the queue has timed out already. */
+	if (!lookup->is_cancelled)
+		resolve_now(lookup->host, lookup->port, &lookup->found, &lookup->err);
+}
+
+/* Whether the host is not a name, so that its answer is known already. */
+static bool answer_at_once(struct lookup *lookup)
+{
+	if (!address_is_directory(lookup->host))
+		return resolve(lookup->host, lookup->port, AI_NUMERICHOST, &lookup->found,
+		               &lookup->err);
+	if (address_of_directory(lookup->found.addresses, lookup->host, lookup->port, &lookup->err))
+		lookup->found.count = 1;
+	return true;
+}
+
+struct lookup *lookup_start(const char *host, int port, lookup_callback *callback, void *owner,
+                            struct error *err)
+{
+	size_t host_size = strlen(host) + 1;
+	struct lookup *lookup = calloc(1, sizeof(*lookup) + host_size);
+
+	if (!lookup) {
+		fail_out_of_memory(err);
+		return NULL;
+	}
+	lookup->job = (struct side_job){.work = resolve_name, .done = finish_job};
+	lookup->answer.run = give_answer;
+	lookup->callback = callback;
+	lookup->owner = owner;
+	lookup->port = port;
+	memcpy(lookup->host, host, host_size);
+
+	if (answer_at_once(lookup)) {
+		worker_defer(&lookup->answer);
+		return lookup;
+	}
+	/* The reason that stands if the job comes back without having run. */
+	fail(&lookup->err, "shutting down");
+	if (side_submit(SIDE_RESOLVE, &lookup->job, err))
+		return lookup;
+	free(lookup);
+	return NULL;
+}
+
+void lookup_cancel(struct lookup *lookup)
+{
+	if (lookup)
+		lookup->is_cancelled = true;
+}
