@@ -5,6 +5,11 @@
  * normalises, where RFC 4013 looks afterwards. The keys have to be its keys, so
  * libidn's steps run in its order.
  *
+ * libidn normalises by Unicode 3.2, so it differs where that was corrected: five
+ * CJK compatibility ideographs such as U+2F868, and a combining mark between two
+ * characters that compose (U+0B47 U+0300 U+0B3E). Such a password works when
+ * stored as a SCRAM secret and proved by SCRAM.
+ *
  * Threads: any.
  */
 #include "pgsluice/auth/saslprep.h"

@@ -257,11 +257,16 @@ static void copy_name(char name[STARTUP_NAME_SIZE], const char *text)
 static bool read_parameters(struct reader *body, struct startup *startup,
                             struct parameters *parameters, struct error *err)
 {
-	for (const char *name; *(name = read_string(body));) {
+	static const char bad_layout[] = "invalid startup packet layout";
+
+	while (body->left > 1) {
+		INVARIANT(body->left < STARTUP_LONGEST_PACKET);
+
+		const char *name = read_string(body);
 		const char *value = read_string(body);
 
-		if (body->failed)
-			break;
+		if (body->failed || !*name)
+			return fail(err, "%s: expected a name and a value", bad_layout);
 		if (strcmp(name, "user") == 0) {
 			copy_name(startup->user, value);
 		} else if (strcmp(name, "database") == 0) {
@@ -278,8 +283,8 @@ static bool read_parameters(struct reader *body, struct startup *startup,
 			add_setting(&parameters->settings, name, value);
 		}
 	}
-	if (!reader_done(body))
-		return fail(err, "invalid startup packet layout: expected terminator as last byte");
+	if (read_u8(body) != '\0' || !reader_done(body))
+		return fail(err, "%s: expected terminator as last byte", bad_layout);
 	if (!startup->user[0])
 		return fail(err, "no username supplied");
 	if (!startup->database[0])
