@@ -52,7 +52,7 @@ static const char introduction[] =
 	"Unlike in PgBouncer, repeating a section's header does not reset its settings.\n"
 	".PP\n"
 	"A line that begins with \\fB;\\fR or \\fB#\\fR is a comment.\n"
-	"After a blank, a comment may also follow any value but a text,\n"
+	"A comment may also follow any value but a text,\n"
 	"which runs to the end of the line, quotes and all.\n"
 	".PP\n"
 	"A boolean is on, off, true, false, yes, no, 1 or 0.\n"

@@ -50,7 +50,8 @@ static const struct setting *read_key(struct pair_reader *reader)
 	char *equals = config_skip_blanks(name + length);
 
 	if (length == 0 || *equals != '=') {
-		fail(reader->err, "expected key=value pairs, all on one line; " QUOTING_HINT);
+		fail(reader->err,
+		     "expected key=value pairs on one line, with no quotes around them; " QUOTING_HINT);
 		return NULL;
 	}
 	name[length] = '\0';
@@ -96,6 +97,8 @@ static bool read_value(struct pair_reader *reader, const struct setting *key, ch
 		return fail(reader->err,
 		            "a blank must follow the value of %s; a quote within it is written ''",
 		            key->name);
+	if (!quoted && !reader->after_password && strstr(text, CONFIG_NO_BREAK_SPACE))
+		return fail(reader->err, "bad value for %s: " QUOTING_HINT, key->name);
 	if (!*text || is_next_pair)
 		return fail(reader->err, "%s has no value", key->name);
 	return true;

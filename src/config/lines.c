@@ -85,6 +85,7 @@ static bool read_line(struct config_lines *lines, struct error *err)
 	int byte;
 
 	lines->number++;
+	lines->has_no_break_space = false;
 	while ((byte = getc(lines->file)) != EOF && byte != '\n' && byte != '\r') {
 		if (byte == '\0')
 			return fail(err, "the file has a NUL byte, as UTF-16 and binary files do; "
@@ -116,6 +117,7 @@ bool config_lines_next(struct config_lines *lines, struct error *err)
 		if (strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) == 0)
 			text += strlen(UTF8_MARK);
 		text = config_trim(text);
+		lines->has_no_break_space = strstr(text, CONFIG_NO_BREAK_SPACE) != NULL;
 		if (!config_is_end_or_comment(text))
 			lines->text = text;
 	}
@@ -124,6 +126,9 @@ bool config_lines_next(struct config_lines *lines, struct error *err)
 
 bool config_lines_blame(const struct config_lines *lines, struct error *err)
 {
+	if (lines->has_no_break_space)
+		fail(err, "%s (the line has a no-break space, U+00A0; retype its blanks)",
+		     err->text);
 	return fail_within(err, "%s:%u", lines->path, lines->number);
 }
 

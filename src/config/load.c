@@ -51,11 +51,11 @@ static bool record_origin(struct loader *loader, const struct setting *setting)
 	return origin->path || fail_out_of_memory(loader->draft.err);
 }
 
-/* A comment begins only where a word could, so a name in a list may hold these marks. */
-static char *without_comment(char *value)
+/* A name in a list may hold these marks, so there a comment begins only where a name could. */
+static char *without_comment(char *value, const struct setting_type *type)
 {
 	for (char *mark = value; (mark = strpbrk(mark, ";#")); mark++) {
-		if (mark == value || strchr("," CONFIG_BLANKS, mark[-1])) {
+		if (!type->is_list || mark == value || strchr("," CONFIG_BLANKS, mark[-1])) {
 			*mark = '\0';
 			break;
 		}
@@ -72,7 +72,7 @@ static bool apply_setting(struct config_draft *draft, const char *name, char *va
 		return setting_suggest(&global_settings, name, draft->err);
 	}
 	if (setting->type && !setting->type->verbatim)
-		value = without_comment(value);
+		value = without_comment(value, setting->type);
 	return draft_apply(draft, setting, draft->config, value) &&
 	       record_origin(CONTAINER_OF(draft, struct loader, draft), setting);
 }

@@ -43,6 +43,16 @@ bool name_list_set(struct name_list *list, const char *text)
 	return true;
 }
 
+bool name_list_set_one(struct name_list *list, const char *name)
+{
+	INVARIANT(*name);
+	if (!name_list_set(list, name))
+		return false;
+	list->names[0] = list->text;
+	list->count = 1;
+	return true;
+}
+
 void name_list_free(struct name_list *list)
 {
 	free(list->names);

@@ -65,7 +65,7 @@ static bool parse_names(const struct setting *setting, const char *text, void *f
                         struct error *err)
 {
 	(void)setting;
-	if (*text == '\'' || *text == '"')
+	if (*text == '\'' || *text == '"' || strstr(text, CONFIG_NO_BREAK_SPACE))
 		return fail(err, "expected names without quotes, separated by commas");
 	return name_list_set(field, text) || fail_out_of_memory(err);
 }
@@ -135,7 +135,8 @@ static const char *format_choice(const struct setting *setting, const void *fiel
 	}
 #define NAMES_TYPE(...)                                                                            \
 	{                                                                                          \
-		.name = "list", .format = format_names, .release = release_names, __VA_ARGS__      \
+		.name = "list", .is_list = true, .format = format_names, .release = release_names, \
+		__VA_ARGS__                                                                        \
 	}
 #define CHOICE_TYPE(...)                                                                           \
 	{                                                                                          \

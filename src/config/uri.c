@@ -150,11 +150,6 @@ static const char *value_of(const PQconninfoOption *option, const char *keyword)
 	return is_given(option) ? option->val : NULL;
 }
 
-static bool set(struct config_draft *draft, const char *name, const char *value)
-{
-	return draft_apply(draft, setting_find(&global_settings, name), draft->config, value);
-}
-
 static bool add_login(struct config_draft *draft, const struct database_config *database)
 {
 	if (!database->password)
@@ -162,8 +157,8 @@ static bool add_login(struct config_draft *draft, const struct database_config *
 		            "clients need a password to log in with; put it in the URI, as in "
 		            "postgresql://user:password@host/database, or in PGPASSWORD. To do "
 		            "without one, use an ini file with auth_type = trust");
-	if (!set(draft, "admin_users", database->user))
-		return false;
+	if (!name_list_set_one(&draft->config->admin_users, database->user))
+		return fail_out_of_memory(draft->err);
 	return draft_add_secret(draft, database->user, database->password);
 }
 
@@ -175,7 +170,9 @@ static bool build(struct config_draft *draft, const PQconninfoOption *options)
 	if (!user)
 		return fail(draft->err, "the URI names no user; put one in it, or in PGUSER");
 	for (size_t i = 0; i < ARRAY_LENGTH(presets); i++) {
-		if (!set(draft, presets[i].name, presets[i].value))
+		const struct setting *setting = setting_find(&global_settings, presets[i].name);
+
+		if (!draft_apply(draft, setting, draft->config, presets[i].value))
 			return false;
 	}
 

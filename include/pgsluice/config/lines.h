@@ -13,11 +13,15 @@
 #define CONFIG_LINE_LIMIT (1 << 20)
 #define CONFIG_BLANKS " \t\f\v"
 
+/* Comes with text copied from a web page, and looks like a blank. */
+#define CONFIG_NO_BREAK_SPACE "\xc2\xa0"
+
 struct config_lines {
 	char *path;
 	unsigned number; /* of the line last read */
 	char *text;      /* that line, which the caller may change; NULL at the end */
 
+	bool has_no_break_space;
 	FILE *file;
 	char input[BUFSIZ];
 	char storage[CONFIG_LINE_LIMIT + 1];

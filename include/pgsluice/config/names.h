@@ -16,4 +16,7 @@ bool name_list_has(const struct name_list *list, const char *name);
 /* Replaces the names with those of text, split at commas and blanks. False for lack of memory. */
 bool name_list_set(struct name_list *list, const char *text);
 
+/* As name_list_set(), but the text, which must not be empty, is a single name. */
+bool name_list_set_one(struct name_list *list, const char *name);
+
 void name_list_free(struct name_list *list);

@@ -15,6 +15,7 @@ struct setting;
 struct setting_type {
 	const char *name; /* for the manual */
 	bool verbatim;    /* a comment cannot follow the value */
+	bool is_list;
 
 	/* Replaces the field's value. The error never repeats the text, which may be secret. */
 	bool (*parse)(const struct setting *setting, const char *text, void *field,
