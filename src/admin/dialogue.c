@@ -40,15 +40,17 @@ static void break_off(struct dialogue *dialogue, const struct error *err, struct
 	dialogue->state = DIALOGUE_OVER;
 }
 
-static void greet(const struct dialogue *dialogue, struct buffer *out)
+static void greet(const struct console_login *login, struct buffer *out)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(parameters); i++)
 		write_parameter_status(out, parameters[i].name, parameters[i].value);
+	if (*login->application_name)
+		write_parameter_status(out, "application_name", login->application_name);
 
 	/* Drivers expect a cancel key. This one matches nothing. */
 	size_t mark = write_begin(out, 'K');
 
-	write_u32(out, (uint32_t)(dialogue->id & INT32_MAX));
+	write_u32(out, (uint32_t)(login->id & INT32_MAX));
 	write_u32(out, 0);
 	write_end(out, mark);
 	write_ready(out, 'I');
@@ -84,7 +86,7 @@ void dialogue_begin(struct dialogue *dialogue, struct console *console,
 	console->dialogue_count++;
 
 	if (admit(dialogue, &err))
-		greet(dialogue, out);
+		greet(login, out);
 	else
 		break_off(dialogue, &err, out);
 }
