@@ -14,6 +14,7 @@ import pytest
 from support.pooler import Pooler
 from support.postgres import Postgres
 from support.process import wait_until
+from support.relay import Relay
 
 ROOT = Path(__file__).resolve().parents[2]
 PASSWORDS = {"app": "app-secret", "other": "other-secret"}
@@ -29,6 +30,19 @@ class AppPooler(Pooler):
     def connect(self, user="app", password=None, database="app", host="127.0.0.1", **parameters):
         client = self.app(user, password, database, host).connect(**parameters)
         return self._cleanup.enter_context(client)
+
+    def hold_server(self, **login):
+        """A client in an open transaction."""
+        client = self.connect(**login)
+        client.query("BEGIN; SELECT 1")
+        return client
+
+    @contextlib.contextmanager
+    def growing_less_than(self, size):
+        """Checks the peak of its memory during the block."""
+        before = self.memory("VmHWM")
+        yield
+        assert self.is_sanitized or self.memory("VmHWM") - before < size
 
 
 class Backends:
@@ -47,9 +61,38 @@ class Backends:
     def wait_for(self, count, condition="true"):
         wait_until(lambda: self.count(condition) == count, f"{count} backends with {condition}")
 
+    def wait_until_blocked(self, count=1):
+        self.wait_for(count, "wait_event_type = 'Lock' OR wait_event = 'PgSleep'")
+
     def terminate(self):
         self.superuser.query(f"SELECT pg_terminate_backend(pid) FROM {CLIENT_BACKENDS}")
         self.wait_for(0)
+
+
+class Route:
+    """Hands out clients that, through a pooler, share a single server.
+
+    The pool has two, but a transaction always holds one of them.
+    """
+
+    def __init__(self, endpoint, stack):
+        self.endpoint = endpoint
+        self._stack = stack
+        self._holder = self._hold_server()
+
+    def connect(self, **parameters):
+        return self._stack.enter_context(self.endpoint.connect(**parameters))
+
+    def _hold_server(self):
+        holder = self.connect()
+        holder.query("BEGIN; SELECT 1")
+        return holder
+
+    def displace(self):
+        """Swaps the two servers. It hangs unless the clients have let go of theirs."""
+        previous, self._holder = self._holder, self._hold_server()
+        previous.query("COMMIT")
+        previous.close()
 
 
 @pytest.fixture(scope="session")
@@ -60,7 +103,9 @@ def binary():
 @pytest.fixture(scope="session")
 def cluster():
     hba = [f"host all by_{method} all {method}" for method in ("trust", "password", "md5")]
-    with Postgres({"autovacuum": "off", "jit": "off"}, hba) as server:
+    # Tests provoke errors by the thousand, some of many megabytes.
+    settings = {"autovacuum": "off", "jit": "off", "log_min_messages": "fatal"}
+    with Postgres(settings, hba) as server:
         for role, password in PASSWORDS.items():
             server.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
         server.sql("GRANT app TO other")
@@ -88,6 +133,22 @@ def superuser(postgres):
 @pytest.fixture
 def backends(superuser):
     return Backends(superuser)
+
+
+@pytest.fixture
+def server_limit(postgres):
+    """server_limit("ROLE app", 2) has PostgreSQL itself judge that there never is a third."""
+    limited = []
+    refusals = postgres.log.count("too many connections")
+
+    def limit(what, count):
+        limited.append(what)
+        postgres.sql(f"ALTER {what} CONNECTION LIMIT {count}")
+
+    yield limit
+    for what in limited:
+        postgres.sql(f"ALTER {what} CONNECTION LIMIT -1")
+    assert postgres.log.count("too many connections") == refusals
 
 
 @pytest.fixture
@@ -133,3 +194,33 @@ def start_pooler(make_pooler):
 def pooler(start_pooler):
     """Transaction mode over a pool of 2."""
     return start_pooler(default_pool_size=2)
+
+
+@pytest.fixture
+def start_relayed(start_pooler, direct):
+    """Like start_pooler, with a Relay in front of the server. Returns both."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*tamper, **settings):
+            relay = stack.enter_context(Relay(direct, *tamper))
+            databases = {
+                "app": f"host=127.0.0.1 port={relay.port}",
+                "second": f"host=127.0.0.1 port={direct.port}",
+            }
+            return start_pooler(databases, **settings), relay
+
+        yield start
+
+
+@pytest.fixture
+def make_route(postgres):
+    with contextlib.ExitStack() as stack:
+        yield lambda endpoint: Route(endpoint, stack)
+
+
+@pytest.fixture(params=["direct", "pooled"])
+def route(request, direct, start_pooler, make_route):
+    """Runs a test twice: the direct run proves that what it expects is PostgreSQL's answer."""
+    if request.param == "direct":
+        return make_route(direct)
+    return make_route(start_pooler(default_pool_size=2, max_prepared_statements=4).app())

@@ -201,6 +201,10 @@ class Client(Peer):
         self.send(*data)
         return self.until("Z", ready)
 
+    def outline(self, *data: bytes, ready: int = 1) -> str:
+        """ask(), in the short form of wire.outline()."""
+        return wire.outline(self.ask(*data, ready=ready))
+
     def _checked(self, sql: str) -> list[Message]:
         self.send(wire.query(sql))
         replies = self.until("ZE")

@@ -115,16 +115,20 @@ class Pooler:
         arguments: Sequence[str] | None = None,
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
+        listening: str = "",
     ) -> None:
-        """Returns once `port` accepts. `wrapper` is a command that execs, such as prlimit."""
+        """Returns once `port` accepts. `wrapper` is a command that execs, such as prlimit.
+
+        The port is not tried until the log holds `listening`: a well-known one may be another's.
+        """
         command = [*wrapper, str(self.binary), *(arguments or [str(self.ini)])]
         self._process = spawn(command, self.log_file, self.is_pgbouncer, env)
-        wait_until(self._is_listening, "the pooler to listen")
+        wait_until(lambda: self._is_listening(listening), "the pooler to listen")
 
-    def _is_listening(self) -> bool:
+    def _is_listening(self, announcement: str) -> bool:
         if not self.running:
             raise RuntimeError(f"the pooler exited with status {self.wait()}:\n{self.log}")
-        return self.endpoint(ADMIN).accepts()
+        return announcement in self.log and self.endpoint(ADMIN).accepts()
 
     def stop(self) -> None:
         """Ends it at once. Raises if it has crashed, or a sanitizer has reported."""
@@ -168,6 +172,11 @@ class Pooler:
         """Bytes, by a field of /proc/PID/status. VmHWM is the peak of VmRSS."""
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) * 1024
+
+    @property
+    def is_sanitized(self) -> bool:
+        """Then most of its memory is the sanitizer's."""
+        return re.search(rb"__[at]san_init", self.binary.read_bytes()) is not None
 
     def cpu_seconds(self) -> float:
         """User and system time of all its threads."""

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import pwd
-import random
+import secrets
 import shutil
 import socket
 import subprocess
@@ -35,21 +35,23 @@ def wait_until(probe: Callable[[], T], what: str, timeout: float = PATIENCE) -> 
 
 
 @contextlib.contextmanager
-def reserved_port() -> Iterator[int]:
-    """A free loopback port that no other user of this function gets until the block ends.
+def claimed_port(port: int) -> Iterator[int]:
+    """Keeps other callers off a loopback port until the block ends. OSError if it is taken."""
+    with socket.socket(socket.AF_UNIX) as lock:
+        lock.bind(f"\0pgsluice-port-{port}")
+        socket.create_server(("127.0.0.1", port)).close()
+        yield port
 
-    It lies below the range of outgoing connections, so it stays free across a restart.
-    """
-    while True:
-        port = random.SystemRandom().randrange(15000, 32000)
-        with socket.socket(socket.AF_UNIX) as lock:
-            try:
-                lock.bind(f"\0pgsluice-port-{port}")
-                socket.create_server(("127.0.0.1", port)).close()
-            except OSError:
-                continue
-            yield port
-            return
+
+@contextlib.contextmanager
+def reserved_port() -> Iterator[int]:
+    """Claims any port below those of outgoing connections, so it stays free across a restart."""
+    with contextlib.ExitStack() as stack:
+        port = 0
+        while not port:
+            with contextlib.suppress(OSError):
+                port = stack.enter_context(claimed_port(15000 + secrets.randbelow(17000)))
+        yield port
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """PostgreSQL's messages as bytes. No sockets here."""
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 PROTOCOL_3_0 = 0x30000
@@ -46,8 +46,27 @@ class Message(NamedTuple):
         return f"{self.kind} {self.body[:300]!r}{'...' if len(self.body) > 300 else ''}"
 
 
-def kinds(messages: Iterable[Message]) -> str:
-    return "".join(message.kind for message in messages)
+def outline(messages: Iterable[Message]) -> str:
+    """Types, with rows' values, errors' SQLSTATEs and the status: "T D:1,a E:22012 Z:I"."""
+    details: dict[str, Callable[[Message], str]] = {
+        "D": lambda m: ",".join(str(value) for value in m.row()),
+        "E": lambda m: m.fields()["C"],
+        "Z": lambda m: m.body.decode(),
+    }
+    return " ".join(
+        f"{m.kind}:{details[m.kind](m)}" if m.kind in details else m.kind for m in messages
+    )
+
+
+def masked(message: Message) -> Message:
+    """Without what differs between two right answers: table OIDs and source lines."""
+    if message.kind == "T":
+        columns = (strings(name) + bytes(4) + rest[4:] for name, rest in message.columns())
+        return Message("T", message.body[:2] + b"".join(columns))
+    if message.kind in ("E", "N"):
+        fields = (field for field in message.body.split(b"\0") if field[:1] not in (b"F", b"L"))
+        return Message(message.kind, b"\0".join(fields))
+    return message
 
 
 def rows(messages: Iterable[Message]) -> list[Row]:
@@ -56,10 +75,6 @@ def rows(messages: Iterable[Message]) -> list[Row]:
 
 def errors(messages: Iterable[Message]) -> list[dict[str, str]]:
     return [message.fields() for message in messages if message.kind == "E"]
-
-
-def sqlstates(messages: Iterable[Message]) -> list[str]:
-    return [error["C"] for error in errors(messages)]
 
 
 def strings(*texts: str) -> bytes:

@@ -1,0 +1,126 @@
+"""Bad bytes from a server close that connection and its client, and nothing else."""
+
+import pytest
+
+from support.client import Client, ServerError
+from support.process import wait_until
+from support.relay import MockServer
+from support.wire import header, message, query, strings
+
+
+def authentication(request, data=b""):
+    return message("R", request.to_bytes(4, "big") + data)
+
+
+WELCOME = authentication(0)
+READY = message("Z", b"I")
+
+AT_LOGIN = {
+    "another protocol": b"SSH-2.0-OpenSSH_9.2\r\n",
+    "length 3": header("R", -1),
+    "huge message": header("R", 1 << 29),
+    "empty request": message("R"),
+    "unknown method": authentication(99),
+    "md5 without salt": authentication(5),
+    "unknown mechanism": authentication(10, strings("OTHER", "")),
+    "scram out of order": authentication(12, b"v=AAAA"),
+    "foreign nonce": authentication(10, strings("SCRAM-SHA-256", ""))
+    + authentication(11, b"r=x,s=AAAA,i=4096"),
+    "scram cut short": authentication(10, strings("SCRAM-SHA-256", "")) + WELCOME + READY,
+    "ready before login": READY,
+    "parameter without value": WELCOME + message("S", b"name") + READY,
+    "short key": WELCOME + message("K", b"12") + READY,
+    "row": WELCOME + message("D", b"\0\0") + READY,
+    "error without end": message("E", b"SFATAL"),
+}
+
+IN_REPLY = {
+    "unknown type": message("?"),
+    "length 3": header("D", -1),
+    "negative length": header("D", -100),
+    "unknown status": message("Z", b"?"),
+    "empty ready": message("Z"),
+    "parameter without value": message("S", b"name"),
+    "login request": authentication(3),
+    "reply to nothing": message("1"),
+}
+
+
+@pytest.fixture
+def start_mocked(start_pooler, direct):
+    def start(mock, **settings):
+        ports = {"app": mock.port, "second": direct.port}
+        databases = {name: f"host=127.0.0.1 port={port}" for name, port in ports.items()}
+        return start_pooler(databases, **settings)
+
+    return start
+
+
+@pytest.mark.parametrize("case", AT_LOGIN)
+def test_a_bad_greeting_is_hung_up_on(start_mocked, case):
+    with MockServer(AT_LOGIN[case]) as mock:
+        pooler = start_mocked(mock, server_connect_timeout=60, auth_type="trust")
+        with Client(pooler.app()) as client:
+            client.start()
+            wait_until(lambda: mock.finished, "the pooler to hang up")
+        assert pooler.connect(database="second").value("SELECT 1") == "1"
+
+
+def test_a_silent_server_is_given_up_on(start_mocked):
+    with MockServer(b"") as mock:
+        pooler = start_mocked(mock, server_connect_timeout=0.2, client_login_timeout=1)
+        with pytest.raises(ServerError, match="FATAL"):
+            pooler.connect()
+        wait_until(lambda: mock.finished, "the pooler to hang up")
+
+
+@pytest.mark.threaded
+def test_a_server_that_cannot_prove_the_password_is_not_used(start_relayed):
+    def forge_signature(data):
+        before, found, after = data.partition(b"\0\0\0\x0cv=")
+        return [before + found + b"A" * 43 + after[43:] if found else data]
+
+    pooler, relay = start_relayed(forge_signature, client_login_timeout=1)
+    with pytest.raises(ServerError, match="FATAL"):
+        pooler.connect()
+    assert relay.accepted
+
+
+def replacing(marker, *pieces):
+    """A tamper for the one read that holds the marker."""
+    return lambda data: pieces if marker in data else [data]
+
+
+@pytest.mark.parametrize("case", IN_REPLY)
+def test_a_bad_reply_ends_its_client_and_its_server(start_relayed, case):
+    pooler, _ = start_relayed(replacing(b"poison", IN_REPLY[case]), default_pool_size=1)
+    a, b = pooler.connect(), pooler.connect()
+    pid = a.value("SELECT pg_backend_pid()")
+    a.send(query("SELECT 'poison'"))
+    assert "Z" not in [reply.kind for reply in a.until_closed()]
+    assert b.value("SELECT pg_backend_pid()") != pid
+
+
+@pytest.mark.parametrize("extra", [READY, message("D", b"\0\0"), message("C", b"SELECT 0\0")])
+def test_a_reply_too_many_reaches_no_other_client(start_relayed, extra):
+    pooler, _ = start_relayed(
+        replacing(b"poison", message("I") + READY + extra), default_pool_size=1
+    )
+    a, b = pooler.connect(), pooler.connect()
+    pid = a.value("SELECT pg_backend_pid()")
+    a.send(query("SELECT 'poison'"))
+    a.until("ZE")
+    pooler.wait_for_pools(sv_active=0, sv_idle=0)
+    replies = b.outline(query(f"SELECT pg_backend_pid() = {pid}"))
+    assert replies == "T D:f C Z:I"
+
+
+def test_a_server_lost_in_mid_row_leaves_the_client_no_false_row(start_relayed, backends):
+    # So little is missing that an error message could complete the row.
+    size = 100000
+    pooler, _ = start_relayed(replacing(b"poison", header("D", size) + bytes(size - 10)))
+    a = pooler.connect()
+    a.send(query("SELECT 'poison'"))
+    backends.wait_for(1, "query LIKE '%poison%' AND state = 'idle'")
+    backends.terminate()
+    assert "D" not in [reply.kind for reply in a.until_closed()]

@@ -1,0 +1,137 @@
+"""Records what PostgreSQL answers to each message, and holds another connection to that.
+
+A backend answers a sequence of messages in the same way however they are timed. So the
+recording goes one message at a time, which tells the author of a program what state the session
+is in, while the replay pipelines the same messages and cuts them anywhere.
+"""
+
+import random
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from . import wire
+from .client import Client
+from .wire import Message
+
+# The replies that can be the last one to each type of request. Other types get none.
+LAST_REPLY = {
+    "Q": "ZG",
+    "F": "Z",
+    "S": "Z",
+    "P": "1E",
+    "B": "2E",
+    "C": "3E",
+    "D": "TnE",
+    "E": "CIsEG",
+}
+EXTENDED = "PBCDE"
+
+
+class Step(NamedTuple):
+    request: bytes
+    replies: list[Message]
+    flushed: bool  # a client may wait here for every reply so far
+
+
+class Recorder:
+    """Talks to a direct connection and keeps the `steps`."""
+
+    def __init__(self, oracle: Client) -> None:
+        self._oracle = oracle
+        self.steps: list[Step] = []
+        self.skipping = False  # until Sync, after an error
+        self.copying = ""  # the type of the request whose COPY FROM STDIN is running
+        self._flushed = True
+
+    @property
+    def status(self) -> str:
+        return self._oracle.status
+
+    def send(self, request: bytes) -> list[Message]:
+        """Sends one message and returns its replies."""
+        kind = chr(request[0])
+        self._oracle.send(request, wire.FLUSH)
+        self._flushed |= kind == "H"
+        self.steps.append(Step(request, [], self._flushed))
+        if self.copying:
+            if kind in "cf":
+                self.await_end_of_copy()
+        elif kind in LAST_REPLY and (kind == "S" or not self.skipping):
+            self._await_replies(kind)
+        return self.steps[-1].replies
+
+    def await_end_of_copy(self) -> None:
+        """Call it after the message that makes a COPY fail before its CopyDone or CopyFail."""
+        self._await_replies(self.copying)
+
+    def _await_replies(self, kind: str) -> None:
+        replies = [wire.masked(reply) for reply in self._oracle.until(LAST_REPLY[kind])]
+        last = replies[-1].kind
+        self.skipping = last == "E" and kind in EXTENDED
+        self.copying = kind if last == "G" else ""
+        self._flushed = last in "ZGE"
+        step = self.steps.pop()
+        self.steps.append(Step(step.request, step.replies + replies, self._flushed))
+
+
+def cut(data: bytes, rng: random.Random) -> Iterator[bytes]:
+    """The data in up to four pieces, with time between them for the reader to see each alone."""
+    start = 0
+    for end in sorted(rng.randint(0, len(data)) for _ in range(rng.choice([0, 0, 1, 3]))):
+        yield data[start:end]
+        time.sleep(0.0001)
+        start = end
+    yield data[start:]
+
+
+class Difference(AssertionError):
+    """The first reply that is not the recorded one, with the steps that led to it."""
+
+    def __init__(self, steps: Sequence[Step], at: int, sent: int, want: object, got: object):
+        lines = [f"step {at}, with steps up to {sent - 1} sent", f"want {want}", f"got  {got}"]
+        for index in range(max(at - 25, 0), min(sent, at + 6)):
+            request, replies, _ = steps[index]
+            asked = Message(chr(request[0]), request[5:105])
+            mark = ">" if index == at else " "
+            lines.append(f"{mark}{index:4} {asked}  ->  {wire.outline(replies)[:100]}")
+        super().__init__("\n".join(lines))
+
+
+def _bursts(steps: Sequence[Step], rng: random.Random) -> Iterator[range]:
+    """Runs of steps to send without waiting; their usual length changes as the program goes."""
+    start = 0
+    eagerness = 1.0
+    for index, step in enumerate(steps, 1):
+        if index == len(steps) or (step.flushed and rng.random() < eagerness):
+            yield range(start, index)
+            start = index
+            eagerness = rng.choice([1.0, 1.0, 0.5, 0.15])
+
+
+def _next_reply(client: Client) -> Message | str:
+    try:
+        return wire.masked(client.receive())
+    except (EOFError, OSError) as error:
+        return repr(error)
+
+
+def replay(client: Client, steps: Sequence[Step], rng: random.Random) -> None:
+    """Raises Difference unless the client gets exactly the recorded replies."""
+    ahead = 0  # bytes of this burst that went out with the one before
+    for burst in _bursts(steps, rng):
+        data = b"".join(steps[index].request for index in burst)[ahead:]
+        following = steps[burst.stop].request if burst.stop < len(steps) else b""
+        ahead = rng.randrange(len(following)) if following and rng.random() < 0.1 else 0
+        try:
+            for piece in cut(data + following[:ahead], rng):
+                client.send(piece)
+        except ConnectionError:
+            pass  # the replies will show how far it got, and why
+        for index in burst:
+            for want in steps[index].replies:
+                if (got := _next_reply(client)) != want:
+                    raise Difference(steps, index, burst.stop, want, got)
+    client.send(wire.TERMINATE)
+    if extra := client.until_closed():
+        raise Difference(steps, len(steps) - 1, len(steps), "nothing more", extra)
