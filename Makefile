@@ -77,7 +77,7 @@ clean:
 
 # Installing
 
-CONFIG = $(DESTDIR)$(SYSCONFDIR)/pgsluice/pgsluice.ini
+ETC = $(DESTDIR)$(SYSCONFDIR)/pgsluice
 WITH_PATHS = sed -e 's|/usr/local/bin/|$(PREFIX)/bin/|g' -e 's|/etc/pgsluice|$(SYSCONFDIR)/pgsluice|g'
 
 install: all
@@ -88,7 +88,8 @@ install: all
 	$(WITH_PATHS) systemd/pgsluice.service | \
 		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/pgsluice.service
 	install -D -m 644 systemd/pgsluice.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/pgsluice.conf
-	test -e $(CONFIG) || $(WITH_PATHS) etc/pgsluice.ini | install -D -m 644 /dev/stdin $(CONFIG)
+	test -e $(ETC)/pgsluice.ini || install -D -m 644 -t $(ETC) etc/pgsluice.ini
+	test -e $(ETC)/userlist.txt || install -D -m 640 -t $(ETC) etc/userlist.txt
 
 # Running
 

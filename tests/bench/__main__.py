@@ -82,12 +82,20 @@ def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
+def introduce(postgres: Postgres, contender: Contender) -> str:
+    """Names the number of workers too, since pgsluice's default follows the machine."""
+    with sample.pooler(contender.binary, postgres, contender.settings) as pooler:
+        config = {row["key"]: row["value"] for row in pooler.console("SHOW CONFIG")}
+    shown = {"workers": config.get("workers", 1), **contender.settings}
+    return f"{contender.name}: {contender.binary}, " + ", ".join(
+        f"{name} = {value}" for name, value in shown.items())
+
+
 def describe(postgres: Postgres, contenders: list[Contender], options: argparse.Namespace) -> str:
     ((version,),) = postgres.sql("SHOW server_version")
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return "\n".join([
-        *(f"{each.name}: {each.binary}" + "".join(f", {k} = {v}" for k, v in each.settings.items())
-          for each in contenders),
+        *(introduce(postgres, each) for each in contenders),
         f"PostgreSQL {version}, pgbench scale {SCALE}, fsync off; transaction mode, "
         f"pool of {sample.POOL_SIZE}",
         f"Client, pooler and server share {len(os.sched_getaffinity(0))} cores of "
