@@ -69,24 +69,22 @@ static void on_connection(evutil_socket_t fd, short what, void *argument)
 
 	(void)what;
 	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		struct address peer = {.length = sizeof(peer.local)};
-		int client = accept4(fd, &peer.any, &peer.length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		int client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (client < 0) {
 			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
 				rest(listener);
 			return;
 		}
-		listener->set->accept(listener->set->owner, client, &peer);
+		listener->set->accept(client);
 	}
 }
 
-void listeners_start(struct listeners *set, accept_callback *accept, void *owner)
+void listeners_start(struct listeners *set, accept_callback *accept)
 {
 	struct listener *listener;
 
 	set->accept = accept;
-	set->owner = owner;
 	LIST_FOREACH(listener, &set->all, link) {
 		log_line(LEVEL_LOG, "listening on %s", listener->text);
 		event_assign(&listener->event, worker_base(worker_self()), listener->fd,

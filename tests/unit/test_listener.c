@@ -25,15 +25,11 @@ static int reservation;
 static int accepted;
 static int newest = -1;
 
-static void on_accept(void *owner, int fd, const struct address *peer)
+static void on_accept(int fd)
 {
-	struct address actual;
-
-	address_of_peer(fd, &actual);
-	assert_true(address_equals(peer, &actual));
 	assert_true(fcntl(fd, F_GETFL) & O_NONBLOCK);
 	assert_true(fcntl(fd, F_GETFD) & FD_CLOEXEC);
-	++*(int *)owner;
+	accepted++;
 	if (newest >= 0)
 		close(newest);
 	newest = fd;
@@ -41,7 +37,7 @@ static void on_accept(void *owner, int fd, const struct address *peer)
 
 static void start(void)
 {
-	listeners_start(&set, on_accept, &accepted);
+	listeners_start(&set, on_accept);
 }
 
 static void stop(void)

@@ -20,13 +20,12 @@ struct listen_options {
 };
 
 /* Takes a non-blocking, close-on-exec socket. */
-typedef void accept_callback(void *owner, int fd, const struct address *peer);
+typedef void accept_callback(int fd);
 
 /* Zeroed, it is empty. */
 struct listeners {
 	LIST_HEAD(, listener) all;
 	accept_callback *accept;
-	void *owner;
 	int64_t quiet_until; /* no warning about accept() before then */
 };
 
@@ -45,7 +44,7 @@ bool listeners_add_unix(struct listeners *set, const char *directory,
 bool listeners_are_empty(const struct listeners *set);
 
 /* Logs each address, and accepts on this worker. The callback must not close the set. */
-void listeners_start(struct listeners *set, accept_callback *accept, void *owner);
+void listeners_start(struct listeners *set, accept_callback *accept);
 
 /* For the clients that connect from now on. Options that the system refuses change nothing. */
 bool listeners_tune(struct listeners *set, const struct tcp_options *options, struct error *err);

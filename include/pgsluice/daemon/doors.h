@@ -1,0 +1,23 @@
+/*
+ * doors.h - the configured listeners, which accept on worker 0.
+ *
+ * Threads: the control thread.
+ */
+#pragma once
+
+#include "pgsluice/config/config.h"
+
+/* Clients can connect from now on, and wait in the backlog until doors_open(). */
+bool doors_bind(const struct config *config, struct error *err);
+
+/* After proxy_start(). */
+void doors_open(void);
+
+/* Applies the tcp_* settings to the clients that connect from now on. */
+bool doors_tune(const struct config *config, struct error *err);
+
+/* Leaves the Unix socket, so that the console can still be reached. */
+void doors_close_tcp(void);
+
+/* Before proxy_stop(); or after a failed start. */
+void doors_close(void);

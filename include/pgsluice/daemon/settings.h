@@ -1,0 +1,20 @@
+/*
+ * settings.h - the configuration in force, and reloading it.
+ *
+ * Threads: the control thread.
+ */
+#pragma once
+
+#include "pgsluice/config/config.h"
+#include "pgsluice/daemon/options.h"
+
+/* Reads the first snapshot. The options must outlive settings_free(). */
+bool settings_load(const struct options *options, struct error *err);
+
+/* Borrowed until the next reload. */
+const struct config *settings_current(void);
+
+/* All or nothing; but the log file is opened anew either way. Logs a failure. */
+bool settings_reload(struct error *err);
+
+void settings_free(void);

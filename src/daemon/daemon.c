@@ -1,0 +1,144 @@
+/*
+ * daemon.c - the order of start-up and of exit.
+ *
+ * Whatever can be refused is tried before a client is accepted or systemd is
+ * told, and a failed start leaves no pidfile or socket file behind.
+ *
+ * Threads: the process's first, which becomes the control thread.
+ */
+#include "pgsluice/daemon/daemon.h"
+
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <systemd/sd-id128.h>
+
+#include "pgsluice/auth/auth.h"
+#include "pgsluice/base/log.h"
+#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/pidfile.h"
+#include "pgsluice/daemon/process.h"
+#include "pgsluice/daemon/settings.h"
+#include "pgsluice/daemon/shutdown.h"
+#include "pgsluice/daemon/signals.h"
+#include "pgsluice/daemon/version.h"
+#include "pgsluice/net/worker.h"
+#include "pgsluice/proxy/proxy.h"
+
+/*
+ * The seed outlasts a restart, and a remote peer cannot know it. No password
+ * goes into it: anyone may ask for a salt, and could test guesses against that.
+ */
+static bool seed_logins(const struct config *config, struct error *err)
+{
+	sd_id128_t machine = SD_ID128_NULL;
+	struct stat file = {0};
+
+	/* Either may be missing: a container has no machine id, and a URI no auth_file. */
+	sd_id128_get_machine(&machine);
+	stat(config->auth_file, &file);
+
+	uint64_t seed[] = {machine.qwords[0], machine.qwords[1], file.st_ino,
+	                   (uint64_t)file.st_mtim.tv_sec, (uint64_t)file.st_mtim.tv_nsec};
+
+	return auth_init((struct span){(const uint8_t *)seed, sizeof(seed)}, err);
+}
+
+static void stop_proxy(struct task *task)
+{
+	(void)task;
+	proxy_stop();
+	worker_stop(worker_self());
+}
+
+static void stop(struct task *task)
+{
+	signals_unwatch();
+	doors_close();
+	console_stop();
+
+	/* By then the console has let go of its clients. */
+	task->run = stop_proxy;
+	worker_post(worker_self(), task);
+}
+
+static bool start(struct error *err)
+{
+	static const struct console_hooks console_hooks = {
+		.config = settings_current,
+		.reload = settings_reload,
+		.pause = pause_unless_shutting_down,
+		.resume = resume_unless_shutting_down,
+		.shutdown = shutdown_begin,
+	};
+	struct proxy_hooks proxy_hooks = {.control = worker_self(), .open_console = console_open};
+
+	shutdown_init(stop);
+	if (!signals_watch(err) || !proxy_start(settings_current(), &proxy_hooks, err))
+		return false;
+	console_start(&console_hooks);
+	doors_open();
+	version_log();
+	sd_notify(0, "READY=1");
+	return true;
+}
+
+struct launch {
+	struct task task;
+	struct error *err;
+	bool ok;
+};
+
+static void run_launch(struct task *task)
+{
+	struct launch *launch = CONTAINER_OF(task, struct launch, task);
+
+	launch->ok = start(launch->err);
+	if (!launch->ok) {
+		signals_unwatch();
+		worker_stop(worker_self());
+	}
+}
+
+static bool serve(struct error *err)
+{
+	struct launch launch = {.task.run = run_launch, .err = err};
+	struct worker *control = worker_create((unsigned)settings_current()->workers, err);
+
+	if (!control)
+		return false;
+	worker_post(control, &launch.task);
+	worker_run(control);
+	worker_free(control);
+	return launch.ok;
+}
+
+/* The limit is raised while we may still be root. Files are made only once we are not. */
+static bool settle_in(const struct options *options, const struct config *config, struct error *err)
+{
+	process_raise_descriptor_limit(config);
+	if (!process_become(options->user ? options->user : config->user, err) ||
+	    !log_open_file(config->logfile, err))
+		return false;
+	process_log_descriptor_limit(config);
+	process_warn_about_privileges(config);
+	config_log_warnings(config);
+	return seed_logins(config, err);
+}
+
+bool daemon_run(const struct options *options, struct error *err)
+{
+	if (!process_prepare(err) || !settings_load(options, err))
+		return false;
+	signals_hold();
+
+	bool ok = settle_in(options, settings_current(), err) &&
+	          pidfile_create(settings_current()->pidfile, err);
+
+	if (ok) {
+		ok = doors_bind(settings_current(), err) && serve(err);
+		doors_close();
+		pidfile_remove(settings_current()->pidfile);
+	}
+	settings_free();
+	return ok;
+}

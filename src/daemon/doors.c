@@ -1,0 +1,102 @@
+/*
+ * doors.c - binds the configured addresses, and hands clients to the proxy.
+ *
+ * Threads: the control thread calls. While the doors are open the listeners
+ * belong to worker 0, so every change to them is made there.
+ */
+#include "pgsluice/daemon/doors.h"
+
+#include "pgsluice/net/listener.h"
+#include "pgsluice/net/worker.h"
+#include "pgsluice/proxy/proxy.h"
+
+static struct listeners tcp;
+static struct listeners local;
+static struct worker *keeper; /* NULL unless open */
+
+static void on_keeper(void (*call)(void *argument), void *argument)
+{
+	if (keeper)
+		worker_call(keeper, call, argument);
+	else
+		call(argument);
+}
+
+bool doors_bind(const struct config *config, struct error *err)
+{
+	const struct name_list *hosts = &config->listen_addr;
+	struct listen_options options = {
+		.port = config->listen_port,
+		.backlog = config->listen_backlog,
+		.reuse_port = config->so_reuseport,
+		.tcp = proxy_tcp_options(config),
+		.file_mode = (mode_t)config->unix_socket_mode,
+		.file_group = config->unix_socket_group,
+	};
+
+	if (hosts->count == 0 && !*config->unix_socket_dir)
+		return fail(err, "nowhere to listen: set listen_addr or unix_socket_dir");
+
+	/* First, so that a second instance is refused before so_reuseport gives it any client. */
+	if (*config->unix_socket_dir &&
+	    !listeners_add_unix(&local, config->unix_socket_dir, &options, err))
+		return false;
+	for (size_t i = 0; i < hosts->count; i++) {
+		if (!listeners_add_tcp(&tcp, hosts->names[i], &options, err))
+			return false;
+	}
+	if (hosts->count > 0 && listeners_are_empty(&tcp))
+		return fail(err, "this machine has none of the addresses of listen_addr = %s",
+		            hosts->text);
+	return true;
+}
+
+static void start(void *set)
+{
+	listeners_start(set, proxy_accept);
+}
+
+void doors_open(void)
+{
+	keeper = proxy_worker(0);
+	on_keeper(start, &tcp);
+	on_keeper(start, &local);
+}
+
+struct tuning {
+	struct tcp_options options;
+	struct error *err;
+	bool ok;
+};
+
+static void tune(void *argument)
+{
+	struct tuning *tuning = argument;
+
+	tuning->ok = listeners_tune(&tcp, &tuning->options, tuning->err);
+}
+
+bool doors_tune(const struct config *config, struct error *err)
+{
+	struct tuning tuning = {.options = proxy_tcp_options(config), .err = err};
+
+	on_keeper(tune, &tuning);
+	return tuning.ok;
+}
+
+static void close_set(void *set)
+{
+	listeners_close(set);
+}
+
+void doors_close_tcp(void)
+{
+	on_keeper(close_set, &tcp);
+}
+
+void doors_close(void)
+{
+	doors_close_tcp();
+	on_keeper(close_set, &local);
+	keeper = NULL;
+}

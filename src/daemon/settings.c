@@ -1,0 +1,91 @@
+/* settings.c - holds the snapshot in force, and replaces it. Threads: the control thread. */
+#include "pgsluice/daemon/settings.h"
+
+#include <inttypes.h>
+#include <systemd/sd-daemon.h>
+
+#include "pgsluice/base/clock.h"
+#include "pgsluice/base/log.h"
+#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/process.h"
+#include "pgsluice/daemon/shutdown.h"
+#include "pgsluice/proxy/proxy.h"
+
+static const struct options *command_line;
+static const struct config *current;
+
+static void adopt(const struct config *config)
+{
+	config_unref(current);
+	current = config;
+	log_configure(command_line->verbose || config->verbose > 0, command_line->quiet);
+}
+
+bool settings_load(const struct options *options, struct error *err)
+{
+	const char *source = options->source;
+	const struct config *config =
+		config_is_uri(source) ? config_from_uri(source, err) : config_load(source, err);
+
+	command_line = options;
+	if (config)
+		adopt(config);
+	return config != NULL;
+}
+
+const struct config *settings_current(void)
+{
+	return current;
+}
+
+/* This is also what lets a log be rotated while the file has an error in it. */
+static void restore(void)
+{
+	struct error err;
+
+	if (!log_open_file(current->logfile, &err))
+		log_line(LEVEL_WARNING, "%s", err.text);
+	if (!doors_tune(current, &err))
+		log_line(LEVEL_WARNING, "%s", err.text);
+}
+
+static bool reload(struct error *err)
+{
+	const struct config *next = config_reload(current, err);
+
+	/* The proxy's step is last, as the one that could not be undone. */
+	if (!next || !doors_tune(next, err) || !log_open_file(next->logfile, err) ||
+	    !proxy_reconfigure(next, err)) {
+		config_unref(next);
+		restore();
+		log_line(LEVEL_ERROR, "reload failed, so nothing has changed: %s", err->text);
+		return false;
+	}
+	adopt(next);
+	config_log_warnings(current);
+	process_raise_descriptor_limit(current);
+	process_log_descriptor_limit(current);
+	console_reconfigured();
+	log_line(LEVEL_LOG, "configuration reloaded");
+	return true;
+}
+
+bool settings_reload(struct error *err)
+{
+	/* systemd must not hear READY after STOPPING. */
+	if (shutdown_has_begun())
+		return reload(err);
+
+	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
+
+	bool ok = reload(err);
+
+	sd_notifyf(0, "READY=1\nSTATUS=%s", ok ? "" : "the last reload failed; see the log");
+	return ok;
+}
+
+void settings_free(void)
+{
+	config_unref(current);
+	current = NULL;
+}

@@ -1,0 +1,105 @@
+/*
+ * shutdown.c - waits for clients or servers to be done, and then stops the daemon.
+ *
+ * It looks at intervals, which spares the data path from telling anyone.
+ * Threads: the control thread.
+ */
+#include "pgsluice/daemon/shutdown.h"
+
+#include <systemd/sd-daemon.h>
+
+#include "pgsluice/base/log.h"
+#include "pgsluice/daemon/doors.h"
+#include "pgsluice/net/alarm.h"
+#include "pgsluice/net/worker.h"
+#include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/proxy.h"
+
+#define LOOK_INTERVAL (50 * MILLISECOND)
+
+/* In order of haste. */
+enum phase {
+	PHASE_SERVING,
+	PHASE_WAITING_FOR_CLIENTS,
+	PHASE_WAITING_FOR_SERVERS,
+	PHASE_STOPPING,
+};
+
+static const enum phase phase_of_mode[] = {
+	[SHUTDOWN_WAIT_FOR_CLIENTS] = PHASE_WAITING_FOR_CLIENTS,
+	[SHUTDOWN_WAIT_FOR_SERVERS] = PHASE_WAITING_FOR_SERVERS,
+	[SHUTDOWN_IMMEDIATE] = PHASE_STOPPING,
+};
+
+static enum phase phase;
+static struct alarm next_look;
+static struct task stop_task;
+
+static void look(struct alarm *alarm)
+{
+	bool awaits_clients = phase == PHASE_WAITING_FOR_CLIENTS;
+
+	if (awaits_clients ? proxy_client_count() > 0 : pools_are_busy(NULL)) {
+		alarm_by(alarm, worker_now() + LOOK_INTERVAL);
+		return;
+	}
+	log_line(LEVEL_LOG, "%s connections dropped, exiting",
+	         awaits_clients ? "client" : "server");
+	shutdown_begin(SHUTDOWN_IMMEDIATE);
+}
+
+void shutdown_init(void (*stop)(struct task *task))
+{
+	alarm_init(&next_look, look);
+	stop_task.run = stop;
+}
+
+static void drain(void)
+{
+	struct error err;
+
+	doors_close_tcp();
+	if (phase == PHASE_WAITING_FOR_CLIENTS) {
+		proxy_drain(PROXY_WAIT_FOR_CLIENTS);
+	} else {
+		proxy_drain(PROXY_WAIT_FOR_SERVERS);
+		if (!pools_are_paused() && !pools_pause(NULL, worker_now(), &err))
+			log_line(LEVEL_WARNING, "could not pause: %s", err.text);
+	}
+	alarm_by(&next_look, worker_now() + LOOK_INTERVAL);
+}
+
+void shutdown_begin(enum shutdown_mode mode)
+{
+	if (phase_of_mode[mode] <= phase)
+		return;
+	if (phase == PHASE_SERVING)
+		sd_notify(0, "STOPPING=1");
+	phase = phase_of_mode[mode];
+	if (phase != PHASE_STOPPING) {
+		drain();
+		return;
+	}
+	alarm_clear(&next_look);
+	worker_post(worker_self(), &stop_task);
+}
+
+bool shutdown_has_begun(void)
+{
+	return phase != PHASE_SERVING;
+}
+
+static bool is_serving(struct error *err)
+{
+	return phase == PHASE_SERVING || fail(err, "pooler is shutting down");
+}
+
+bool pause_unless_shutting_down(const char *database, struct error *err)
+{
+	return is_serving(err) && pools_pause(database, worker_now(), err);
+}
+
+bool resume_unless_shutting_down(const char *database, struct error *err)
+{
+	return is_serving(err) && pools_resume(database, worker_now(), err);
+}
