@@ -86,7 +86,7 @@ def introduce(postgres: Postgres, contender: Contender) -> str:
     """Names the number of workers too, since pgsluice's default follows the machine."""
     with sample.pooler(contender.binary, postgres, contender.settings) as pooler:
         config = {row["key"]: row["value"] for row in pooler.console("SHOW CONFIG")}
-    shown = {"workers": config.get("workers", 1), **contender.settings}
+    shown: dict[str, object] = {"workers": config.get("workers", 1), **contender.settings}
     return f"{contender.name}: {contender.binary}, " + ", ".join(
         f"{name} = {value}" for name, value in shown.items())
 
