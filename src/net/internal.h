@@ -12,6 +12,24 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
 /* Unused input up to this size is copied in front of the next read, instead of the reverse. */
 #define STREAM_HEADROOM ((size_t)4096)
 
+enum stream_state {
+	STREAM_CLOSED,
+	STREAM_ATTACHED,
+	STREAM_DETACHED,
+};
+
+enum stream_input_state {
+	INPUT_WATCHED,
+	INPUT_HELD_BACK, /* something arrived during a pause, and waits in the kernel */
+	INPUT_ENDED,
+};
+
+enum stream_output_state {
+	OUTPUT_OPEN,
+	OUTPUT_FINISHING,
+	OUTPUT_ENDED, /* whatever is appended is discarded */
+};
+
 enum stream_queue_name {
 	QUEUE_NONE,
 	QUEUE_RESUMED,   /* has input to offer; goes on to the next queue afterwards */
@@ -27,6 +45,23 @@ struct stream_commons {
 };
 
 struct stream_commons *worker_commons(void);
+
+/* Has the stream looked at before this turn ends. */
+void stream_enqueue(struct stream *stream);
+
+void stream_on_readable(struct stream *stream);
+
+/* Makes the offer that stream_resume() promised. Returns false if that closed the stream. */
+bool stream_offer_resumed(struct stream *stream);
+
+/* `error` is an errno, or 0 for a clean end. A failed write is the truer cause, and wins. */
+void stream_report_end(struct stream *stream, int error);
+
+/* At most one send, and the half-close if that is due. */
+void stream_flush(struct stream *stream);
+
+/* Discards the output, and all that follows. */
+void stream_end_output(struct stream *stream);
 
 /* The steps that end a turn. Each returns whether it found anything to do. */
 bool streams_offer_next(void);

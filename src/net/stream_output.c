@@ -1,0 +1,100 @@
+/*
+ * stream_output.c - writes a stream's output, in order and with few system calls.
+ *
+ * Threads: the worker that the stream is attached to.
+ */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "internal.h"
+
+/* From this size on, a system call of its own is cheaper than a copy. */
+#define DIRECT_SEND_BYTES ((size_t)16 * 1024)
+
+void stream_end_output(struct stream *stream)
+{
+	buffer_free(&stream->out);
+	stream->output = OUTPUT_ENDED;
+	stream->is_stuck = false;
+}
+
+static bool may_write(const struct stream *stream)
+{
+	return stream->output != OUTPUT_ENDED && !stream->is_stuck && !stream->out.failed;
+}
+
+/* One send of the waiting output, and of `more` after it. Returns how much of `more` is done. */
+static size_t transmit(struct stream *stream, struct span more)
+{
+	size_t waiting = buffer_length(&stream->out);
+	struct iovec pieces[] = {
+		{buffer_bytes(&stream->out), waiting},
+		{(void *)more.bytes, more.length},
+	};
+	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = ARRAY_LENGTH(pieces)};
+	ssize_t result = more.length > 0
+	                         ? sendmsg(stream->fd, &message, MSG_NOSIGNAL)
+	                         : send(stream->fd, pieces[0].iov_base, waiting, MSG_NOSIGNAL);
+
+	if (result < 0 && errno != EAGAIN && errno != EINTR) {
+		stream->error = (uint16_t)errno;
+		stream_end_output(stream);
+		/* Now reading gives what has arrived and then an end, whatever the failure was. */
+		shutdown(stream->fd, SHUT_RD);
+		return more.length;
+	}
+
+	size_t sent = result < 0 ? 0 : (size_t)result;
+
+	stream->is_stuck = sent < waiting + more.length;
+	buffer_consume(&stream->out, sent < waiting ? sent : waiting);
+	return sent < waiting ? 0 : sent - waiting;
+}
+
+void stream_flush(struct stream *stream)
+{
+	if (stream->output == OUTPUT_ENDED)
+		buffer_free(&stream->out);
+	if (may_write(stream) && buffer_length(&stream->out) > 0)
+		transmit(stream, (struct span){0});
+	if (may_write(stream) && stream->output == OUTPUT_FINISHING) {
+		shutdown(stream->fd, SHUT_WR);
+		stream_end_output(stream);
+	}
+}
+
+struct buffer *stream_output(struct stream *stream)
+{
+	/* Nobody would free what was appended now. */
+	if (stream->state == STREAM_CLOSED)
+		stream->out.failed = true;
+	stream_enqueue(stream);
+	return &stream->out;
+}
+
+void stream_send(struct stream *stream, struct span bytes)
+{
+	struct buffer *out = stream_output(stream);
+	size_t sent = 0;
+
+	if (bytes.length >= DIRECT_SEND_BYTES && may_write(stream))
+		sent = transmit(stream, bytes);
+	if (sent < bytes.length && stream->output != OUTPUT_ENDED)
+		buffer_append(out, bytes.bytes + sent, bytes.length - sent);
+}
+
+bool stream_is_full(struct stream *stream)
+{
+	bool is_full = buffer_length(&stream->out) > STREAM_HIGH_WATER;
+
+	if (is_full)
+		stream->was_full = true;
+	return is_full;
+}
+
+void stream_finish(struct stream *stream)
+{
+	if (stream->output == OUTPUT_OPEN)
+		stream->output = OUTPUT_FINISHING;
+	stream_enqueue(stream);
+}
