@@ -26,10 +26,12 @@ struct pool;
 
 /* Embedded in a client, zeroed. */
 struct pool_waiter {
-	unsigned worker;      /* set by its owner, like `affinity` */
 	const void *affinity; /* among idle members, one with an equal value is preferred */
+	unsigned worker;      /* set by its owner, like `affinity` */
 
 	/* Private. */
+	bool waiting;
+	int64_t since;
 	TAILQ_ENTRY(pool_waiter) link;
 };
 
@@ -40,6 +42,14 @@ struct pool_member {
 
 	/* Private. */
 	TAILQ_ENTRY(pool_member) link;
+	int64_t logged_in;
+	int64_t idle_since; /* NEVER unless it has been idle since its last use or check */
+	unsigned worker;
+	unsigned generation;
+	uint8_t state;  /* an enum member_state */
+	uint8_t slot;   /* an enum slot_kind */
+	uint8_t jitter; /* how much of its lifetime it forgoes */
+	bool was_lent;
 };
 
 enum pool_order_kind {
@@ -62,7 +72,10 @@ struct pool_order {
 	const struct error *error; /* valid until this worker's next pool_next_order() */
 };
 
-/* False when there is none; then *again is when to ask even without a wake-up, or NEVER. */
+/*
+ * False when there is none; then *again is when to ask even without a wake-up, or NEVER.
+ * Ask until it is false: a worker is not woken again before that.
+ */
 bool pool_next_order(unsigned worker, int64_t now, struct pool_order *order, int64_t *again);
 
 /* Clients. */

@@ -36,6 +36,12 @@ void registry_stop(void);
 bool registry_reconfigure(const struct config *config, int64_t now, struct error *err);
 
 /*
+ * A new reference to the snapshot in force. Connect by the one that this gives after
+ * pool_opening(): with an older one, a member could lead to the old place and not be stale.
+ */
+const struct config *registry_config(void);
+
+/*
  * Counts a client in its pool, which is made if need be and lives at least until
  * pool_leave(). `user` is the client's; `login_settings` may be NULL.
  * Fails with PgBouncer's words for an unknown database.
@@ -55,6 +61,8 @@ struct atom *pool_login_settings(const struct pool *pool);
 void *pool_extra(struct pool *pool);
 const char *database_name(const struct database *database);
 void *database_extra(struct database *database);
+
+/* The sets are one array, in the order of the workers. */
 struct counters *database_counters(struct database *database, unsigned worker);
 
 /* Rises when the entry comes to lead elsewhere: what was learnt from older servers is void. */

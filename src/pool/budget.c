@@ -1,0 +1,372 @@
+/*
+ * budget.c - counts every slot, and shares out those that come free.
+ *
+ * No quota is ever taken past its limit. A free slot goes to the queued pool
+ * that owns the fewest servers, and among equals to the one that came first.
+ * Each change ends by settling, so no queued pool would fit, and one that
+ * finds room passes nobody.
+ *
+ * Threads: any, under one lock. It is taken as servers open and close, and
+ * never to lend one.
+ */
+#include "pgsluice/pool/budget.h"
+
+#include <pthread.h>
+
+#define LEVEL_BIT(level) (1U << (level))
+#define ALL_LEVELS (LEVEL_BIT(QUOTA_LEVELS) - 1)
+
+static struct {
+	pthread_mutex_t lock;
+	TAILQ_HEAD(, account) starved;
+	LIST_HEAD(, quota) watched; /* under pressure, or changed and not yet settled */
+} budget = {
+	.lock = PTHREAD_MUTEX_INITIALIZER,
+	.starved = TAILQ_HEAD_INITIALIZER(budget.starved),
+};
+
+static void watch(struct quota *quota)
+{
+	if (quota->watched)
+		return;
+	quota->watched = true;
+	quota->gathered_demand = DEMAND_NONE;
+	LIST_INSERT_HEAD(&budget.watched, quota, watch_link);
+}
+
+/* Counts a slot in advance at exactly these levels. */
+static void keep(struct account *account, unsigned levels)
+{
+	for (int level = 0; level < QUOTA_LEVELS; level++) {
+		struct quota *quota = account->chain[level];
+
+		quota->used -= (account->kept >> level) & 1;
+		quota->used += (levels >> level) & 1;
+		watch(quota);
+	}
+	account->kept = levels;
+}
+
+static unsigned full_levels(const struct account *account)
+{
+	unsigned full = 0;
+
+	for (int level = 0; level < QUOTA_LEVELS; level++) {
+		const struct quota *quota = account->chain[level];
+		unsigned taken = quota->used - ((account->kept >> level) & 1);
+		unsigned reserve = account->filed == WANT_RESERVE ? quota->reserve : 0;
+
+		if (quota->limit > 0 && taken >= quota->limit + reserve)
+			full |= LEVEL_BIT(level);
+	}
+	return full;
+}
+
+/* The lower, the sooner it is served. */
+static int rank(const struct account *account)
+{
+	return account->filed == WANT_SPARE ? DEMAND_NONE : (int)account->owned;
+}
+
+static void dequeue(struct account *account)
+{
+	if (account->queued)
+		TAILQ_REMOVE(&budget.starved, account, queue_link);
+	account->queued = false;
+	account->missed = 0;
+}
+
+static void enqueue(struct account *account)
+{
+	if (account->queued)
+		return;
+	keep(account, 0);
+	account->granted = false;
+	account->queued = true;
+	TAILQ_INSERT_TAIL(&budget.starved, account, queue_link);
+}
+
+static void withdraw(struct account *account)
+{
+	dequeue(account);
+	keep(account, 0);
+	account->granted = false;
+	account->filed = WANT_NOTHING;
+}
+
+static void grant(struct account *account)
+{
+	dequeue(account);
+	keep(account, ALL_LEVELS);
+	account->granted = true;
+	agenda_schedule(account->task, AT_ONCE);
+}
+
+/*
+ * Two full quotas may never have room at the same instant, so a pool with no
+ * server at all collects its slot a level at a time.
+ */
+static void serve_the_destitute(void)
+{
+	struct account *next;
+
+	for (struct account *account = TAILQ_FIRST(&budget.starved); account; account = next) {
+		next = TAILQ_NEXT(account, queue_link);
+		if (rank(account) > 0)
+			continue;
+		unsigned full = full_levels(account);
+		account->missed |= full;
+		if (full)
+			keep(account, account->missed & ~full);
+		else
+			grant(account);
+	}
+}
+
+static struct account *poorest_that_fits(void)
+{
+	struct account *poorest = NULL;
+	struct account *account;
+
+	TAILQ_FOREACH(account, &budget.starved, queue_link)
+		if ((!poorest || rank(account) < rank(poorest)) && !full_levels(account))
+			poorest = account;
+	return poorest;
+}
+
+/* A busy sibling is asked for a server only if the slot would not just go back to it. */
+static void gather_demand(const struct account *account)
+{
+	unsigned full = full_levels(account);
+
+	if (full & LEVEL_BIT(QUOTA_POOL_SIZE))
+		full = LEVEL_BIT(QUOTA_POOL_SIZE);
+	for (int level = 0; level < QUOTA_LEVELS; level++) {
+		struct quota *quota = account->chain[level];
+		bool enough = full == LEVEL_BIT(level) || account->owned == 0;
+		int demand = enough ? rank(account) : DEMAND_MILD;
+
+		if (!(full & LEVEL_BIT(level)))
+			continue;
+		watch(quota);
+		if (demand < quota->gathered_demand)
+			quota->gathered_demand = demand;
+	}
+}
+
+static struct pressure quota_pressure(const struct quota *quota)
+{
+	unsigned staying = quota->used - quota->closing;
+	struct pressure pressure = {
+		/* One eviction at a time, or every sibling would answer the same demand. */
+		.demand = quota->shedding > 0 ? DEMAND_NONE : quota->gathered_demand,
+		.in_reserve = quota->limit > 0 && staying > quota->limit,
+	};
+
+	if (pressure.in_reserve && staying > quota->limit + quota->reserve)
+		pressure.demand = DEMAND_OVER_LIMIT;
+	return pressure;
+}
+
+static void inform(struct account *account)
+{
+	struct pressure pressure = {.demand = DEMAND_NONE};
+
+	for (int level = 0; level < QUOTA_LEVELS; level++) {
+		struct pressure here = account->chain[level]->pressure;
+
+		pressure.in_reserve |= here.in_reserve;
+		if (here.demand < pressure.demand)
+			pressure.demand = here.demand;
+	}
+	if (pressure_equals(pressure, account_pressure(account)))
+		return;
+	account->demand = pressure.demand;
+	account->in_reserve = pressure.in_reserve;
+	if (pressure_is_on(pressure))
+		agenda_schedule(account->task, AT_ONCE);
+}
+
+static void publish(struct quota *quota)
+{
+	struct pressure pressure = quota_pressure(quota);
+	struct account *account;
+
+	quota->gathered_demand = DEMAND_NONE;
+	if (!pressure_equals(pressure, quota->pressure)) {
+		quota->pressure = pressure;
+		LIST_FOREACH(account, &quota->holders, holder_link[quota->level])
+			inform(account);
+	}
+	if (!pressure_is_on(pressure)) {
+		quota->watched = false;
+		LIST_REMOVE(quota, watch_link);
+	}
+}
+
+static void settle_and_unlock(void)
+{
+	struct account *account;
+	struct quota *next;
+
+	serve_the_destitute();
+	while ((account = poorest_that_fits()))
+		grant(account);
+	TAILQ_FOREACH(account, &budget.starved, queue_link)
+		if (account->filed != WANT_SPARE)
+			gather_demand(account);
+	for (struct quota *quota = LIST_FIRST(&budget.watched); quota; quota = next) {
+		next = LIST_NEXT(quota, watch_link);
+		publish(quota);
+	}
+	pthread_mutex_unlock(&budget.lock);
+}
+
+static void own_one_more(struct account *account)
+{
+	if (account->owned++ > 0)
+		return;
+	for (int level = 0; level < QUOTA_LEVELS; level++)
+		LIST_INSERT_HEAD(&account->chain[level]->holders, account, holder_link[level]);
+	inform(account);
+}
+
+static void own_one_less(struct account *account)
+{
+	if (--account->owned > 0)
+		return;
+	for (int level = 0; level < QUOTA_LEVELS; level++)
+		LIST_REMOVE(account, holder_link[level]);
+}
+
+void quota_init(struct quota *quota, enum quota_level level)
+{
+	*quota = (struct quota){.level = level, .pressure.demand = DEMAND_NONE};
+}
+
+void quota_set_limit(struct quota *quota, int limit, int reserve)
+{
+	if (quota->limit == (unsigned)limit && quota->reserve == (unsigned)reserve)
+		return;
+	pthread_mutex_lock(&budget.lock);
+	quota->limit = (unsigned)limit;
+	quota->reserve = (unsigned)reserve;
+	watch(quota);
+	settle_and_unlock();
+}
+
+void account_init(struct account *account, struct quota *const chain[QUOTA_LEVELS],
+                  struct task *task)
+{
+	*account = (struct account){.task = task, .demand = DEMAND_NONE};
+	for (int level = 0; level < QUOTA_LEVELS; level++)
+		account->chain[level] = chain[level];
+}
+
+struct pressure account_pressure(const struct account *account)
+{
+	return (struct pressure){.demand = account->demand, .in_reserve = account->in_reserve};
+}
+
+enum take_result budget_take(struct account *account, enum want want)
+{
+	const struct quota *size = account->chain[QUOTA_POOL_SIZE];
+	enum take_result result = TAKE_QUEUED;
+
+	pthread_mutex_lock(&budget.lock);
+	account->filed = want;
+	/* Even after a grant, since a limit may have been lowered. */
+	if (full_levels(account)) {
+		enqueue(account);
+	} else {
+		withdraw(account);
+		for (int level = 0; level < QUOTA_LEVELS; level++)
+			account->chain[level]->used++;
+		account->sized++;
+		own_one_more(account);
+		result = size->limit > 0 && size->used > size->limit ? TAKE_DONE_FROM_RESERVE
+		                                                     : TAKE_DONE;
+	}
+	settle_and_unlock();
+	return result;
+}
+
+void budget_want_less(struct account *account, enum want want)
+{
+	pthread_mutex_lock(&budget.lock);
+	account->filed = want;
+	if (want == WANT_NOTHING)
+		withdraw(account);
+	else if (want == WANT_SPARE && account->queued)
+		keep(account, 0);
+	settle_and_unlock();
+}
+
+void budget_give_way(struct account *account)
+{
+	pthread_mutex_lock(&budget.lock);
+	if (account->queued && account->kept) {
+		dequeue(account);
+		enqueue(account);
+	}
+	settle_and_unlock();
+}
+
+void budget_set_aside(struct account *account)
+{
+	pthread_mutex_lock(&budget.lock);
+	account->chain[QUOTA_POOL_SIZE]->used--;
+	watch(account->chain[QUOTA_POOL_SIZE]);
+	account->sized--;
+	own_one_less(account);
+	settle_and_unlock();
+}
+
+static int first_level(enum slot_kind slot)
+{
+	return slot == SLOT_ASIDE ? QUOTA_POOL_SIZE + 1 : QUOTA_POOL_SIZE;
+}
+
+static void closing_locked(struct account *account, enum slot_kind slot)
+{
+	for (int level = first_level(slot); level < QUOTA_LEVELS; level++) {
+		account->chain[level]->closing++;
+		account->chain[level]->shedding += slot == SLOT_SHED;
+		watch(account->chain[level]);
+	}
+	if (slot != SLOT_ASIDE)
+		own_one_less(account);
+}
+
+void budget_closing(struct account *account, enum slot_kind slot)
+{
+	pthread_mutex_lock(&budget.lock);
+	closing_locked(account, slot);
+	settle_and_unlock();
+}
+
+bool budget_shed(struct account *account, struct pressure seen)
+{
+	pthread_mutex_lock(&budget.lock);
+	bool still_asked = pressure_equals(seen, account_pressure(account));
+	if (still_asked)
+		closing_locked(account, SLOT_SHED);
+	settle_and_unlock();
+	return still_asked;
+}
+
+void budget_closed(struct account *account, enum slot_kind slot)
+{
+	pthread_mutex_lock(&budget.lock);
+	for (int level = first_level(slot); level < QUOTA_LEVELS; level++) {
+		struct quota *quota = account->chain[level];
+
+		INVARIANT(quota->used > 0 && quota->closing > 0);
+		quota->used--;
+		quota->closing--;
+		quota->shedding -= slot == SLOT_SHED;
+		watch(quota);
+	}
+	account->sized -= slot != SLOT_ASIDE;
+	settle_and_unlock();
+}

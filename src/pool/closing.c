@@ -1,0 +1,147 @@
+/*
+ * closing.c - when a free member is closed: for its age, for its settings,
+ * or to make room under a limit that its pool shares.
+ *
+ * A slot moves to a sibling at once only if that leaves the two more equal,
+ * so it never moves straight back. Anything else must have lasted a while.
+ *
+ * Threads: any, under the pool's lock.
+ */
+#include "pgsluice/pool/state.h"
+
+/* A member forgoes up to this part of server_lifetime, so that they do not all go together. */
+#define LIFETIME_SPREAD_DIVISOR 8
+
+/* How long a member within its pool's share stays idle while a sibling wants its slot. */
+#define IDLE_GRACE (100 * MILLISECOND)
+#define IDLE_GRACE_IF_DESTITUTE (10 * MILLISECOND)
+
+/* When there are more busy pools than slots, each keeps its one server for this long. */
+#define TURN (100 * MILLISECOND)
+
+static int64_t lifetime_ends_at(const struct pool_member *member)
+{
+	int64_t lifetime = member->pool->rules.lifetime;
+
+	if (lifetime == 0 && !member->was_lent)
+		return NEVER;
+	return member->logged_in + lifetime -
+	       lifetime / LIFETIME_SPREAD_DIVISOR / (UINT8_MAX + 1) * member->jitter;
+}
+
+const char *member_unfit_reason(const struct pool_member *member)
+{
+	const struct pool *pool = member->pool;
+
+	if (pool_member_is_stale(member))
+		return pool->removal ? pool->removal : "database configuration changed";
+	if (pool->rules.paused)
+		return "pause mode";
+	return lifetime_ends_at(member) <= pool->now ? "server lifetime over" : NULL;
+}
+
+static int64_t idle_since(const struct pool_member *member)
+{
+	return clock_earlier(member->idle_since, member->pool->now);
+}
+
+static int64_t idle_timeout_at(const struct pool_member *member)
+{
+	const struct pool *pool = member->pool;
+
+	if (pool->account.owned <= pool_floor(pool))
+		return NEVER;
+	return clock_deadline(idle_since(member), pool->rules.idle_timeout);
+}
+
+static bool is_surplus(const struct pool *pool, bool wanted)
+{
+	return pool->pressure.demand == DEMAND_OVER_LIMIT || (pool->pressure.in_reserve && !wanted);
+}
+
+static int64_t sheds_at(const struct pool_member *member, bool wanted)
+{
+	const struct pool *pool = member->pool;
+	int demand = pool->pressure.demand;
+
+	if (is_surplus(pool, wanted) || (int)pool->account.owned - 1 > demand)
+		return AT_ONCE;
+	if (demand == DEMAND_NONE)
+		return NEVER;
+	if (demand > 0)
+		return wanted ? NEVER : idle_since(member) + IDLE_GRACE;
+	if (wanted)
+		return member->was_lent ? member->logged_in + TURN : NEVER;
+	return clock_earlier(member->logged_in + TURN,
+	                     idle_since(member) + IDLE_GRACE_IF_DESTITUTE);
+}
+
+int64_t member_closes_at(const struct pool_member *member)
+{
+	int64_t aged = clock_earlier(lifetime_ends_at(member), idle_timeout_at(member));
+
+	return clock_earlier(aged, sheds_at(member, false));
+}
+
+void member_give_up(struct pool_member *member)
+{
+	budget_closing(&member->pool->account, member->slot);
+	member_become(member, MEMBER_CLOSING, member_lane(member));
+}
+
+static bool shed(struct pool_member *member)
+{
+	if (!budget_shed(&member->pool->account, member->pool->pressure))
+		return false;
+	member->slot = SLOT_SHED;
+	member_become(member, MEMBER_CLOSING, member_lane(member));
+	return true;
+}
+
+struct pool_order close_if_due(struct pool_member *member, bool wanted)
+{
+	struct pool *pool = member->pool;
+	const char *reason = member_unfit_reason(member);
+
+	if (!reason && !wanted && idle_timeout_at(member) <= pool->now)
+		reason = "server idle timeout";
+	if (reason)
+		member_give_up(member);
+	else if (sheds_at(member, wanted) <= pool->now && shed(member))
+		reason = is_surplus(pool, wanted) ? "too many servers in the pool" : "evicted";
+	else
+		return (struct pool_order){0};
+	return (struct pool_order){
+		.kind = POOL_CLOSE,
+		.worker = member->worker,
+		.pool = pool,
+		.member = member,
+		.reason = reason,
+	};
+}
+
+struct pool_order closing_order(struct lane *lane)
+{
+	struct pool_order order = {0};
+	struct pool_member *member;
+	int64_t due = NEVER;
+
+	TAILQ_FOREACH(member, &lane->idle, link) {
+		order = close_if_due(member, false);
+		if (order.kind != POOL_NOTHING)
+			return order;
+		due = clock_earlier(due, member_closes_at(member));
+	}
+	lane_schedule(lane, due);
+	return order;
+}
+
+/* server_idle_timeout has no deadline while the pool is at its floor. */
+void closing_plan(struct pool *pool)
+{
+	bool was_above = pool->above_floor;
+
+	pool->above_floor = pool->account.owned > pool_floor(pool);
+	if (pool->above_floor && !was_above)
+		pool_schedule_lanes(pool);
+}

@@ -1,0 +1,287 @@
+/*
+ * control.c - pauses, and what the console reads.
+ *
+ * Each pool is read under its own lock, so the counts in a row add up.
+ *
+ * Threads: any, under the registry's lock.
+ */
+#include "pgsluice/pool/control.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "pgsluice/pool/directory.h"
+
+static void set_global_pause(struct directory *directory, bool paused, int64_t now)
+{
+	directory->paused = paused;
+	for (struct database *each = directory->databases; each; each = each->hh.next)
+		registry_apply_pauses(directory, each, now);
+}
+
+static bool pause_locked(struct directory *directory, const char *name, int64_t now,
+                         struct error *err)
+{
+	if (directory->paused)
+		return fail(err, "already suspended/paused");
+	if (!name) {
+		set_global_pause(directory, true, now);
+		return true;
+	}
+	if (config_is_console_name(name))
+		return fail(err, "cannot pause admin db: %s", name);
+
+	struct database *database = registry_database(directory, name, now, err);
+	if (!database)
+		return false;
+	database->paused = true;
+	registry_apply_pauses(directory, database, now);
+	return true;
+}
+
+static bool resume_locked(struct directory *directory, const char *name, int64_t now,
+                          struct error *err)
+{
+	if (!name) {
+		if (!directory->paused)
+			return fail(err, "pooler is not paused/suspended");
+		set_global_pause(directory, false, now);
+		return true;
+	}
+
+	struct database *database = directory_find_database(name);
+	if (!(database && database->entry) && !config_is_console_name(name))
+		return fail(err, "no such database: %s", name);
+	if (!database || !database->paused)
+		return fail(err, "database %s is not paused", name);
+	database->paused = false;
+	registry_apply_pauses(directory, database, now);
+	return true;
+}
+
+bool pools_pause(const char *database, int64_t now, struct error *err)
+{
+	bool done = pause_locked(directory_lock(), database, now, err);
+
+	directory_unlock();
+	return done;
+}
+
+bool pools_resume(const char *database, int64_t now, struct error *err)
+{
+	bool done = resume_locked(directory_lock(), database, now, err);
+
+	directory_unlock();
+	return done;
+}
+
+bool pools_are_paused(void)
+{
+	bool paused = directory_lock()->paused;
+
+	directory_unlock();
+	return paused;
+}
+
+static bool is_due_a_check(const struct pool_member *member, int64_t now)
+{
+	return member_needs_check(member) ||
+	       now - member->idle_since >= member->pool->rules.check_delay;
+}
+
+static unsigned count_due_a_check(const struct pool *pool, int64_t now)
+{
+	const struct pool_member *member;
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < pool->lane_count; i++)
+		TAILQ_FOREACH(member, &pool->lanes[i].idle, link)
+			count += is_due_a_check(member, now);
+	return count;
+}
+
+static void add_to_row(struct pool_row *row, struct pool *pool, int64_t now)
+{
+	const unsigned *members = pool->members;
+	unsigned due = count_due_a_check(pool, now);
+	int64_t since = pool_waiting_since(pool);
+
+	row->clients_active += pool->clients > pool->waiting ? pool->clients - pool->waiting : 0;
+	row->clients_waiting += pool->waiting;
+	row->servers_active +=
+		members[MEMBER_LENT] + members[MEMBER_ASIDE] + members[MEMBER_MOVING];
+	row->servers_idle += members[MEMBER_IDLE] - due;
+	row->servers_used += due;
+	row->servers_tested += members[MEMBER_CHECKING];
+	row->servers_login += members[MEMBER_ORDERED] + members[MEMBER_OPENING];
+	row->servers_closing += members[MEMBER_CLOSING];
+	if (since < now - row->longest_wait)
+		row->longest_wait = now - since;
+}
+
+/* The sums that need no walk over members or waiters. */
+struct census {
+	unsigned clients;
+	unsigned busy;
+	unsigned servers;
+};
+
+static void add_to_census(struct census *census, const struct pool *pool)
+{
+	const unsigned *members = pool->members;
+
+	census->clients += pool->clients;
+	census->busy += members[MEMBER_ORDERED] + members[MEMBER_OPENING] +
+	                members[MEMBER_CHECKING] + members[MEMBER_LENT];
+	for (int state = 0; state < MEMBER_STATES; state++)
+		census->servers += members[state];
+}
+
+static struct census take_census(const struct database *database)
+{
+	struct census census = {0};
+	const struct group *group;
+	const struct pool_entry *entry;
+
+	LIST_FOREACH(group, &database->groups, link) {
+		LIST_FOREACH(entry, &group->pools, link) {
+			pthread_mutex_lock(&entry->pool->lock);
+			add_to_census(&census, entry->pool);
+			pthread_mutex_unlock(&entry->pool->lock);
+		}
+	}
+	return census;
+}
+
+bool pools_are_busy(const char *database)
+{
+	const struct directory *directory = directory_lock();
+	bool busy = false;
+
+	for (struct database *each = directory->databases; each && !busy; each = each->hh.next)
+		if (!database || strcmp(each->name, database) == 0)
+			busy = take_census(each).busy > 0;
+	directory_unlock();
+	return busy;
+}
+
+static void read_group(struct pool_row *row, const struct config *config, const struct group *group,
+                       int64_t now)
+{
+	const struct database *database = group->key.database;
+	const struct pool_entry *entry;
+
+	memcpy(row->database, database->name, sizeof(row->database));
+	memcpy(row->user, group->key.role->name, sizeof(row->user));
+	row->settings = config_pool_settings(config, database->entry, row->user);
+	LIST_FOREACH(entry, &group->pools, link) {
+		pthread_mutex_lock(&entry->pool->lock);
+		add_to_row(row, entry->pool, now);
+		pthread_mutex_unlock(&entry->pool->lock);
+	}
+}
+
+static int compare_pool_rows(const void *left, const void *right)
+{
+	const struct pool_row *a = left;
+	const struct pool_row *b = right;
+	int order = strcmp(a->database, b->database);
+
+	return order ? order : strcmp(a->user, b->user);
+}
+
+bool pool_table_read(struct pool_table *table, int64_t now, struct error *err)
+{
+	const struct directory *directory = directory_lock();
+
+	*table = (struct pool_table){0};
+	table->rows = calloc(HASH_COUNT(directory->groups) + 1, sizeof(*table->rows));
+	for (struct group *each = directory->groups; table->rows && each; each = each->hh.next)
+		if (each->key.database->entry)
+			read_group(&table->rows[table->count++], directory->config, each, now);
+	directory_unlock();
+	if (!table->rows)
+		return fail_out_of_memory(err);
+	qsort(table->rows, table->count, sizeof(*table->rows), compare_pool_rows);
+	return true;
+}
+
+void pool_table_free(struct pool_table *table)
+{
+	free(table->rows);
+	*table = (struct pool_table){0};
+}
+
+static int compare_databases(const struct database *a, const struct database *b)
+{
+	return strcmp(a->name, b->name);
+}
+
+static void visit_locked(struct directory *directory,
+                         void (*visit)(struct database *database, void *context), void *context)
+{
+	HASH_SORT(directory->databases, compare_databases);
+	for (struct database *each = directory->databases; each; each = each->hh.next)
+		if (each->entry)
+			visit(each, context);
+}
+
+void databases_visit(void (*visit)(struct database *database, void *context), void *context)
+{
+	visit_locked(directory_lock(), visit, context);
+	directory_unlock();
+}
+
+static void read_database(struct database *database, void *context)
+{
+	struct database_table *table = context;
+	struct database_row *row = &table->rows[table->count++];
+	struct census census = take_census(database);
+
+	memcpy(row->name, database->name, sizeof(row->name));
+	snprintf(row->dbname, sizeof(row->dbname), "%s",
+	         database_config_dbname(database->entry, database->name));
+	row->entry = database->entry;
+	row->settings = config_pool_settings(table->config, database->entry, "");
+	row->servers = census.servers;
+	row->clients = census.clients;
+	row->paused = database->paused;
+}
+
+bool database_table_read(struct database_table *table, struct error *err)
+{
+	struct directory *directory = directory_lock();
+
+	*table = (struct database_table){0};
+	table->rows = calloc(HASH_COUNT(directory->databases) + 1, sizeof(*table->rows));
+	if (table->rows) {
+		table->config = config_ref(directory->config);
+		visit_locked(directory, read_database, table);
+	}
+	directory_unlock();
+	return table->rows || fail_out_of_memory(err);
+}
+
+void database_table_free(struct database_table *table)
+{
+	free(table->rows);
+	config_unref(table->config);
+	*table = (struct database_table){0};
+}
+
+const char *pool_member_state_name(const struct pool_member *member, int64_t now)
+{
+	static const char *const names[MEMBER_STATES] = {
+		[MEMBER_OPENING] = "new",     [MEMBER_IDLE] = "idle",
+		[MEMBER_CHECKING] = "tested", [MEMBER_MOVING] = "active",
+		[MEMBER_LENT] = "active",     [MEMBER_ASIDE] = "active",
+		[MEMBER_CLOSING] = "closing",
+	};
+
+	pthread_mutex_lock(&member->pool->lock);
+	bool used = member->state == MEMBER_IDLE && is_due_a_check(member, now);
+	const char *name = used ? "used" : names[member->state];
+	pthread_mutex_unlock(&member->pool->lock);
+	INVARIANT(name);
+	return name;
+}

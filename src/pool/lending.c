@@ -1,0 +1,201 @@
+/*
+ * lending.c - which waiter gets which member.
+ *
+ * Each worker serves its own waiters in order. A move to another worker costs
+ * two epoll_ctl calls and a wake-up, so a member leaves only when nobody waits
+ * for it here, or somebody elsewhere has waited clearly longer. Members thus
+ * settle where the load is, and no wait is much longer than the others.
+ *
+ * Threads: any, under the pool's lock.
+ */
+#include "pgsluice/pool/state.h"
+
+#define AFFINITY_DEPTH 4
+
+/* "Clearly longer" is by this much, and this part of the whole wait. */
+#define REMOTE_LEAD (2 * MILLISECOND)
+#define REMOTE_LEAD_DIVISOR 8
+
+/* Without a gap, every member would chase the same backlog, and then all come back. */
+#define FAIR_MOVE_GAP MILLISECOND
+
+/* Moves of idle members closer together than this are ping-pong. */
+#define IDLE_MOVE_GAP (100 * MILLISECOND)
+
+bool member_needs_check(const struct pool_member *member)
+{
+	return member->idle_since != NEVER &&
+	       member->pool->now - member->idle_since >= member->pool->rules.check_delay;
+}
+
+static bool is_ready(const struct pool_member *member)
+{
+	return !member_needs_check(member) && !member_unfit_reason(member);
+}
+
+static struct pool_member *first_idle(struct lane *lane)
+{
+	return lane->pool->rules.round_robin ? TAILQ_FIRST(&lane->idle)
+	                                     : TAILQ_LAST(&lane->idle, member_list);
+}
+
+static struct pool_member *next_idle(struct pool_member *member)
+{
+	return member->pool->rules.round_robin ? TAILQ_NEXT(member, link)
+	                                       : TAILQ_PREV(member, member_list, link);
+}
+
+struct pool_member *lend_idle_member(struct lane *lane, const void *affinity)
+{
+	struct pool_member *chosen = first_idle(lane);
+
+	if (!chosen || !is_ready(chosen))
+		return NULL;
+
+	struct pool_member *member = chosen;
+	for (int depth = 0; member && depth < AFFINITY_DEPTH; depth++) {
+		if (member->affinity == affinity && is_ready(member)) {
+			chosen = member;
+			break;
+		}
+		member = next_idle(member);
+	}
+	member_become(chosen, MEMBER_LENT, lane);
+	return chosen;
+}
+
+/* Members that are promised to the lane's queue. A login may hang, so it promises nothing. */
+static unsigned promised(const struct lane *lane)
+{
+	return lane->members[MEMBER_MOVING] + lane->members[MEMBER_CHECKING];
+}
+
+static unsigned promised_or_idle(const struct lane *lane)
+{
+	return promised(lane) + lane->members[MEMBER_IDLE];
+}
+
+/* The lane, other than this one, that has been short of a member for longest. */
+static struct pool_waiter *oldest_remote(struct lane *lane)
+{
+	return oldest_waiter(lane->pool, promised_or_idle, lane);
+}
+
+static struct pool_order lend_order(struct lane *lane, struct pool_member *member)
+{
+	struct pool_waiter *waiter = TAILQ_FIRST(&lane->waiters);
+
+	waiter_dequeue(lane, waiter);
+	return (struct pool_order){
+		.kind = POOL_LEND,
+		.worker = lane->task.worker,
+		.pool = lane->pool,
+		.member = member,
+		.waiter = waiter,
+	};
+}
+
+static struct pool_order send(struct pool_member *member, enum pool_order_kind kind,
+                              struct lane *lane)
+{
+	member_become(member, kind == POOL_MOVE ? MEMBER_MOVING : MEMBER_CHECKING, lane);
+	return (struct pool_order){
+		.kind = kind,
+		.worker = lane->task.worker,
+		.pool = lane->pool,
+		.member = member,
+	};
+}
+
+/* The lane whose waiter should have this free member, or NULL if nobody needs it. */
+static struct lane *choose_lane(const struct pool_member *member)
+{
+	struct pool *pool = member->pool;
+	struct lane *lane = member_lane(member);
+	const struct pool_waiter *local = TAILQ_FIRST(&lane->waiters);
+	bool was_promised = member->state == MEMBER_MOVING || member->state == MEMBER_CHECKING;
+
+	if (local && (was_promised || pool->now - pool->fair_move_at < FAIR_MOVE_GAP))
+		return lane;
+
+	const struct pool_waiter *remote = oldest_remote(lane);
+	if (!remote)
+		return local ? lane : NULL;
+	if (local) {
+		int64_t lead = REMOTE_LEAD + (pool->now - remote->since) / REMOTE_LEAD_DIVISOR;
+
+		if (local->since - remote->since <= lead)
+			return lane;
+		pool->fair_move_at = pool->now;
+	}
+	return &pool->lanes[remote->worker];
+}
+
+struct pool_order place_member(struct pool_member *member)
+{
+	struct lane *lane = member_lane(member);
+	struct lane *wanted_by = choose_lane(member);
+	struct pool_order order = close_if_due(member, wanted_by != NULL);
+
+	if (order.kind != POOL_NOTHING)
+		return order;
+	if (wanted_by && wanted_by != lane)
+		return send(member, POOL_MOVE, wanted_by);
+	if (wanted_by && !member_needs_check(member)) {
+		member_become(member, MEMBER_LENT, lane);
+		return lend_order(lane, member);
+	}
+	member_become(member, MEMBER_IDLE, lane);
+	lane_schedule(lane, member_closes_at(member));
+	return order;
+}
+
+static struct pool_order move_idle(struct pool_member *member, struct lane *to)
+{
+	struct pool *pool = member->pool;
+
+	pool->idle_moves =
+		pool->now - pool->idle_move_at < IDLE_MOVE_GAP ? pool->idle_moves + 1 : 1;
+	pool->idle_move_at = pool->now;
+	return send(member, POOL_MOVE, to);
+}
+
+struct pool_order lending_order(struct lane *lane)
+{
+	struct pool_member *member = first_idle(lane);
+	const struct pool_waiter *waiter = TAILQ_FIRST(&lane->waiters);
+
+	if (!member || member_unfit_reason(member))
+		return (struct pool_order){0};
+	if (waiter && is_ready(member))
+		return lend_order(lane, lend_idle_member(lane, waiter->affinity));
+	if (lane->waiting > promised(lane))
+		return send(member, POOL_CHECK, lane);
+	waiter = oldest_remote(lane);
+	if (waiter)
+		return move_idle(member, &lane->pool->lanes[waiter->worker]);
+	return (struct pool_order){0};
+}
+
+void lending_plan(struct pool *pool)
+{
+	struct lane *donor = NULL;
+	bool shortage = false;
+
+	if (pool->waiting == 0 || pool->members[MEMBER_IDLE] == 0)
+		return;
+	for (unsigned i = 0; i < pool->lane_count; i++) {
+		struct lane *lane = &pool->lanes[i];
+		unsigned idle = lane->members[MEMBER_IDLE];
+
+		shortage |= lane->waiting > promised_or_idle(lane);
+		if (idle == 0)
+			continue;
+		if (lane->waiting > promised(lane) || (lane->waiting && is_ready(first_idle(lane))))
+			lane_schedule(lane, AT_ONCE);
+		else if (!donor || idle > donor->members[MEMBER_IDLE])
+			donor = lane;
+	}
+	if (shortage && donor)
+		lane_schedule(donor, AT_ONCE);
+}

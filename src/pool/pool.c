@@ -1,0 +1,351 @@
+/*
+ * pool.c - the life of a pool, and the events that the proxy reports to it.
+ *
+ * Each event takes the lock, changes the state, and ends in pool_unlock(),
+ * which works out from the state alone which workers have something to do and
+ * when. So no event needs to know what may follow from it.
+ *
+ * Threads: any worker. pool->lock is never held across a callback or logging.
+ */
+#include <stdlib.h>
+
+#include "pgsluice/base/log.h"
+#include "pgsluice/pool/directory.h"
+
+/* A pool whose servers never logged in may have a mistyped name. */
+#define UNPROVEN_LINGER (5 * SECOND)
+
+/* Near 256 over the golden ratio, so that its multiples spread evenly. */
+#define JITTER_STEP 159
+
+static bool is_unused(const struct pool *pool)
+{
+	return pool->clients == 0 && pool->waiting == 0 && pool->account.sized == 0 &&
+	       pool->members[MEMBER_ASIDE] == 0 && pool->members[MEMBER_CLOSING] == 0 &&
+	       pool->account.filed == WANT_NOTHING && pool_floor(pool) == 0;
+}
+
+static int64_t reaps_at(const struct pool *pool)
+{
+	int64_t since = pool->unused_since;
+	int64_t linger = pool->rules.linger;
+
+	if (since == NEVER)
+		return NEVER;
+	if (!pool->logins.proven)
+		linger = clock_earlier(linger, UNPROVEN_LINGER);
+	return (since > pool->reap_tried_at ? since : pool->reap_tried_at) + linger;
+}
+
+void pool_lock(struct pool *pool, int64_t now)
+{
+	pthread_mutex_lock(&pool->lock);
+	if (now > pool->now)
+		pool->now = now;
+
+	struct pressure before = pool->pressure;
+	pool->pressure = account_pressure(&pool->account);
+	if (pressure_is_on(pool->pressure) && !pressure_equals(before, pool->pressure))
+		pool_schedule_lanes(pool);
+}
+
+void pool_unlock(struct pool *pool)
+{
+	lending_plan(pool);
+	opening_plan(pool);
+	closing_plan(pool);
+	pool->unused_since = is_unused(pool) ? clock_earlier(pool->unused_since, pool->now) : NEVER;
+	lane_schedule(pool->home, reaps_at(pool));
+	pthread_mutex_unlock(&pool->lock);
+}
+
+static void finish(struct pool *pool)
+{
+	pool_unlock(pool);
+	agenda_send_wakes();
+}
+
+static struct pool_order next_order(struct lane *lane, bool *from_reserve)
+{
+	struct pool_order order = refusing_order(lane);
+
+	if (order.kind == POOL_NOTHING)
+		order = lending_order(lane);
+	if (order.kind == POOL_NOTHING)
+		order = closing_order(lane);
+	if (order.kind == POOL_NOTHING)
+		order = opening_order(lane, from_reserve);
+	if (order.kind != POOL_NOTHING)
+		lane_schedule(lane, AT_ONCE);
+	return order;
+}
+
+static struct pool_order run_lane(struct task *task, int64_t now)
+{
+	struct lane *lane = CONTAINER_OF(task, struct lane, task);
+	struct pool *pool = lane->pool;
+	bool from_reserve = false;
+
+	pool_lock(pool, now);
+	lane->scheduled = NEVER;
+	struct pool_order order = next_order(lane, &from_reserve);
+	bool expired = lane == pool->home && reaps_at(pool) <= pool->now;
+	if (expired)
+		pool->reap_tried_at = pool->now;
+	finish(pool);
+
+	if (from_reserve)
+		log_line(LEVEL_WARNING, "%s/%s taking connection from reserve_pool",
+		         database_name(pool_database(pool)), pool_user(pool));
+	if (!expired || !directory_reap(pool))
+		pool_unref(pool);
+	return order;
+}
+
+struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUOTA_LEVELS],
+                         unsigned workers, unsigned serial, int64_t now)
+{
+	struct pool *pool = calloc(1, sizeof(*pool) + workers * sizeof(struct lane));
+
+	if (!pool || !agenda_reserve()) {
+		free(pool);
+		return NULL;
+	}
+	pthread_mutex_init(&pool->lock, NULL);
+	pool->entry = entry;
+	pool->lane_count = workers;
+	pool->home = &pool->lanes[serial % workers];
+	pool->opened = serial;
+	pool->rules.linger = UNPROVEN_LINGER;
+	pool->unused_since = pool->want_less_at = pool->give_way_at = NEVER;
+	account_init(&pool->account, chain, &pool->home->task);
+	end_back_off(pool);
+	for (unsigned i = 0; i < workers; i++) {
+		struct lane *lane = &pool->lanes[i];
+
+		lane->pool = pool;
+		lane->scheduled = NEVER;
+		lane->task = (struct task){.run = run_lane, .pins = &pool->references, .worker = i};
+		TAILQ_INIT(&lane->waiters);
+		TAILQ_INIT(&lane->idle);
+	}
+	/* So that it is reaped even if nobody comes. */
+	pool_lock(pool, now);
+	pool_unlock(pool);
+	return pool;
+}
+
+static void cancel_tasks(struct pool *pool)
+{
+	for (unsigned i = 0; i < pool->lane_count; i++) {
+		agenda_cancel(&pool->lanes[i].task);
+		pool->lanes[i].scheduled = NEVER;
+	}
+}
+
+bool pool_retire(struct pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
+	bool unused = pool->unused_since <= pool->reap_tried_at;
+	if (unused)
+		cancel_tasks(pool);
+	/* Only now can no worker be about to take a reference. */
+	if (!unused || pool->references > 1) {
+		pool_unlock(pool);
+		return false;
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return true;
+}
+
+void pool_destroy(struct pool *pool)
+{
+	if (pool->account.filed != WANT_NOTHING)
+		budget_want_less(&pool->account, WANT_NOTHING);
+	cancel_tasks(pool);
+	agenda_unreserve();
+	pthread_mutex_destroy(&pool->lock);
+	free(pool);
+}
+
+void pool_lead_elsewhere(struct pool *pool)
+{
+	pool->generation++;
+	pool->stale_opening = pool->members[MEMBER_OPENING];
+	pool->logins.proven = false;
+	pool->logins.has_error = false;
+}
+
+void pool_ref(struct pool *pool)
+{
+	pool->references++;
+}
+
+void pool_unref(struct pool *pool)
+{
+	INVARIANT(pool->references-- > 0);
+}
+
+void pool_leave(struct pool *pool, int64_t now)
+{
+	pool_lock(pool, now);
+	INVARIANT(pool->clients > 0);
+	pool->clients--;
+	finish(pool);
+}
+
+const char *pool_removal(const struct pool *pool)
+{
+	return pool->removal;
+}
+
+struct pool_member *pool_acquire(struct pool *pool, struct pool_waiter *waiter, int64_t now)
+{
+	INVARIANT(!waiter->waiting && waiter->worker < pool->lane_count);
+	struct lane *lane = &pool->lanes[waiter->worker];
+
+	pool_lock(pool, now);
+	struct pool_member *member =
+		lane->waiting ? NULL : lend_idle_member(lane, waiter->affinity);
+	if (!member)
+		waiter_enqueue(lane, waiter);
+	finish(pool);
+	return member;
+}
+
+void pool_withdraw(struct pool *pool, struct pool_waiter *waiter, int64_t now)
+{
+	if (!waiter->waiting)
+		return;
+	pool_lock(pool, now);
+	waiter_dequeue(&pool->lanes[waiter->worker], waiter);
+	finish(pool);
+}
+
+static void take_up_order(struct pool *pool)
+{
+	INVARIANT(pool->members[MEMBER_ORDERED] > 0);
+	pool->members[MEMBER_ORDERED]--;
+}
+
+void pool_opening(struct pool *pool, struct pool_member *member, unsigned worker, int64_t now)
+{
+	INVARIANT(worker < pool->lane_count);
+	pool_lock(pool, now);
+	take_up_order(pool);
+	*member = (struct pool_member){
+		.pool = pool,
+		.affinity = member->affinity,
+		.generation = pool->generation,
+		.jitter = (uint8_t)(pool->opened * JITTER_STEP),
+	};
+	member_become(member, MEMBER_OPENING, &pool->lanes[worker]);
+	/* A removal since the order must make it stale like the others. */
+	if (pool->removal)
+		pool_lead_elsewhere(pool);
+	finish(pool);
+}
+
+void pool_not_opened(struct pool *pool, const struct error *why, int64_t now)
+{
+	pool_lock(pool, now);
+	take_up_order(pool);
+	note_login_failure(pool, POOL_UNREACHABLE, why);
+	budget_closing(&pool->account, SLOT_PLAIN);
+	budget_closed(&pool->account, SLOT_PLAIN);
+	finish(pool);
+}
+
+void pool_login_failed(struct pool_member *member, enum pool_failure failure,
+                       const struct error *why, int64_t now)
+{
+	struct pool *pool = member->pool;
+
+	pool_lock(pool, now);
+	INVARIANT(member->state == MEMBER_OPENING);
+	if (!pool_member_is_stale(member))
+		note_login_failure(pool, failure, why);
+	member_give_up(member);
+	finish(pool);
+}
+
+struct pool_order pool_release(struct pool_member *member, int64_t now)
+{
+	struct pool *pool = member->pool;
+
+	pool_lock(pool, now);
+	if (member->state == MEMBER_OPENING) {
+		member->logged_in = pool->now;
+		pool_database(pool)->proven = true;
+		if (!pool_member_is_stale(member))
+			note_login(pool);
+	} else {
+		INVARIANT(member->state == MEMBER_LENT || member->state == MEMBER_CHECKING);
+	}
+	struct pool_order order = place_member(member);
+	finish(pool);
+	return order;
+}
+
+struct pool_order pool_arrived(struct pool_member *member, unsigned worker, int64_t now)
+{
+	struct pool *pool = member->pool;
+
+	pool_lock(pool, now);
+	INVARIANT(member->state == MEMBER_MOVING && member->worker == worker);
+	struct pool_order order = place_member(member);
+	finish(pool);
+	return order;
+}
+
+void pool_set_aside(struct pool_member *member, int64_t now)
+{
+	struct pool *pool = member->pool;
+
+	pool_lock(pool, now);
+	INVARIANT(member->state == MEMBER_LENT);
+	member->slot = SLOT_ASIDE;
+	budget_set_aside(&pool->account);
+	member_become(member, MEMBER_ASIDE, member_lane(member));
+	finish(pool);
+}
+
+static void closing_locked(struct pool_member *member)
+{
+	INVARIANT(member->state != MEMBER_NONE && member->state != MEMBER_MOVING);
+	if (member->state != MEMBER_CLOSING)
+		member_give_up(member);
+}
+
+void pool_closing(struct pool_member *member, int64_t now)
+{
+	pool_lock(member->pool, now);
+	closing_locked(member);
+	finish(member->pool);
+}
+
+void pool_closed(struct pool_member *member, int64_t now)
+{
+	struct pool *pool = member->pool;
+
+	pool_lock(pool, now);
+	closing_locked(member);
+	member_become(member, MEMBER_NONE, member_lane(member));
+	budget_closed(&pool->account, member->slot);
+	finish(pool);
+}
+
+bool pool_member_is_stale(const struct pool_member *member)
+{
+	return member->generation != member->pool->generation;
+}
+
+bool pool_last_failure(struct pool *pool, struct error *why)
+{
+	pthread_mutex_lock(&pool->lock);
+	bool has_error = pool->logins.has_error;
+	if (has_error)
+		*why = pool->logins.error;
+	pthread_mutex_unlock(&pool->lock);
+	return has_error;
+}
