@@ -86,6 +86,14 @@ static void enqueue(struct account *account)
 	TAILQ_INSERT_TAIL(&budget.starved, account, queue_link);
 }
 
+static void go_to_the_back(struct account *account)
+{
+	if (!account->queued)
+		return;
+	dequeue(account);
+	enqueue(account);
+}
+
 static void withdraw(struct account *account)
 {
 	dequeue(account);
@@ -231,12 +239,14 @@ static void own_one_more(struct account *account)
 	inform(account);
 }
 
+/* A pool that loses its last server has had its turn, however long it has queued for more. */
 static void own_one_less(struct account *account)
 {
 	if (--account->owned > 0)
 		return;
 	for (int level = 0; level < QUOTA_LEVELS; level++)
 		LIST_REMOVE(account, holder_link[level]);
+	go_to_the_back(account);
 }
 
 void quota_init(struct quota *quota, enum quota_level level)
@@ -305,10 +315,8 @@ void budget_want_less(struct account *account, enum want want)
 void budget_give_way(struct account *account)
 {
 	pthread_mutex_lock(&budget.lock);
-	if (account->queued && account->kept) {
-		dequeue(account);
-		enqueue(account);
-	}
+	if (account->kept)
+		go_to_the_back(account);
 	settle_and_unlock();
 }
 

@@ -1,0 +1,297 @@
+/*
+ * Seeded runs of the real pools, with late wake-ups, slow moves, failures, reloads and pauses.
+ * No limit is ever passed, no waiter is lost, and nobody starves.
+ */
+#include <string.h>
+
+#include "pool_world.h"
+
+#define SEEDS 60
+#define ROUNDS 4
+#define CLIENTS 24
+#define STORM (1500 * MILLISECOND)
+#define CALM (4 * SECOND)
+
+/* Sixteen pools may have to take turns on one slot. */
+#define LONGEST_FAIR_WAIT (3500 * MILLISECOND)
+
+static const char *const databases[] = {"shop", "blog", "news"};
+static const char *const users[] = {"ann", "bob"};
+
+static struct {
+	uint64_t seed;
+	bool stormy;
+	unsigned think;
+	int64_t calm_since;
+	int64_t acts_at[CLIENTS];
+	bool paused_by_name;
+	struct atom *login_settings;
+	unsigned loans;
+} run;
+
+static unsigned chance(unsigned bound)
+{
+	return draw(&run.seed, bound);
+}
+
+static int64_t vary(int64_t duration)
+{
+	return 1 + chance((unsigned)duration * (chance(50) == 0 ? 10 : 1));
+}
+
+static unsigned one_of(unsigned a, unsigned b, unsigned c)
+{
+	return (unsigned[]){a, b, c}[chance(3)];
+}
+
+static const char *draw_config(void)
+{
+	static char text[512];
+	unsigned size = one_of(0, 1, 2 + chance(4));
+
+	snprintf(text, sizeof(text),
+	         "default_pool_size = %u\nmin_pool_size = %u\nreserve_pool_size = %u\n"
+	         "reserve_pool_timeout = 0.02\nmax_db_connections = %u\nmax_user_connections = %u\n"
+	         "server_lifetime = %u\nserver_idle_timeout = 0.3\nserver_check_delay = 0.0%u\n"
+	         "server_round_robin = %u\nserver_login_retry = 0.1\n"
+	         "[databases]\nshop = host=db%u\n%s* = host=db\n",
+	         size, one_of(0, 0, 1), one_of(0, 0, 2), one_of(0, 1 + chance(3), 6),
+	         one_of(0, 1 + chance(3), 7), one_of(chance(2), 1, 3600), one_of(0, 1, 9),
+	         chance(2), one_of(0, 0, 1), chance(3) ? "" : "blog = host=db user=ann\n");
+	return text;
+}
+
+static void assert_within(unsigned count, int limit)
+{
+	if (limit > 0)
+		assert_in_range(count, 0, limit);
+}
+
+/* A reload may leave a count above its limit, but no opening may. */
+static void check_limits(const struct pool *pool)
+{
+	const struct config *config = registry_config();
+	const char *name = database_name(pool_database(pool));
+	struct pool_settings limits =
+		config_pool_settings(config, config_find_database(config, name), pool_user(pool));
+	unsigned sized = 0;
+	unsigned of_database = 0;
+	unsigned of_user = 0;
+
+	for (struct server *each = world.servers; each < world.servers + MOST_SERVERS; each++) {
+		if (each->phase == GONE)
+			continue;
+		bool database = strcmp(database_name(pool_database(each->member.pool)), name) == 0;
+		bool user = strcmp(pool_user(each->member.pool), pool_user(pool)) == 0;
+		of_database += database;
+		of_user += user;
+		sized += database && user && !each->aside;
+	}
+	assert_within(sized, limits.pool_size ? limits.pool_size + limits.reserve_pool_size : 0);
+	assert_within(of_database, limits.max_db_connections);
+	assert_within(of_user, limits.max_user_connections);
+	config_unref(config);
+}
+
+static void check_not_paused(const struct pool *pool)
+{
+	assert_false(pools_are_paused());
+	assert_false(run.paused_by_name && strcmp(database_name(pool_database(pool)), "shop") == 0);
+}
+
+static void note_loan(const struct client *client)
+{
+	check_not_paused(client->pool);
+	run.acts_at[client - world.clients] = world.now + vary(2 * MILLISECOND);
+	run.loans++;
+}
+
+static void observe(const struct pool_order *order)
+{
+	if (order->kind == POOL_OPEN) {
+		check_limits(order->pool);
+		check_not_paused(order->pool);
+	}
+	if (order->kind == POOL_LEND)
+		note_loan((struct client *)order->waiter);
+}
+
+static void replace_client(struct client *client)
+{
+	if (client->pool)
+		leave(client);
+	assert_ptr_equal(client,
+	                 join_with(databases[chance(3)], users[chance(2)], chance(world.workers),
+	                           chance(5) ? NULL : run.login_settings));
+}
+
+static void end_loan(struct client *client)
+{
+	if (client->server->aside || (run.stormy && chance(40) == 0))
+		give_up(unlink_server(client));
+	else if (run.stormy && chance(40) == 0)
+		set_aside(client);
+	else
+		release(unlink_server(client));
+}
+
+static void check_wait(const struct client *client)
+{
+	int64_t since = client->asked_at > run.calm_since ? client->asked_at : run.calm_since;
+
+	assert_in_range(world.now - since, 0, LONGEST_FAIR_WAIT);
+}
+
+static void act(struct client *client)
+{
+	run.acts_at[client - world.clients] =
+		world.now + vary(client->waiting ? 20 * MILLISECOND : run.think);
+	if (client->server) {
+		end_loan(client);
+	} else if (client->waiting && !run.stormy) {
+		check_wait(client);
+	} else if (client->waiting) {
+		if (chance(4) == 0)
+			withdraw(client);
+	} else if (pool_removal(client->pool) || (run.stormy && chance(30) == 0)) {
+		replace_client(client);
+	} else {
+		begin_asking(client);
+		if (client->server)
+			note_loan(client);
+	}
+}
+
+static void toggle_pause(const char *database)
+{
+	struct error err;
+
+	if (!pools_resume(database, world.now, &err) && pools_pause(database, world.now, &err))
+		run.paused_by_name |= database != NULL;
+	else if (database)
+		run.paused_by_name = false;
+}
+
+static void make_trouble(void)
+{
+	struct server *server = &world.servers[chance(12)];
+	unsigned kind = chance(100);
+
+	if (kind < 6)
+		reload_at(draw_config(), world.now);
+	else if (kind < 16)
+		world.login = one_of(LOGIN_WORKS, LOGIN_WORKS, 1 + chance(2));
+	else if (kind < 18 || (kind < 40 && pools_are_paused()))
+		toggle_pause(NULL);
+	else if (kind < 22 || (kind < 50 && run.paused_by_name))
+		toggle_pause("shop");
+	else if (server->phase == IDLE || server->phase == CHECKING || server->phase == CONNECTING)
+		give_up(server);
+}
+
+static void live_for(int64_t duration)
+{
+	int64_t end = world.now + duration;
+
+	while (world.now < end) {
+		unsigned next = 0;
+
+		for (unsigned i = 1; i < CLIENTS; i++)
+			if (run.acts_at[i] < run.acts_at[next])
+				next = i;
+		if (step(run.acts_at[next]))
+			continue;
+		world.now = run.acts_at[next];
+		act(&world.clients[next]);
+		if (run.stormy && chance(20) == 0)
+			make_trouble();
+	}
+}
+
+static void calm_down(void)
+{
+	if (pools_are_paused())
+		toggle_pause(NULL);
+	if (run.paused_by_name)
+		toggle_pause("shop");
+	world.login = LOGIN_WORKS;
+	run.stormy = false;
+	run.calm_since = world.now;
+}
+
+/* With no new requests to shake them loose, those who wait must still be served. */
+static void drain(void)
+{
+	int64_t end = world.now + 2 * LONGEST_FAIR_WAIT;
+
+	do {
+		for (unsigned i = 0; i < CLIENTS; i++)
+			if (world.clients[i].server)
+				end_loan(&world.clients[i]);
+	} while (step(end));
+	for (unsigned i = 0; i < CLIENTS; i++) {
+		assert_false(world.clients[i].waiting);
+		leave(&world.clients[i]);
+	}
+}
+
+static void check_that_nothing_is_left(void)
+{
+	struct pool_table table;
+	struct error err;
+
+	reload("server_idle_timeout = 1\n[databases]");
+	pass(200 * SECOND);
+	assert_int_equal(servers_of(NULL), 0);
+	assert_false(step(NEVER - 1));
+
+	unsigned freed = world.pools_freed + world.databases_freed;
+	assert_true(pool_table_read(&table, world.now, &err));
+	assert_int_equal(table.count, 0);
+	pool_table_free(&table);
+	stop(NULL);
+	assert_int_equal(world.pools_freed + world.databases_freed, freed);
+}
+
+static void simulate(uint64_t seed)
+{
+	run.seed = seed;
+	start(1 + seed % MOST_WORKERS, draw_config());
+	world.takes[CONNECTING] = 8 * MILLISECOND;
+	world.takes[MOVING] = world.takes[WAKING] = 300;
+	world.takes[CHECKING] = world.takes[CLOSING] = MILLISECOND;
+	world.vary = vary;
+	world.observe = observe;
+	for (unsigned i = 0; i < CLIENTS; i++) {
+		replace_client(&world.clients[i]);
+		run.acts_at[i] = world.now;
+	}
+	for (int round = 0; round < ROUNDS; round++) {
+		run.think = one_of(200, 20 * MILLISECOND, 200 * MILLISECOND);
+		run.stormy = true;
+		live_for(STORM);
+		calm_down();
+		live_for(CALM);
+	}
+	drain();
+	check_that_nothing_is_left();
+}
+
+static void no_limit_is_passed_no_waiter_is_lost_and_nobody_starves(void **state)
+{
+	(void)state;
+	run.login_settings = atom_intern_text("-c work_mem=1GB");
+	for (uint64_t seed = 1; seed <= SEEDS; seed++)
+		simulate(seed);
+	assert_true(run.loans > SEEDS * 1000);
+	atom_unref(run.login_settings);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(no_limit_is_passed_no_waiter_is_lost_and_nobody_starves),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
