@@ -37,6 +37,13 @@ class AppPooler(Pooler):
         client.query("BEGIN; SELECT 1")
         return client
 
+    def wait_until_dropped(self, pids):
+        """Waits until it has let go of these backends."""
+        wait_until(
+            lambda: not pids & {server["remote_pid"] for server in self.console("SHOW SERVERS")},
+            f"the pooler to drop backends {pids}",
+        )
+
     @contextlib.contextmanager
     def growing_less_than(self, size):
         """Checks the peak of its memory during the block."""
@@ -65,8 +72,11 @@ class Backends:
         self.wait_for(count, "wait_event_type = 'Lock' OR wait_event = 'PgSleep'")
 
     def terminate(self):
+        """Ends them all, and returns their pids."""
+        pids = self.pids()
         self.superuser.query(f"SELECT pg_terminate_backend(pid) FROM {CLIENT_BACKENDS}")
-        self.wait_for(0)
+        wait_until(lambda: not pids & self.pids(), "the backends to end")
+        return pids
 
 
 class Route:

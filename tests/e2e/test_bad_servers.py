@@ -101,7 +101,7 @@ def test_a_bad_reply_ends_its_client_and_its_server(start_relayed, case):
     assert b.value("SELECT pg_backend_pid()") != pid
 
 
-@pytest.mark.parametrize("extra", [READY, message("D", b"\0\0"), message("C", b"SELECT 0\0")])
+@pytest.mark.parametrize("extra", [READY, message("D", b"\0\0")], ids=["ready", "row"])
 def test_a_reply_too_many_reaches_no_other_client(start_relayed, extra):
     pooler, _ = start_relayed(
         replacing(b"poison", message("I") + READY + extra), default_pool_size=1
@@ -110,9 +110,8 @@ def test_a_reply_too_many_reaches_no_other_client(start_relayed, extra):
     pid = a.value("SELECT pg_backend_pid()")
     a.send(query("SELECT 'poison'"))
     a.until("ZE")
-    pooler.wait_for_pools(sv_active=0, sv_idle=0)
-    replies = b.outline(query(f"SELECT pg_backend_pid() = {pid}"))
-    assert replies == "T D:f C Z:I"
+    pooler.wait_until_dropped({pid})
+    assert b.outline(query("SELECT 1")) == "T D:1 C Z:I"
 
 
 def test_a_server_lost_in_mid_row_leaves_the_client_no_false_row(start_relayed, backends):

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.threaded
 
 FIRST, _, LAST = os.environ.get("PGSLUICE_SEEDS", "1-2").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1)
-STEPS = int(os.environ.get("PGSLUICE_STEPS", 300))
+STEPS = int(os.environ.get("PGSLUICE_STEPS", 500))
 
 # Each client's startup parameters. Some are alike, so that they can share statements.
 CLIENTS = [
@@ -36,7 +36,7 @@ MIXES = {
     "named": [p.BASICS, p.EXTENDED, p.NAMED],
     "unnamed": [p.BASICS, p.EXTENDED, p.UNNAMED_ACROSS_SYNCS],
     "misuse": [p.BASICS, p.NAMED, p.MISUSE],
-    "deallocate": [p.BASICS, p.NAMED, p.DEALLOCATE],
+    "sql-names": [p.BASICS, p.NAMED, p.NAMES_IN_SQL],
     "schema": [p.BASICS, p.NAMED, p.SCHEMA_CHANGES],
     "copy": [p.BASICS, p.EXTENDED, p.COPY],
 }

@@ -62,8 +62,9 @@ def test_max_user_connections_is_shared_by_a_users_pools(start_pooler, server_li
 def test_an_idle_server_makes_way_for_a_sibling_pool(start_pooler, backends, limit, sibling):
     pooler = start_pooler(**{limit: 1})
     for client in [pooler.connect(), pooler.connect(**sibling)] * 2:
-        pid = client.value(PID)
-        assert backends.pids() == {pid}
+        assert client.value("BEGIN; SELECT 1") == "1"
+        assert backends.count() == 1
+        client.query("COMMIT")
 
 
 @pytest.mark.parametrize(

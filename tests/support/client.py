@@ -68,7 +68,10 @@ class Endpoint:
         return sock
 
     def accepts(self) -> bool:
-        with contextlib.suppress(OSError), self.open_socket():
+        """Waits for the other side to drop the probe, which then counts against no limit."""
+        with contextlib.suppress(OSError), Peer(self.open_socket()) as peer:
+            peer.socket.shutdown(socket.SHUT_WR)
+            peer.until_closed()
             return True
         return False
 

@@ -141,7 +141,7 @@ def _long_query(author: Author) -> None:
 
 
 BASICS = Feature(
-    moves=[(10, _one_statement), (4, _several_statements), (2, _begin), (1, _long_query)],
+    moves=[(10, _one_statement), (4, _several_statements), (7, _begin), (1, _long_query)],
     statements=[
         "SELECT 1",
         "SELECT $1::int + 1 AS next, 'a;b'::text, NULL::int",
@@ -204,7 +204,14 @@ def _old_portal(author: Author) -> None:
     author.end_group()
 
 
-EXTENDED = Feature(moves=[(16, _unnamed), (2, _sync), (1, _flush), (1, _old_portal)])
+def _skipped_query(author: Author) -> None:
+    author.parse("", "SELEC")
+    author.rng.choice([_one_statement, _function_call])(author)
+
+
+EXTENDED = Feature(
+    moves=[(16, _unnamed), (2, _sync), (1, _flush), (1, _old_portal), (1, _skipped_query)]
+)
 
 
 def _prepare(author: Author, name: str) -> None:
@@ -267,18 +274,31 @@ def _any_name(author: Author) -> None:
     author.end_group()
 
 
-MISUSE = Feature(moves=[(14, _any_name)])
+def _after_failure(author: Author) -> None:
+    author.query("BEGIN; SELECT 1 / 0")
+    _any_name(author)
+
+
+MISUSE = Feature(moves=[(14, _any_name), (4, _after_failure)])
 
 
 def _deallocate(author: Author) -> None:
-    name = author.rng.choice([*NAMES, "ALL"])
+    name = author.rng.choice([*author.named(), author.rng.choice(NAMES), "ALL"])
     replies = author.query("DEALLOCATE ALL" if name == "ALL" else f'DEALLOCATE "{name}"')
     if "C" in replies:
         for gone in NAMES if name == "ALL" else [name]:
             author.prepared.pop(gone, None)
 
 
-DEALLOCATE = Feature(moves=[(5, _deallocate)])
+def _execute(author: Author) -> None:
+    name = author.rng.choice([*author.named(), "never"])
+    sql = author.prepared.get(name, "SELECT")
+    # Only what PREPARE would take: EXECUTE of a SAVEPOINT, for one, ends the backend.
+    if sql.startswith(("SELECT", "INSERT", "UPDATE", "DELETE")):
+        author.query(f'EXECUTE "{name}"' + ("($1)" if "$1" in sql else ""))
+
+
+NAMES_IN_SQL = Feature(moves=[(5, _deallocate), (3, _execute)])
 
 
 def _change_shape(author: Author) -> None:
