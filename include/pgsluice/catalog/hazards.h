@@ -3,9 +3,10 @@
  * makes session state.
  *
  * Run hazards_fingerprint_query() now and then. When its value is not the list's, run
- * hazards_query() and feed its rows to a builder. Both are single read-only statements for a
- * simple Query. Any user may run them under any settings; they lock no user's table, leave no
- * state, and their text and results are ASCII.
+ * hazards_query() and feed its rows to a builder. Each is for one simple Query outside a
+ * transaction: a few SET LOCALs, then one SELECT, so the reply ends at ReadyForQuery. Any user may
+ * run them under any settings; they lock no user's table, leave no state, and their text and
+ * results are ASCII.
  *
  * Threads: a list is immutable, and any thread may use or release it. A builder has one owner.
  */

@@ -29,7 +29,7 @@ enum read_class {
 	READ_WRITES, /* INTO, or a writing CTE */
 	READ_LOCKS_ROWS,
 	READ_FUNCTION, /* reaches a function that is not on the allow-list */
-	READ_RELATION, /* reaches a foreign table, a sequence or a view of the server's activity */
+	READ_RELATION, /* reaches a foreign table */
 	READ_UNKNOWN,
 };
 

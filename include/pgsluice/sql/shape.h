@@ -7,10 +7,27 @@
 #pragma once
 
 #include "pgsluice/base/buffer.h"
-#include "pgsluice/sql/dialect.h"
+#include "pgsluice/sql/walk.h"
+
+/* Zero it, then add every token of the text. */
+struct shape {
+	uint64_t hash;
+	uint64_t item;          /* of the tokens since the last bracket or comma */
+	uint64_t previous_item; /* of the item before that comma; 0 after a bracket */
+	uint64_t hash_to_comma; /* `hash` as it was before that comma */
+};
+
+enum shape_step {
+	SHAPE_KEEPS,
+	SHAPE_SKIPS,   /* the token is the sign of a number in a list */
+	SHAPE_REPEATS, /* the token ends an item like the one before, which is forgotten */
+};
+
+/* Adds the walk's current token. */
+enum shape_step shape_add(struct shape *shape, const struct walk *walk);
 
 /*
  * Appends the shape for people to read, as in `select a from t where b in (?)`, and stops with
- * "..." after about `limit` bytes. It holds no literal, so no secret, and is valid UTF-8.
+ * "..." after about `limit` bytes. It holds no literal, so no secret, and is ASCII.
  */
 void shape_write(struct buffer *out, struct span sql, struct sql_dialect dialect, size_t limit);

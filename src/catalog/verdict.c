@@ -1,0 +1,101 @@
+/* verdict.c - joins what a text does by itself with what its names reach. Threads: any. */
+#include "pgsluice/catalog/verdict.h"
+
+#include "pgsluice/catalog/list.h"
+#include "pgsluice/catalog/scan.h"
+
+struct hearing {
+	struct scan_owner owner;
+	const struct hazards *list;
+	struct reach reached;
+};
+
+static bool look_up(struct scan_owner *owner, enum role role, uint64_t key)
+{
+	struct hearing *hearing = CONTAINER_OF(owner, struct hearing, owner);
+	const struct hazards *list = hearing->list;
+	const struct entry *entry = role < ROLE_QUERY ? entry_slot(&list->named[role], key) : NULL;
+	struct reach reach = entry ? entry->reach : list->nameless[role];
+
+	hearing->reached.effects |= reach.effects;
+	hearing->reached.setting_groups |= reach.setting_groups;
+	return !entry || entry->key;
+}
+
+static bool assume_anything(struct scan_owner *owner, enum role role, uint64_t key)
+{
+	(void)role;
+	(void)key;
+	owner->out->effects |= EFFECT_UNKNOWN;
+	return true;
+}
+
+static void add_reached_settings(const struct hearing *hearing, struct verdict *out)
+{
+	for (uint32_t groups = hearing->reached.setting_groups; groups; groups &= groups - 1) {
+		struct span names = buffer_span(&hearing->list->settings[__builtin_ctz(groups)]);
+
+		buffer_append(&out->custom_settings, names.bytes, names.length);
+	}
+}
+
+static enum read_class read_class_of(const struct verdict *verdict)
+{
+	if (verdict->statements != 1)
+		return verdict->statements ? READ_MANY_STATEMENTS : READ_NOT_SELECT;
+	if (verdict->read != READ_PLAIN)
+		return verdict->read;
+	if (verdict->effects & EFFECT_UNKNOWN)
+		return READ_UNKNOWN;
+	if (verdict->effects & REACHES_FOREIGN_TABLE)
+		return READ_RELATION;
+	return verdict->effects ? READ_FUNCTION : READ_PLAIN;
+}
+
+void judge(const struct hazards *list, struct span sql, struct sql_dialect dialect,
+           struct verdict *out)
+{
+	static const struct verdict nothing; /* copied, as compilers zero it with a slow loop */
+	struct hearing hearing = {
+		.owner.reach = list ? look_up : assume_anything,
+		.owner.out = out,
+		.owner.exact_names = list && list->is_utf8 && dialect.encoding == SQL_ENCODING_UTF8,
+		.list = list,
+	};
+
+	*out = nothing;
+	scan_text(&hearing.owner, sql, dialect, LANGUAGE_CLIENT);
+
+	out->effects |= hearing.reached.effects;
+	if (list)
+		add_reached_settings(&hearing, out);
+	if (out->custom_settings.failed || out->setting_parameters.failed || out->references.failed)
+		out->effects |= EFFECT_UNKNOWN;
+	if (out->statements != 1 || out->effects)
+		out->kind = out->statements || out->effects ? TEXT_OTHER : TEXT_EMPTY;
+	out->read = read_class_of(out);
+	out->effects &= ~REACHES_ANY;
+}
+
+void verdict_free(struct verdict *verdict)
+{
+	buffer_free(&verdict->custom_settings);
+	buffer_free(&verdict->setting_parameters);
+	buffer_free(&verdict->references);
+}
+
+const char *read_class_text(enum read_class read)
+{
+	static const char *const texts[] = {
+		[READ_PLAIN] = "plain read",
+		[READ_NOT_SELECT] = "not a SELECT",
+		[READ_MANY_STATEMENTS] = "several statements",
+		[READ_WRITES] = "writes",
+		[READ_LOCKS_ROWS] = "locks rows",
+		[READ_FUNCTION] = "calls a function that is not on the allow-list",
+		[READ_RELATION] = "reads a foreign table",
+		[READ_UNKNOWN] = "may do anything",
+	};
+
+	return texts[read];
+}
