@@ -103,7 +103,7 @@ static void absorb_findings(struct hazards_builder *builder, struct verdict *fin
 	struct reach *reach = &builder->subject->reach;
 
 	reach->effects |= findings->effects & ~(uint32_t)EFFECT_PINS;
-	for (struct reader reader = reader_of(names); reader.left > 0;)
+	for (struct reader reader = reader_of(names); reader.next && reader.left > 0;)
 		reach->setting_groups |= group_of_setting(builder, read_string(&reader));
 	builder->graph.failed |= findings->custom_settings.failed;
 	verdict_free(findings);
@@ -299,7 +299,7 @@ void hazards_builder_add(struct hazards_builder *builder, struct span data_row)
 	struct span name = read_value(&row);
 	uint8_t fact = read_letter(&row);
 	struct span value = read_value(&row);
-	bool is_first = buffer_length(&list->fingerprint) == 0;
+	bool is_first = !list->fingerprint;
 
 	if (builder->graph.failed || builder->is_malformed)
 		return;
@@ -308,8 +308,8 @@ void hazards_builder_add(struct hazards_builder *builder, struct span data_row)
 		builder->is_malformed = true;
 	} else if (is_first) {
 		list->is_utf8 = span_equals(name, span_of_text("UTF8"));
-		buffer_append(&list->fingerprint, value.bytes, value.length);
-		builder->graph.failed = list->fingerprint.failed;
+		list->fingerprint = strndup((const char *)value.bytes, value.length);
+		builder->graph.failed = !list->fingerprint;
 	} else {
 		add_fact(builder, kind, name, fact, value);
 	}
@@ -333,7 +333,7 @@ struct hazards_builder *hazards_builder_new(void)
 struct hazards *hazards_builder_finish(struct hazards_builder *builder, struct error *err)
 {
 	struct hazards *list = NULL;
-	bool is_empty = buffer_length(&builder->list->fingerprint) == 0;
+	bool is_empty = !builder->list->fingerprint;
 
 	graph_close(&builder->graph);
 	if (builder->is_malformed || (is_empty && !builder->graph.failed))

@@ -23,7 +23,7 @@ void hazards_unref(struct hazards *list)
 		buffer_free(&list->settings[i]);
 	for (size_t i = 0; i < ARRAY_LENGTH(list->culprits); i++)
 		free(list->culprits[i]);
-	buffer_free(&list->fingerprint);
+	free(list->fingerprint);
 	free(list);
 }
 
@@ -34,7 +34,7 @@ bool hazards_are_current(const struct hazards *list, struct span data_row)
 	struct span fingerprint = read_value(&row);
 
 	return list && columns == 1 && reader_done(&row) &&
-	       span_equals(fingerprint, buffer_span(&list->fingerprint));
+	       span_equals(fingerprint, span_of_text(list->fingerprint));
 }
 
 struct hazards_summary hazards_summarize(const struct hazards *list)

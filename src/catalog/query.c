@@ -38,20 +38,23 @@
 #define LASTING_SCHEMA(oid) "NOT " oid EQ "ANY (SELECT oid FROM temp_schema)"
 #define LASTING_TABLE(oid) "NOT " oid EQ "ANY (SELECT oid FROM temp_table)"
 
-/* Their C functions keep no state in the session and run no SQL of a user's, builtin.c aside. */
+/*
+ * Their functions keep no state in the session and run no SQL of a user's, but for those in
+ * builtin.c and the volatile ones in SQL or PL/pgSQL, which are read like anyone's.
+ */
 #define TRUSTED_EXTENSIONS \
 	"address_standardizer,amcheck,autoinc,bloom,btree_gin,btree_gist,citext,cube,dblink," \
 	"dict_int,dict_xsyn,earthdistance,file_fdw,fuzzystrmatch,h3,h3_postgis,hll,hstore," \
 	"insert_username,intagg,intarray,ip4r,isn,lo,ltree,moddatetime,pageinspect,pg_bigm," \
 	"pg_buffercache,pg_freespacemap,pg_prewarm,pg_stat_statements,pg_trgm,pg_uuidv7," \
 	"pg_visibility,pg_walinspect,pgaudit,pgcrypto,pgrowlocks,pgstattuple,plpgsql,postgis," \
-	"postgis_raster,postgis_sfcgal,postgis_topology,postgres_fdw,prefix,roaringbitmap,rum,seg," \
-	"semver,sslinfo,tcn,tdigest,tsm_system_rows,tsm_system_time,unaccent,uuid-ossp,vector"
+	"postgis_raster,postgis_sfcgal,postgis_topology,postgres_fdw,prefix,roaringbitmap,rum," \
+	"seg,semver,sslinfo,tcn,tdigest,tsm_system_rows,tsm_system_time,unaccent,uuid-ossp,vector"
 
 /*
  * The statements of one Query share a transaction, so these end with it. Without them a client's
  * time-out could keep a database from ever having a list, and the stale statistics of a catalog
- * that has just grown could make a join quadratic.
+ * that has just grown could make a join quadratic. Hashing is also faster here than sorting.
  */
 #define PREAMBLE \
 	"SET TRANSACTION ISOLATION LEVEL READ COMMITTED;" \
@@ -62,10 +65,12 @@
 	"SET LOCAL enable_seqscan = on;" \
 	"SET LOCAL enable_hashjoin = on;" \
 	"SET LOCAL enable_hashagg = on;" \
-	"SET LOCAL enable_nestloop = off;"
+	"SET LOCAL enable_nestloop = off;" \
+	"SET LOCAL enable_sort = off;"
 
 #define IS_TABLE "relpersistence" NE "'t' AND relkind" ONE_OF("r,p,v,m,f")
-#define IS_SCALAR_TYPE "typrelid" EQ "0::pg_catalog.oid AND typcategory" NE "'A'"
+#define IS_OWN_TYPE /* neither a table's row nor another type's array */ \
+	"typrelid" EQ "0::pg_catalog.oid AND (typtype" EQ "'d' OR typcategory" NE "'A')"
 #define HAS_EXPRESSION "(indexprs IS NOT NULL OR indpred IS NOT NULL)"
 
 /* A sum does not depend on the order of the rows. Rows that are never updated go by their OIDs. */
@@ -88,7 +93,7 @@
 
 #define FINGERPRINT "pg_catalog.concat_ws(' ', (SELECT names FROM class_scan)," \
 	VERSIONS("pg_proc WHERE " IS_USERS("oid") " AND " LASTING_SCHEMA("pronamespace")) "," \
-	VERSIONS("pg_type WHERE " IS_SCALAR_TYPE " AND " LASTING_SCHEMA("typnamespace")) "," \
+	VERSIONS("pg_type WHERE " IS_OWN_TYPE " AND " LASTING_SCHEMA("typnamespace")) "," \
 	VERSIONS("pg_rewrite WHERE " LASTING_TABLE("ev_class")) "," \
 	VERSIONS("pg_trigger WHERE NOT tgisinternal AND " LASTING_TABLE("tgrelid")) "," \
 	VERSIONS("pg_policy WHERE " LASTING_TABLE("polrelid")) "," \
@@ -131,13 +136,14 @@
 	"user_type AS (SELECT oid, typdefaultbin, typinput, typoutput, typreceive, typsend," \
 	"  CASE WHEN typtype" EQ "'d' THEN 'd' ELSE 'q' END AS kind, pg_catalog.concat(" \
 	"    CASE WHEN typtype" EQ "'d' THEN 'domain ' ELSE 'type ' END, typname) AS name" \
-	"  FROM pg_catalog.pg_type WHERE " IS_USERS("oid") " AND typrelid" EQ "0::pg_catalog.oid" \
-	"  AND (typtype" EQ "'d' OR typcategory" NE "'A') AND " LASTING_SCHEMA("typnamespace") ")"
+	"  FROM pg_catalog.pg_type WHERE " IS_USERS("oid") " AND " IS_OWN_TYPE \
+	"  AND " LASTING_SCHEMA("typnamespace") ")"
 
 /* Stored trees of relations, with the fact that a relation in the tree stands for. */
 #define TABLE_TREES \
 	"rel_tree (kind, oid, fact, tree) AS (" \
-	"  SELECT CASE WHEN relkind" EQ "'v' AND ev_type" EQ "'1' THEN 'r' ELSE 'w' END, ev_class," \
+	"  SELECT CASE WHEN relkind" EQ "'v' AND ev_type" EQ "'1' THEN 'r' ELSE 'w' END," \
+	"    ev_class," \
 	"    CASE WHEN ev_type" NE "'1' THEN 'w' WHEN relkind" EQ "'v' THEN 'b' ELSE 'r' END," \
 	"    pg_catalog.concat(ev_action, ev_qual)" \
 	"    FROM pg_catalog.pg_rewrite w JOIN rel ON rel.oid" EQ "ev_class" \
@@ -161,7 +167,8 @@
 	"tree (kind, name, fact, tree) AS (" \
 	"  SELECT kind, name, fact, tree FROM rel_tree t JOIN rel ON rel.oid" EQ "t.oid" \
 	"  UNION ALL SELECT 'c', name," \
-	"    CASE WHEN prosqlbody OPERATOR(pg_catalog.~) ':commandType [2-9]' THEN 'w' ELSE 'r' END," \
+	"    CASE WHEN prosqlbody OPERATOR(pg_catalog.~) ':commandType [2-9]'" \
+	"      THEN 'w' ELSE 'r' END," \
 	"    pg_catalog.concat(prosqlbody, proargdefaults) FROM fn" \
 	"    WHERE is_users AND (prosqlbody IS NOT NULL OR proargdefaults IS NOT NULL)" \
 	"  UNION ALL SELECT kind, name, 'r', typdefaultbin" TEXT " FROM user_type" \
@@ -183,12 +190,16 @@
 	"  UNION ALL SELECT 'm', '', tgfoid FROM pg_catalog.pg_trigger" \
 	"    WHERE (tgtype::pg_catalog.int4 OPERATOR(pg_catalog.&) 32)" NE "0" \
 	"    AND " LASTING_TABLE("tgrelid") \
-	"  UNION ALL SELECT 'c', name, pg_catalog.unnest(ARRAY[aggtransfn, aggfinalfn, aggcombinefn," \
-	"      aggserialfn, aggdeserialfn, aggmtransfn, aggminvtransfn, aggmfinalfn])::pg_catalog.oid" \
+	"  UNION ALL SELECT 'c', name, pg_catalog.unnest(ARRAY[aggtransfn, aggfinalfn," \
+	"    aggcombinefn," \
+	"      aggserialfn, aggdeserialfn, aggmtransfn, aggminvtransfn," \
+	"        aggmfinalfn])::pg_catalog.oid" \
 	"    FROM pg_catalog.pg_aggregate JOIN fn ON fn.oid" EQ "aggfnoid::pg_catalog.oid" \
 	"    WHERE is_users AND NOT is_trusted" \
-	"  UNION ALL SELECT 'c', alias.name, fn.oid FROM fn AS alias JOIN fn ON fn.prosrc" EQ "alias.prosrc" \
-	"    WHERE alias.lanname" EQ "'internal' AND alias.prokind" NE "'a' AND NOT alias.is_trusted" \
+	"  UNION ALL SELECT 'c', alias.name, fn.oid FROM fn AS alias" \
+	"    JOIN fn ON fn.prosrc" EQ "alias.prosrc" \
+	"    WHERE alias.lanname" EQ "'internal' AND alias.prokind" NE "'a'" \
+	"      AND NOT alias.is_trusted" \
 	"    AND NOT fn.is_users" \
 	"  UNION ALL SELECT 'q', pg_catalog.concat('operator ', oprname), oprcode::pg_catalog.oid" \
 	"    FROM pg_catalog.pg_operator" \
@@ -215,27 +226,36 @@
 	"  UNION ALL SELECT 'w', confrelid, 'w', conrelid FROM pg_catalog.pg_constraint" \
 	"    WHERE confupdtype" ONE_OF("c,n,d") " OR confdeltype" ONE_OF("c,n,d") ")"
 
+/* An immutable built-in neither has effects nor keeps a read out of a batch. */
 #define MATTERS "(fn.is_users OR fn.provolatile" NE "'i')"
 
-/* UNION leaves one row of what every tenant's schema repeats. */
+/*
+ * UNION leaves one row of what every tenant's schema repeats. A default's nextval() is left out,
+ * as any write may advance a sequence. A type's name counts as a function: int4(x) is a cast.
+ */
 #define FACTS \
 	"fact (kind, name, fact, value) AS (" \
-	"  SELECT CASE WHEN pronargs" GE "1 AND (pronargs OPERATOR(pg_catalog.-) pronargdefaults)" LE "1" \
+	"  SELECT CASE WHEN pronargs" GE "1" \
+	"    AND (pronargs OPERATOR(pg_catalog.-) pronargdefaults)" LE "1" \
 	"      THEN 'u' ELSE 'c' END, name, 'd'," \
 	"    CASE WHEN NOT lanname" ONE_OF("sql,plpgsql,internal") " AND NOT is_trusted THEN 'x'" \
 	"      WHEN is_trusted THEN provolatile" TEXT " ELSE 'u' END FROM fn" \
 	"  UNION SELECT 'c', typname" TEXT ", 'd', 'i' FROM pg_catalog.pg_type" \
-	"    WHERE " IS_SCALAR_TYPE " AND " LASTING_SCHEMA("typnamespace") \
-	"  UNION SELECT 'c', name, CASE WHEN lanname" EQ "'sql' THEN 's' ELSE 'p' END, prosrc FROM fn" \
+	"    WHERE " IS_OWN_TYPE " AND " LASTING_SCHEMA("typnamespace") \
+	"  UNION SELECT 'c', name, CASE WHEN lanname" EQ "'sql' THEN 's' ELSE 'p' END, prosrc" \
+	"    FROM fn" \
 	"    WHERE is_users AND lanname" ONE_OF("sql,plpgsql") \
+	"    AND (NOT is_trusted OR provolatile" EQ "'v')" \
 	"  UNION SELECT kind, name, 't', tree FROM tree" \
 	"    WHERE " HAS("tree", "' :funcid " SET_CONFIG_OID " '") \
 	"  UNION SELECT kind, m.name, 'c', fn.name FROM mention m JOIN fn ON fn.oid" TEXT EQ "id" \
 	"    WHERE fact" EQ "'c' AND id" NE "'" SET_CONFIG_OID "' AND " MATTERS \
 	"    AND NOT (kind" EQ "'w' AND fn.name" EQ "'nextval' AND NOT fn.is_users)" \
-	"  UNION SELECT kind, m.name, fact, rel.name FROM mention m JOIN rel ON rel.oid" TEXT EQ "id" \
+	"  UNION SELECT kind, m.name, fact, rel.name FROM mention m" \
+	"    JOIN rel ON rel.oid" TEXT EQ "id" \
 	"    WHERE fact" NE "'c'" \
-	"  UNION SELECT kind, c.name, 'c', fn.name FROM direct_call c JOIN fn ON fn.oid" EQ "c.oid" \
+	"  UNION SELECT kind, c.name, 'c', fn.name FROM direct_call c" \
+	"    JOIN fn ON fn.oid" EQ "c.oid" \
 	"    WHERE " MATTERS \
 	"  UNION SELECT kind, rel.name, fact, other.name FROM rel_link l" \
 	"    JOIN rel ON rel.oid" EQ "l.oid JOIN rel AS other ON other.oid" EQ "target" \

@@ -16,18 +16,18 @@
 static const char *const texts[KEYWORD_COUNT] = {
 	[KEYWORD_OTHER_SYNTAX] =
 		"and any array assert asymmetric between bit both by case char character check "
-		"coalesce columns conflict content cube current_time current_timestamp dec decimal "
-		"default distinct document elseif elsif escape except exists extract filter first "
-		"float force_not_null force_null force_quote greatest group grouping groups having if "
-		"ilike in intersect interval join json json_array json_arrayagg json_exists "
-		"json_object json_objectagg json_query json_scalar json_serialize json_table "
-		"json_value lateral leading least like limit localtime localtimestamp materialized "
-		"merge_action nchar next normalize nullif numeric offset operator over overlaps "
-		"overlay passing path perform placing position query range ref return returning "
-		"reverse rollup row rows second sets similar some substring symmetric timestamp "
-		"trailing treat trim union using value varchar variadic varying version when where "
-		"while xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse "
-		"xmlpi xmlroot xmlserialize xmltable zone",
+		"coalesce columns conflict content cube current_time current_timestamp dec "
+		"decimal default distinct document elseif elsif escape except exists extract "
+		"filter first float force_not_null force_null force_quote greatest group grouping "
+		"groups having if ilike in intersect interval join json json_array json_arrayagg "
+		"json_exists json_object json_objectagg json_query json_scalar json_serialize "
+		"json_table json_value lateral leading least like limit localtime localtimestamp "
+		"materialized merge_action nchar next normalize nullif numeric offset operator "
+		"over overlaps overlay passing path perform placing position query range ref "
+		"return returning reverse rollup row rows second sets similar some substring "
+		"symmetric timestamp trailing treat trim union using value varchar variadic "
+		"varying version when where while xmlattributes xmlconcat xmlelement xmlexists "
+		"xmlforest xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable zone",
 	PLAIN_KEYWORDS(KEYWORD_TEXT) SYNTAX_KEYWORDS(KEYWORD_TEXT)};
 
 static struct slot {

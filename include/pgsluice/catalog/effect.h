@@ -3,7 +3,7 @@
 
 enum effect {
 	EFFECT_SETTINGS = 1 << 0,       /* change a setting or the role beyond the transaction */
-	EFFECT_TEMP = 1 << 1,           /* create temporary objects */
+	EFFECT_TEMP = 1 << 1,           /* create temporary objects; any CREATE may */
 	EFFECT_ADVISORY = 1 << 2,       /* take or release session advisory locks */
 	EFFECT_CURSOR = 1 << 3,         /* declare a cursor WITH HOLD */
 	EFFECT_LISTEN = 1 << 4,         /* LISTEN or UNLISTEN */

@@ -27,8 +27,8 @@ struct hazards {
 	struct reach nameless[ROLE_COUNT];
 
 	struct buffer settings[SETTING_GROUPS]; /* names, each ending in NUL */
-	struct buffer fingerprint;
-	char *culprits[ROLE_COUNT]; /* owned; for ROLE_QUERY and ROLE_EVENT */
+	char *fingerprint;                      /* owned */
+	char *culprits[ROLE_COUNT];             /* owned; for ROLE_QUERY and ROLE_EVENT */
 	size_t names, hazardous;
 };
 
