@@ -99,13 +99,16 @@ static uint32_t group_of_setting(struct hazards_builder *builder, const char *na
 /* Gives the subject what a body or a tree does by itself, and frees that. */
 static void absorb_findings(struct hazards_builder *builder, struct verdict *findings)
 {
-	struct span names = buffer_span(&findings->custom_settings);
+	struct reader changes = reader_of(buffer_span(&findings->setting_changes));
+	struct setting_change change;
 	struct reach *reach = &builder->subject->reach;
 
 	reach->effects |= findings->effects & ~(uint32_t)EFFECT_PINS;
-	for (struct reader reader = reader_of(names); reader.next && reader.left > 0;)
-		reach->setting_groups |= group_of_setting(builder, read_string(&reader));
-	builder->graph.failed |= findings->custom_settings.failed;
+	while (verdict_next_setting_change(&changes, &change)) {
+		if (*change.name)
+			reach->setting_groups |= group_of_setting(builder, change.name);
+	}
+	builder->graph.failed |= findings->setting_changes.failed;
 	verdict_free(findings);
 }
 
@@ -134,7 +137,7 @@ static void add_write(struct hazards_builder *builder, uint32_t hidden)
 	if (builder->subject->id.role == ROLE_CALL)
 		builder->subject->reach.effects |= EFFECT_SEQUENCE_WRITE;
 	if (span_equals(builder->value, span_of_text("pg_settings")))
-		builder->subject->reach.effects |= EFFECT_SETTINGS;
+		builder->subject->reach.effects |= EFFECT_SETTINGS | EFFECT_ANY_SETTING;
 	link_name(builder, ROLE_READ, hidden);
 	link_name(builder, ROLE_WRITE, hidden);
 }

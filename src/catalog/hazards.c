@@ -37,6 +37,13 @@ bool hazards_are_current(const struct hazards *list, struct span data_row)
 	       span_equals(fingerprint, span_of_text(list->fingerprint));
 }
 
+void hazards_setting_names(const struct hazards *list, struct buffer *names)
+{
+	for (size_t i = 0; list && i < ARRAY_LENGTH(list->settings); i++)
+		buffer_append(names, buffer_bytes(&list->settings[i]),
+		              buffer_length(&list->settings[i]));
+}
+
 struct hazards_summary hazards_summarize(const struct hazards *list)
 {
 	return (struct hazards_summary){

@@ -264,7 +264,9 @@ static void on_name(struct scan *scan)
 	reach(scan, ROLE_READ, key);
 	if (statement->names_target || (statement->flags & WRITES_ALL)) {
 		reach(scan, ROLE_WRITE, key);
-		scan_add(scan, token_is_name(&walk->token, "pg_settings") ? EFFECT_SETTINGS : 0);
+		scan_add(scan, token_is_name(&walk->token, "pg_settings")
+		                       ? EFFECT_SETTINGS | EFFECT_ANY_SETTING
+		                       : 0);
 	}
 	statement->names_target = statement->names_temp = false;
 }

@@ -1,8 +1,10 @@
 /*
  * setting.c - reads SET, RESET and set_config() for whether they outlast the transaction, and for
- * the names of custom settings, which the server cannot list. Threads: any.
+ * the names of the settings: the server lists built-in ones slowly, and custom ones not at all.
+ * Threads: any.
  */
 #include "pgsluice/catalog/scan.h"
+#include "pgsluice/wire/writer.h"
 
 #define LONGEST_SETTING_NAME 255
 
@@ -18,7 +20,15 @@ static bool is_portable(uint8_t byte)
 	       (byte && strchr("_$.-", byte));
 }
 
-void setting_add(struct verdict *out, struct span name, bool is_local)
+static void write_change(struct verdict *out, enum setting_change_kind kind, const char *name)
+{
+	out->effects |= EFFECT_SETTINGS;
+	write_u8(&out->setting_changes, kind);
+	write_string(&out->setting_changes, name);
+}
+
+static void add_change(struct verdict *out, enum setting_change_kind kind, struct span name,
+                       bool is_local)
 {
 	char lower[LONGEST_SETTING_NAME + 1];
 	bool usable = name.length < sizeof(lower);
@@ -32,11 +42,15 @@ void setting_add(struct verdict *out, struct span name, bool is_local)
 	/* Setting it is calling setseed(), which no end of a transaction undoes. */
 	if (strcmp(lower, "seed") == 0)
 		out->effects |= EFFECT_STICKY;
-	if (is_local)
-		return;
-	out->effects |= usable ? EFFECT_SETTINGS : EFFECT_SETTINGS | EFFECT_UNKNOWN;
-	if (strchr(lower, '.'))
-		buffer_append(&out->custom_settings, lower, name.length + 1);
+	else if (!is_local && *lower)
+		write_change(out, kind, lower);
+	else if (!is_local)
+		out->effects |= EFFECT_SETTINGS | EFFECT_UNKNOWN;
+}
+
+void setting_add(struct verdict *out, struct span name, bool is_local)
+{
+	add_change(out, SETTING_SET, name, is_local);
 }
 
 static void append_part(struct setting_name *name, const struct walk *at)
@@ -49,25 +63,100 @@ static void append_part(struct setting_name *name, const struct walk *at)
 		name->bytes[name->length++] = (uint8_t)*byte;
 }
 
-/* `at` is on the name's first part. */
-static void add_dotted_name(struct scan *scan, struct walk *at, bool is_local)
-{
-	struct setting_name name = {.length = 0};
-
-	append_part(&name, at);
-	while (walk_take(at, TOKEN_DOT)) {
-		append_part(&name, at);
-		if (!walk_take(at, TOKEN_NAME))
-			return; /* an error, or the template of a dynamic statement */
-		append_part(&name, at);
-	}
-	setting_add(scan->out, (struct span){name.bytes, name.length}, is_local);
-}
-
 /* No word here is reserved: SET local.x and SET session.user_id name custom settings. */
 static bool is_on_word(const struct walk *at, enum keyword keyword)
 {
 	return at->token.keyword == keyword && at->next.kind == TOKEN_NAME;
+}
+
+/* The grammar's own words for some settings. */
+static const struct phrase {
+	const char *first;
+	const char *second; /* or NULL */
+	const char *settings[3];
+} phrases[] = {
+	{"time", "zone", {"timezone"}},
+	{"names", NULL, {"client_encoding"}},
+	{"schema", NULL, {"search_path"}},
+	{"xml", "option", {"xmloption"}},
+	{"session", "authorization", {"session_authorization"}},
+	{"session",
+         "characteristics",
+         {"default_transaction_isolation", "default_transaction_read_only",
+          "default_transaction_deferrable"}},
+};
+
+/* Moves to its last word. */
+static const struct phrase *take_phrase(struct walk *at)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(phrases) && at->next.kind != TOKEN_DOT; i++) {
+		const struct phrase *phrase = &phrases[i];
+
+		if (!token_is_name(&at->token, phrase->first))
+			continue;
+		if (!phrase->second || (token_is_name(&at->next, phrase->second) && walk_next(at)))
+			return phrase;
+	}
+	return NULL;
+}
+
+/* `at` is on the name's first part. False for an error, or the template of a dynamic statement. */
+static bool take_dotted_name(struct walk *at, struct setting_name *name)
+{
+	append_part(name, at);
+	while (walk_take(at, TOKEN_DOT)) {
+		append_part(name, at);
+		if (!walk_take(at, TOKEN_NAME))
+			return false;
+		append_part(name, at);
+	}
+	return true;
+}
+
+static bool is_word(const struct token *token, const char *word)
+{
+	return *token->start != '"' && token_is_name(token, word);
+}
+
+/* `at` is on the end of the name. TIME ZONE says LOCAL for DEFAULT, and NAMES may say nothing. */
+static bool is_set_to_default(struct walk at, const struct phrase *phrase)
+{
+	bool is_zone = phrase == &phrases[0];
+
+	if (!phrase)
+		walk_next(&at);
+	if (!walk_next(&at))
+		return true;
+	return at.token.kind == TOKEN_NAME && walk_at_last(&at) &&
+	       (is_word(&at.token, "default") || (is_zone && is_word(&at.token, "local")));
+}
+
+static void add_named(struct scan *scan, struct walk *at, bool resets, bool is_local)
+{
+	const struct phrase *phrase = take_phrase(at);
+	struct setting_name name = {.length = 0};
+
+	if (!phrase && !take_dotted_name(at, &name))
+		return;
+
+	enum setting_change_kind kind =
+		resets || is_set_to_default(*at, phrase) ? SETTING_RESET : SETTING_SET;
+
+	/* Nobody can say whether code will reach its RESET, so it is found out afterwards. */
+	if (kind == SETTING_RESET && !is_local && scan->language != LANGUAGE_CLIENT) {
+		scan_add(scan, EFFECT_ANY_SETTING);
+		kind = SETTING_SET;
+	}
+	if (!phrase)
+		add_change(scan->out, kind, (struct span){name.bytes, name.length}, is_local);
+	for (size_t i = 0; phrase && i < ARRAY_LENGTH(phrase->settings) && phrase->settings[i]; i++)
+		add_change(scan->out, kind, span_of_text(phrase->settings[i]), is_local);
+}
+
+/* The SESSION that is the opposite of LOCAL. */
+static bool is_on_scope(struct walk at)
+{
+	return is_on_word(&at, KEYWORD_SESSION) && !take_phrase(&at);
 }
 
 void setting_on_set(struct scan *scan, struct walk *at)
@@ -77,16 +166,35 @@ void setting_on_set(struct scan *scan, struct walk *at)
 
 	bool is_local = is_on_word(at, KEYWORD_LOCAL);
 
-	if (is_local || is_on_word(at, KEYWORD_SESSION))
+	if (is_local || is_on_scope(*at))
 		walk_next(at);
 	if (!is_on_word(at, KEYWORD_TRANSACTION))
-		add_dotted_name(scan, at, is_local);
+		add_named(scan, at, false, is_local);
+}
+
+static void reset_all(struct scan *scan)
+{
+	if (scan->language == LANGUAGE_CLIENT)
+		write_change(scan->out, SETTING_RESET_ALL, "");
+	else
+		scan_add(scan, EFFECT_SETTINGS | EFFECT_ANY_SETTING);
 }
 
 void setting_on_reset(struct scan *scan, struct walk *at)
 {
-	if (walk_take(at, TOKEN_NAME))
-		add_dotted_name(scan, at, false);
+	if (!walk_take(at, TOKEN_NAME) || is_on_word(at, KEYWORD_TRANSACTION))
+		return;
+	if (at->token.keyword == KEYWORD_ALL && walk_at_last(at))
+		reset_all(scan);
+	else
+		add_named(scan, at, true, false);
+}
+
+void setting_on_discard_all(struct scan *scan)
+{
+	reset_all(scan);
+	write_change(scan->out, SETTING_RESET, "session_authorization");
+	write_change(scan->out, SETTING_RESET, "role");
 }
 
 static bool is_harmless_type(const struct token *type)

@@ -18,6 +18,16 @@ struct verb {
 
 static void apply_verb(struct scan *scan, const struct walk *on_verb);
 
+static void skip_parentheses(struct walk *at)
+{
+	size_t depth = at->depth;
+
+	if (walk_take(at, TOKEN_OPEN)) {
+		while (at->depth > depth && walk_next(at))
+			continue;
+	}
+}
+
 void verb_add_reference(struct scan *scan, enum reference_kind kind, const struct walk *at)
 {
 	struct reference reference = {.kind = kind};
@@ -28,8 +38,13 @@ void verb_add_reference(struct scan *scan, enum reference_kind kind, const struc
 	}
 	if (kind != REFERENCE_DEALLOCATE_ALL && kind != REFERENCE_DISCARD_ALL)
 		token_name(&at->token, at->lexer.dialect, reference.name);
-	reference.name_start = (uint32_t)(at->token.start - scan->text.bytes);
-	reference.name_end = (uint32_t)(at->token.end - scan->text.bytes);
+	if (kind == REFERENCE_PREPARE) {
+		struct walk body = *at;
+
+		skip_parentheses(&body);
+		walk_take_keyword(&body, KEYWORD_AS);
+		reference.body_start = (uint32_t)(body.token.end - scan->text.bytes);
+	}
 	buffer_append(&scan->out->references, &reference, sizeof(reference));
 	scan_add(scan, kind == REFERENCE_EXECUTE ? EFFECT_EXECUTE : 0);
 }
@@ -53,16 +68,6 @@ bool verb_take_temp(struct walk *at)
 {
 	take_either(at, KEYWORD_GLOBAL, KEYWORD_LOCAL);
 	return take_either(at, KEYWORD_TEMP, KEYWORD_TEMPORARY);
-}
-
-static void skip_parentheses(struct walk *at)
-{
-	size_t depth = at->depth;
-
-	if (walk_take(at, TOKEN_OPEN)) {
-		while (at->depth > depth && walk_next(at))
-			continue;
-	}
 }
 
 static void set_kind_if_last(struct scan *scan, const struct walk *at, enum text_kind kind)
@@ -161,7 +166,8 @@ static void look_at_deallocate(struct scan *scan, struct walk *at)
 static void look_at_discard(struct scan *scan, struct walk *at)
 {
 	if (walk_take_keyword(at, KEYWORD_ALL) && walk_at_last(at)) {
-		scan_add(scan, EFFECT_SETTINGS | EFFECT_ADVISORY | EFFECT_LISTEN | EFFECT_PREPARE);
+		scan_add(scan, EFFECT_LISTEN);
+		setting_on_discard_all(scan);
 		verb_add_reference(scan, REFERENCE_DISCARD_ALL, at);
 	}
 }

@@ -3,6 +3,7 @@
 
 #include "pgsluice/catalog/list.h"
 #include "pgsluice/catalog/scan.h"
+#include "pgsluice/wire/writer.h"
 
 struct hearing {
 	struct scan_owner owner;
@@ -33,9 +34,13 @@ static bool assume_anything(struct scan_owner *owner, enum role role, uint64_t k
 static void add_reached_settings(const struct hearing *hearing, struct verdict *out)
 {
 	for (uint32_t groups = hearing->reached.setting_groups; groups; groups &= groups - 1) {
-		struct span names = buffer_span(&hearing->list->settings[__builtin_ctz(groups)]);
+		struct reader names =
+			reader_of(buffer_span(&hearing->list->settings[__builtin_ctz(groups)]));
 
-		buffer_append(&out->custom_settings, names.bytes, names.length);
+		while (names.left > 0) {
+			write_u8(&out->setting_changes, SETTING_SET);
+			write_string(&out->setting_changes, read_string(&names));
+		}
 	}
 }
 
@@ -69,7 +74,7 @@ void judge(const struct hazards *list, struct span sql, struct sql_dialect diale
 	out->effects |= hearing.reached.effects;
 	if (list)
 		add_reached_settings(&hearing, out);
-	if (out->custom_settings.failed || out->setting_parameters.failed || out->references.failed)
+	if (out->setting_changes.failed || out->setting_parameters.failed || out->references.failed)
 		out->effects |= EFFECT_UNKNOWN;
 	if (out->statements != 1 || out->effects)
 		out->kind = out->statements || out->effects ? TEXT_OTHER : TEXT_EMPTY;
@@ -79,7 +84,7 @@ void judge(const struct hazards *list, struct span sql, struct sql_dialect diale
 
 void verdict_free(struct verdict *verdict)
 {
-	buffer_free(&verdict->custom_settings);
+	buffer_free(&verdict->setting_changes);
 	buffer_free(&verdict->setting_parameters);
 	buffer_free(&verdict->references);
 }

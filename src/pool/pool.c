@@ -349,3 +349,11 @@ bool pool_last_failure(struct pool *pool, struct error *why)
 	pthread_mutex_unlock(&pool->lock);
 	return has_error;
 }
+
+bool pool_has_waiters(struct pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
+	bool has_waiters = pool->waiting > 0;
+	pthread_mutex_unlock(&pool->lock);
+	return has_waiters;
+}

@@ -12,7 +12,7 @@ static void write_field(struct buffer *out, uint8_t code, const char *text)
 void write_report(struct buffer *out, const struct report *report)
 {
 	bool is_error =
-	    strcmp(report->severity, "ERROR") == 0 || strcmp(report->severity, "FATAL") == 0;
+		strcmp(report->severity, "ERROR") == 0 || strcmp(report->severity, "FATAL") == 0;
 	size_t mark = write_begin(out, is_error ? 'E' : 'N');
 
 	write_field(out, 'S', report->severity);
@@ -29,7 +29,7 @@ void write_report(struct buffer *out, const struct report *report)
 void write_error(struct buffer *out, const char *severity, const struct error *err)
 {
 	struct report report = {
-	    .severity = severity, .sqlstate = err->sqlstate, .message = err->text};
+		.severity = severity, .sqlstate = err->sqlstate, .message = err->text};
 
 	write_report(out, &report);
 }

@@ -4,7 +4,7 @@
 enum effect {
 	EFFECT_SETTINGS = 1 << 0,       /* change a setting or the role beyond the transaction */
 	EFFECT_TEMP = 1 << 1,           /* create temporary objects; any CREATE may */
-	EFFECT_ADVISORY = 1 << 2,       /* take or release session advisory locks */
+	EFFECT_ADVISORY = 1 << 2,       /* take session advisory locks */
 	EFFECT_CURSOR = 1 << 3,         /* declare a cursor WITH HOLD */
 	EFFECT_LISTEN = 1 << 4,         /* LISTEN or UNLISTEN */
 	EFFECT_PREPARE = 1 << 5,        /* create or drop prepared statements */
@@ -19,11 +19,16 @@ enum effect {
 	/* The text itself, if it succeeds, makes state that cannot move to another server. */
 	EFFECT_PINS = 1 << 13,
 
-	/* End such state: DROP, CLOSE, DISCARD. Of interest only while the client is pinned. */
+	/* End such state: DROP, CLOSE, DISCARD, unlocking. Of interest only while the client is
+	 * pinned. */
 	EFFECT_UNPINS = 1 << 14,
 
 	/* EXECUTE a prepared statement, and so do whatever that statement's own verdict says. */
 	EFFECT_EXECUTE = 1 << 15,
+
+	/* With SETTINGS: change a built-in setting that the verdict cannot name, or reset it
+	 * unseen. */
+	EFFECT_ANY_SETTING = 1 << 16,
 };
 
 /* A statement with none of these leaves nothing behind but the values of sequences. */

@@ -40,6 +40,9 @@ void hazards_builder_free(struct hazards_builder *builder);
 struct hazards *hazards_ref(struct hazards *list);
 void hazards_unref(struct hazards *list);
 
+/* Appends every setting that the database's code names, each ending in NUL. Accepts NULL. */
+void hazards_setting_names(const struct hazards *list, struct buffer *names);
+
 /* For the console. */
 struct hazards_summary {
 	size_t names;     /* of functions and relations */

@@ -32,7 +32,7 @@ enum role {
 #define REACHES_ANY (REACHES_FUNCTION | REACHES_FOREIGN_TABLE)
 
 /*
- * A list deals its custom settings into this many groups, so that a set of them is one word.
+ * A list deals its settings into this many groups, so that a set of them is one word.
  * When there are more settings than groups, a verdict names a few too many.
  */
 #define SETTING_GROUPS 32

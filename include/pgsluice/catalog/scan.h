@@ -94,6 +94,7 @@ bool verb_take_temp(struct walk *at);
 /* `at` is on the verb. */
 void setting_on_set(struct scan *scan, struct walk *at);
 void setting_on_reset(struct scan *scan, struct walk *at);
+void setting_on_discard_all(struct scan *scan);
 
 /* `at` is on set_config, and "(" is next. */
 void setting_on_call(struct scan *scan, struct walk *at);

@@ -10,6 +10,7 @@
 #include "pgsluice/catalog/effect.h"
 #include "pgsluice/catalog/hazards.h"
 #include "pgsluice/sql/dialect.h"
+#include "pgsluice/wire/reader.h"
 
 /* The whole text, comments and semicolons aside. */
 enum text_kind {
@@ -44,11 +45,21 @@ enum reference_kind {
 /* A place where the text itself, not code that it reaches, names prepared statements. */
 struct reference {
 	enum reference_kind kind;
-	uint32_t statement;  /* how many statements, empty ones aside, come before this one */
-	uint32_t start, end; /* the whole statement is sql[start..end), without its ";" */
-	uint32_t name_start; /* the name as written is sql[name_start..name_end) */
-	uint32_t name_end;
+	uint32_t statement;       /* how many statements, empty ones aside, come before this one */
+	uint32_t start, end;      /* the whole statement is sql[start..end), without its ";" */
+	uint32_t body_start;      /* what a PREPARE prepares is sql[body_start..end) */
 	char name[SQL_NAME_SIZE]; /* folded and cut, in the client's encoding; "" for ALL */
+};
+
+enum setting_change_kind {
+	SETTING_SET = 1,
+	SETTING_RESET,
+	SETTING_RESET_ALL,
+};
+
+struct setting_change {
+	enum setting_change_kind kind;
+	const char *name; /* ASCII, in lower case; "" for ALL */
 };
 
 struct verdict {
@@ -60,8 +71,7 @@ struct verdict {
 	bool begin_has_options; /* for TEXT_BEGIN and TEXT_START */
 
 	/* These own no memory while they are empty. */
-	struct buffer custom_settings;    /* dotted names that it may set: ASCII, lower case, each
-	                                     ending in NUL, possibly repeated */
+	struct buffer setting_changes;    /* for verdict_next_setting_change() */
 	struct buffer setting_parameters; /* uint16_t n for each set_config($n, ...) */
 	struct buffer references;         /* struct reference, in the text's order */
 };
@@ -84,6 +94,18 @@ static inline const struct reference *verdict_references(const struct verdict *v
 {
 	*count = buffer_length(&verdict->references) / sizeof(struct reference);
 	return (const void *)buffer_bytes(&verdict->references);
+}
+
+/*
+ * Reads the settings that it may change for the session: the text's own in their order, then
+ * those of the code that it reaches, which are always SETTING_SET. False at the end.
+ */
+static inline bool verdict_next_setting_change(struct reader *changes,
+                                               struct setting_change *change)
+{
+	change->kind = read_u8(changes);
+	change->name = read_string(changes);
+	return !changes->failed;
 }
 
 /* The numbers, from 1, of the parameters whose values are names of settings that it may set. */

@@ -121,3 +121,5 @@ bool pool_member_is_stale(const struct pool_member *member);
 
 /* The last failure to open a server, if none has opened since. */
 bool pool_last_failure(struct pool *pool, struct error *why);
+
+bool pool_has_waiters(struct pool *pool);

@@ -33,7 +33,7 @@ struct proxy_hooks {
 };
 
 /* Starts config->workers workers and the registry. */
-bool proxy_start(struct config *config, const struct proxy_hooks *hooks, struct error *err);
+bool proxy_start(const struct config *config, const struct proxy_hooks *hooks, struct error *err);
 
 /* Closes every connection, stops the side threads and workers, and frees everything. */
 void proxy_stop(void);
@@ -44,7 +44,7 @@ struct worker *proxy_worker(unsigned index);
 void proxy_accept(int fd);
 
 /* Applies a new snapshot to the workers and the pools. On failure nothing changes. */
-bool proxy_reconfigure(struct config *config, struct error *err);
+bool proxy_reconfigure(const struct config *config, struct error *err);
 
 /* The tcp_* settings, for listeners and server connections alike. Any thread. */
 struct tcp_options proxy_tcp_options(const struct config *config);

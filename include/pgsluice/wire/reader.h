@@ -67,9 +67,12 @@ static inline uint32_t read_u32(struct reader *reader)
 static inline const char *read_string(struct reader *reader)
 {
 	const uint8_t *end = reader->left ? memchr(reader->next, '\0', reader->left) : NULL;
-	size_t length = end ? (size_t)(end - reader->next) : reader->left;
 
-	return (const char *)read_bytes(reader, length + 1).bytes;
+	if (!end) {
+		reader->failed = true;
+		return "";
+	}
+	return (const char *)read_bytes(reader, (size_t)(end - reader->next) + 1).bytes;
 }
 
 /* A value of DataRow or Bind. Its bytes are NULL for SQL's NULL. */

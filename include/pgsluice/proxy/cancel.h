@@ -1,0 +1,21 @@
+/*
+ * cancel.h - carries a cancel request to the query of the client whose key it has.
+ *
+ * A server stays with its client until PostgreSQL has taken the cancel, so that
+ * it cannot hit the next one. Threads: any worker.
+ */
+#pragma once
+
+#include "pgsluice/proxy/server.h"
+
+/* Takes the socket that asked, and closes it once the cancel has been delivered. */
+void cancel_request(int fd, uint32_t pid, struct span key);
+
+/* Cancels whatever the server is running. */
+void cancel_server(struct server *server);
+
+/* It is being freed. */
+void cancel_forget_server(struct server *server);
+
+/* Gives up all of this shard's. */
+void cancel_stop(void);

@@ -1,0 +1,145 @@
+/*
+ * client.h - a connection from an application.
+ *
+ * A closed client stays readable until the end of the turn, so a caller checks
+ * its state after anything that may close it. Threads: its worker.
+ */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "pgsluice/base/hash.h"
+#include "pgsluice/base/log.h"
+#include "pgsluice/pool/pool.h"
+#include "pgsluice/proxy/relay.h"
+#include "pgsluice/proxy/shard.h"
+#include "pgsluice/session/bindings.h"
+#include "pgsluice/stats/counters.h"
+
+#define CANCEL_KEY_SIZE 32
+
+enum client_state {
+	CLIENT_IDLE,
+	CLIENT_WAITING, /* in its pool's queue */
+	CLIENT_LINKED,
+	CLIENT_CLOSED,
+};
+
+/* What an error makes PostgreSQL do with the requests that follow. */
+enum client_skip {
+	SKIP_NOTHING,
+	SKIP_TO_SYNC,
+	SKIP_ONE_QUERY, /* the error was in what we sent ahead of a Query, and is that Query's */
+};
+
+/* What follows a client from server to server. Each atom is a set of settings. */
+struct session {
+	struct atom *startup;  /* what RESET returns to */
+	struct atom *settings; /* all that differ from a new backend's */
+	struct atom *heard;    /* the parameters that it has been told */
+	struct bindings statements;
+	uint64_t sequences;         /* equals that of the server where it last called nextval() */
+	struct sql_dialect dialect; /* follows from `heard` */
+	bool settings_are_proven;   /* a server has taken them from us */
+	bool identity_goes_first;   /* some of them need the rights of its role */
+};
+
+struct client {
+	struct stream stream;
+	struct server *server; /* while linked */
+	struct pool *pool;     /* once authenticated */
+	struct counters *counters;
+	enum client_state state;
+	enum pool_mode mode;
+
+	/* The requests that it is sending. */
+	enum client_skip skip;
+	uint32_t group;         /* how many Syncs there have been */
+	uint32_t request_left;  /* of a message that is passing through */
+	bool request_is_passed; /* to its server, rather than dropped */
+	bool is_held;           /* not read until client_resume() */
+	bool has_request;       /* it is held at a message that is yet to be sent */
+	bool is_leaving;        /* has sent Terminate */
+	bool has_hung_up;       /* since then */
+	bool is_requesting;     /* it is owed a ReadyForQuery */
+	bool is_counted;        /* against max_client_conn */
+	bool is_handed_over;    /* its stream is the console's */
+	uint8_t failed_replays;
+	struct error *refusal; /* the answer to all that it has sent so far, or NULL */
+
+	struct session session;
+	struct pool_waiter waiter;
+
+	int64_t request_began; /* the one in progress; else when the last ended */
+	int64_t active_at;     /* when it joined the queue, or last became idle */
+	int64_t idle_timeout;
+	int64_t connected_at;
+	int64_t gone_by; /* when a client that is leaving is given up, or NEVER */
+	struct alarm alarm;
+
+	struct client_login *login; /* until it is first told ReadyForQuery */
+	struct atom *user;
+	uint64_t id;
+	uint32_t pid; /* in BackendKeyData */
+	uint8_t cancel_key_length;
+	uint8_t cancel_key[CANCEL_KEY_SIZE];
+	union {
+		sa_family_t family;
+		struct sockaddr_in6 network; /* large enough for either IP version */
+	} peer;
+	UT_hash_handle hh;
+	STAILQ_ENTRY(client) visit_link;
+	struct task task;
+};
+
+static inline struct buffer *client_output(struct client *client)
+{
+	return relay_output(&client->stream);
+}
+
+static inline struct client *client_of_stream(struct stream *stream)
+{
+	return CONTAINER_OF(stream, struct client, stream);
+}
+
+/* Any thread: the client begins its life on that shard's worker. */
+void client_accept(int fd, struct shard *owner);
+
+struct client *client_find(uint32_t pid);
+
+/* False if max_client_conn has been reached. */
+bool client_count_in(struct client *client);
+
+void client_hold(struct client *client);
+
+/* Does nothing unless it is held. */
+void client_resume(struct client *client);
+
+/* Links it to a server and returns true, or queues and holds it. It may be closed instead. */
+bool client_seek_server(struct client *client);
+
+/* Leaves the queue. */
+void client_stop_waiting(struct client *client);
+
+void client_become_idle(struct client *client);
+
+/* Sends the ParameterStatus messages that make it believe `reported`. */
+void client_hear(struct client *client, struct atom *reported);
+
+/* Takes the shard's current settings. */
+void client_reconfigure(struct client *client);
+
+/* It has sent Terminate, and nothing is owed to it. */
+void client_leave(struct client *client);
+
+/* Tells it, logs, and closes. */
+void client_fail(struct client *client, const struct error *err);
+PRINTF_LIKE(2) void client_reject(struct client *client, const char *format, ...);
+void client_out_of_memory(struct client *client);
+
+/* Logs the reason unless it is NULL. Safe to repeat. */
+void client_close(struct client *client, const char *reason);
+
+/* For a stream_handler. */
+void client_on_end(struct stream *stream, const struct error *err);
+void client_on_hangup(struct stream *stream);

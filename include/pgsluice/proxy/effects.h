@@ -1,0 +1,36 @@
+/*
+ * effects.h - keeps account of what a client's requests may have done to its server.
+ * Threads: the client's worker.
+ */
+#pragma once
+
+#include "pgsluice/catalog/verdict.h"
+#include "pgsluice/proxy/requests.h"
+
+/* The values of link.touched. */
+#define TOUCHED_BY_SET "s"
+#define TOUCHED_BY_RESET "r"
+
+/* Judges with the database's hazard list, if that can be trusted now. */
+void effects_judge(struct server *server, struct span sql, struct sql_dialect dialect,
+                   struct verdict *verdict);
+
+/* Brings statement->verdict up to date. */
+const struct statement_verdict *effects_of_statement(struct server *server,
+                                                     struct statement *statement);
+
+/* Does what must come before a request with these effects, and notes them. */
+enum step effects_admit(struct server *server, uint32_t effects);
+
+/* The same for a whole verdict. `bound` is a Bind after its two names, or has no bytes. */
+enum step effects_admit_verdict(struct server *server, const struct verdict *verdict,
+                                struct span bound);
+
+/* Notes the settings that it names. */
+void effects_touch_settings(struct server *server, const struct verdict *verdict);
+
+/* At a command tag of the client's. */
+void effects_on_tag(struct server *server, const char *tag);
+
+/* At the end of a transaction, before the client is told. */
+void effects_on_idle(struct server *server);

@@ -1,0 +1,75 @@
+/*
+ * statement.h - a statement that a client has prepared, as plain data.
+ *
+ * It holds what PostgreSQL freezes at Parse, so that the statement can be
+ * prepared again on any server and be known to be the same.
+ *
+ * Threads: its client's worker.
+ */
+#pragma once
+
+#include "pgsluice/base/atom.h"
+#include "pgsluice/sql/dialect.h"
+
+/* Statements with equal keys can share a copy on a server. A named one's atoms are interned. */
+struct statement_key {
+	/* Parse's body after the name. NULL if that was too large to keep. */
+	struct atom *definition;
+
+	/* The result's columns; empty if it gives no rows; NULL until described. */
+	struct atom *result;
+
+	/* The settings that decided how its text was read. */
+	struct atom *context;
+};
+
+/* What judging its text gave, and with which hazard list. */
+struct statement_verdict {
+	uint64_t list_version;
+	uint32_t effects;
+	bool is_known;
+	bool has_details; /* it names settings or statements, so must be judged at each use */
+};
+
+struct statement {
+	struct statement_key key;
+	uint64_t serial;   /* never 0, and no other statement's */
+	uint32_t fresh_id; /* the copy that its own Parse makes, until that has been described */
+	unsigned references;
+	struct statement_verdict verdict;
+	struct sql_dialect dialect;
+	char name[]; /* cut as PostgreSQL cuts it; "" for the unnamed statement */
+};
+
+/* A NULL definition.bytes makes one that is too large to keep. NULL for lack of memory. */
+struct statement *statement_new(const char *name, struct span definition,
+                                struct sql_dialect dialect, uint64_t serial);
+
+/* These accept NULL. */
+struct statement *statement_ref(struct statement *statement);
+void statement_unref(struct statement *statement);
+void statement_assign(struct statement **place, struct statement *statement);
+
+/* Without its terminator. The statement must have a definition. */
+struct span statement_text(const struct statement *statement);
+
+/* The body of its ParameterDescription, once it has been described. */
+struct span statement_parameters(const struct statement *statement);
+
+/* Fixes the parameter types that the server chose. False for lack of memory. */
+bool statement_set_parameters(struct statement *statement, struct span parameter_description);
+
+/*
+ * A key's `result` for the body of a RowDescription, or for no bytes. Where a
+ * column comes from is left out, as PostgreSQL leaves it out of its own comparison.
+ */
+struct atom *statement_result_of(struct span row_description);
+
+/* A key's `context`, from what the server reports and what the client has set. */
+struct atom *statement_context_of(struct span reported, struct span settings);
+
+void statement_key_assign(struct statement_key *place, const struct statement_key *key);
+void statement_key_clear(struct statement_key *key);
+
+/* Cuts a name to the part that PostgreSQL compares. */
+void statement_cut_name(char cut[SQL_NAME_SIZE], const char *name);

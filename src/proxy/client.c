@@ -1,0 +1,379 @@
+/* client.c - a client's life: its arrival, its waits and deadlines, its end. Threads: its worker.
+ */
+#include "pgsluice/proxy/client.h"
+
+#include <openssl/rand.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "pgsluice/config/database.h"
+#include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/login.h"
+#include "pgsluice/session/settings.h"
+
+/* How long work may go on for a client that said goodbye and did not wait for its replies. */
+#define FAREWELL_GRACE (250 * MILLISECOND)
+
+/* How long one that did wait may take over reading the last of them. */
+#define FAREWELL_LINGER (10 * SECOND)
+
+static atomic_size_t counted_clients;
+static _Atomic uint64_t last_id;
+
+size_t proxy_client_count(void)
+{
+	return counted_clients;
+}
+
+bool client_count_in(struct client *client)
+{
+	size_t count = counted_clients;
+
+	while (count < (size_t)shard->config->max_client_conn) {
+		if (atomic_compare_exchange_weak(&counted_clients, &count, count + 1)) {
+			client->is_counted = true;
+			return true;
+		}
+	}
+	return false;
+}
+
+struct client *client_find(uint32_t pid)
+{
+	struct client *client;
+
+	HASH_FIND(hh, shard->clients, &pid, sizeof(pid), client);
+	return client;
+}
+
+/* Deadlines */
+
+static int64_t login_deadline(const struct client *client)
+{
+	return client->login
+	               ? clock_deadline(client->connected_at, shard->config->client_login_timeout)
+	               : NEVER;
+}
+
+static int64_t state_deadline(const struct client *client)
+{
+	if (client->state == CLIENT_WAITING)
+		return clock_deadline(client->active_at, shard->config->query_wait_timeout);
+	if (client->state == CLIENT_IDLE && !client->login)
+		return clock_deadline(client->active_at, client->idle_timeout);
+	return NEVER;
+}
+
+static void watch_deadlines(struct client *client)
+{
+	int64_t due = clock_earlier(login_deadline(client), state_deadline(client));
+
+	alarm_by(&client->alarm, clock_earlier(due, client->gone_by));
+}
+
+/* Clients are told what keeps their pool from opening servers, but not where the server is. */
+static void time_out_waiting(struct client *client, const char *setting)
+{
+	struct error why;
+
+	if (pool_last_failure(client->pool, &why))
+		client_reject(client, "%s (server down)", setting);
+	else
+		client_reject(client, "%s", setting);
+}
+
+static void on_alarm(struct alarm *alarm)
+{
+	struct client *client = CONTAINER_OF(alarm, struct client, alarm);
+	bool is_waiting = client->state == CLIENT_WAITING;
+	int64_t now = worker_now();
+
+	if (now >= client->gone_by)
+		client_close(client, "client close request");
+	else if (now >= login_deadline(client) && is_waiting)
+		time_out_waiting(client, "client_login_timeout");
+	else if (now >= login_deadline(client))
+		client_reject(client, "client_login_timeout");
+	else if (now >= state_deadline(client) && is_waiting)
+		time_out_waiting(client, "query_wait_timeout");
+	else if (now >= state_deadline(client))
+		client_reject(client, "client_idle_timeout");
+	else
+		watch_deadlines(client);
+}
+
+/* Arrival */
+
+static bool make_key(struct client *client)
+{
+	uint8_t random[sizeof(client->pid) + CANCEL_KEY_SIZE];
+
+	do {
+		if (RAND_bytes(random, sizeof(random)) != 1)
+			return false;
+		memcpy(&client->pid, random, sizeof(client->pid));
+		client->pid = (client->pid << SHARD_BITS | shard->index) & INT32_MAX;
+	} while (client->pid == 0 || client_find(client->pid));
+	memcpy(client->cancel_key, random + sizeof(client->pid), CANCEL_KEY_SIZE);
+	HASH_ADD(hh, shard->clients, pid, sizeof(client->pid), client);
+	return HASH_WAS_ADDED(client);
+}
+
+static void arrive(struct task *task)
+{
+	struct client *client = CONTAINER_OF(task, struct client, task);
+	struct address peer;
+
+	if (shard->is_stopping || !make_key(client)) {
+		close(client->stream.fd);
+		free(client);
+		return;
+	}
+	address_of_peer(client->stream.fd, &peer);
+	client->peer.network = peer.v6;
+	client->waiter.worker = shard->index;
+	client->connected_at = worker_now();
+	client->gone_by = NEVER;
+	alarm_init(&client->alarm, on_alarm);
+	client_login_start(client, client->stream.fd);
+	if (client->state != CLIENT_CLOSED)
+		watch_deadlines(client);
+}
+
+void client_accept(int fd, struct shard *owner)
+{
+	struct client *client = calloc(1, sizeof(*client));
+
+	if (!client) {
+		log_line(LEVEL_WARNING, "out of memory: a new connection was closed");
+		close(fd);
+		return;
+	}
+	client->id = ++last_id;
+	client->stream.fd = fd;
+	client->task.run = arrive;
+	if (owner == shard)
+		arrive(&client->task);
+	else
+		worker_post(owner->worker, &client->task);
+}
+
+/* Service */
+
+void client_hold(struct client *client)
+{
+	client->is_held = true;
+	stream_pause(&client->stream);
+}
+
+void client_resume(struct client *client)
+{
+	if (!client->is_held)
+		return;
+	client->is_held = false;
+	stream_resume(&client->stream);
+}
+
+static bool is_turned_away(struct client *client)
+{
+	if (shard->drain != PROXY_WAIT_FOR_SERVERS)
+		return false;
+	client_reject(client, "server shutting down");
+	return true;
+}
+
+bool client_seek_server(struct client *client)
+{
+	if (is_turned_away(client))
+		return false;
+	client->waiter.affinity = client->session.settings;
+
+	struct pool_member *member = pool_acquire(client->pool, &client->waiter, worker_now());
+
+	if (member) {
+		link_begin(client, CONTAINER_OF(member, struct server, member));
+		return client->state == CLIENT_LINKED;
+	}
+	client->state = CLIENT_WAITING;
+	client->active_at = worker_now();
+	client_hold(client);
+	watch_deadlines(client);
+	return false;
+}
+
+void client_stop_waiting(struct client *client)
+{
+	pool_withdraw(client->pool, &client->waiter, worker_now());
+	counters_add(client->counters, COUNTER_WAIT_TIME,
+	             (uint64_t)(worker_now() - client->active_at));
+	client_become_idle(client);
+}
+
+void client_become_idle(struct client *client)
+{
+	client->state = CLIENT_IDLE;
+	client->active_at = worker_now();
+	if (client->idle_timeout > 0)
+		watch_deadlines(client);
+}
+
+void client_hear(struct client *client, struct atom *reported)
+{
+	struct session *session = &client->session;
+	struct span told = settings_span(reported);
+	struct settings_comparison comparison =
+		settings_compare(settings_span(session->heard), told);
+	struct setting_difference difference;
+
+	while (settings_next_difference(&comparison, &difference)) {
+		if (difference.to)
+			write_parameter_status(client_output(client), difference.name,
+			                       difference.to);
+	}
+	atom_assign(&session->heard, reported);
+	session->dialect = sql_dialect_of(settings_get(told, "client_encoding"),
+	                                  settings_get(told, "standard_conforming_strings"));
+}
+
+void client_reconfigure(struct client *client)
+{
+	if (client->pool) {
+		const char *removal = pool_removal(client->pool);
+		const struct database_config *entry =
+			config_find_database(shard->config, client_database_name(client));
+
+		if (removal || !entry) {
+			client_reject(client, "%s", removal ? removal : "database removed");
+			return;
+		}
+		if (client->state == CLIENT_WAITING && is_turned_away(client))
+			return;
+		client->idle_timeout =
+			config_pool_settings(shard->config, entry, client_user_name(client))
+				.client_idle_timeout;
+	}
+	watch_deadlines(client);
+}
+
+/* The end */
+
+static void free_client(struct task *task)
+{
+	struct client *client = CONTAINER_OF(task, struct client, task);
+
+	bindings_free(&client->session.statements);
+	atom_unref(client->session.startup);
+	atom_unref(client->session.settings);
+	atom_unref(client->session.heard);
+	atom_unref(client->user);
+	free(client->refusal);
+	free(client);
+}
+
+void client_close(struct client *client, const char *reason)
+{
+	if (client->state == CLIENT_CLOSED)
+		return;
+	if (reason && shard->config->log_disconnections)
+		client_log(client, LEVEL_LOG, "closing because: %s (age=%ds)", reason,
+		           (int)((worker_now() - client->connected_at) / SECOND));
+
+	/* Before the socket closes: whoever sees that may connect again at once. */
+	if (client->is_counted)
+		counted_clients--;
+	relay_flush();
+	if (client->state == CLIENT_WAITING)
+		client_stop_waiting(client);
+	if (client->server)
+		link_abandon(client->server);
+	client->state = CLIENT_CLOSED;
+	if (!client->is_handed_over)
+		stream_close(&client->stream);
+	alarm_clear(&client->alarm);
+	client_login_free(client->login);
+	client->login = NULL;
+	if (client->pool)
+		pool_leave(client->pool, worker_now());
+	client->pool = NULL;
+	HASH_DELETE(hh, shard->clients, client);
+	client->task.run = free_client;
+	worker_after_turn(&client->task);
+}
+
+void client_fail(struct client *client, const struct error *err)
+{
+	const struct server *server = client->server;
+
+	if (client->state == CLIENT_CLOSED)
+		return;
+	if (!server || server->reply_left == 0 || !server->reply_is_passed)
+		write_error(client_output(client), "FATAL", err);
+	if (shard->config->log_pooler_errors)
+		client_log(client, LEVEL_WARNING, "pooler error: %s", err->text);
+	client_close(client, err->text);
+}
+
+void client_reject(struct client *client, const char *format, ...)
+{
+	struct error err = {.sqlstate = SQLSTATE_PROTOCOL_VIOLATION};
+	va_list args;
+
+	va_start(args, format);
+	(void)vsnprintf(err.text, sizeof(err.text), format, args);
+	va_end(args);
+	client_fail(client, &err);
+}
+
+void client_out_of_memory(struct client *client)
+{
+	struct error err;
+
+	fail_out_of_memory(&err);
+	client_fail(client, &err);
+}
+
+static void give_up_after(struct client *client, int64_t delay)
+{
+	client->gone_by = clock_earlier(client->gone_by, worker_now() + delay);
+	watch_deadlines(client);
+}
+
+void client_leave(struct client *client)
+{
+	static const struct stream_handler handler = {.on_data = relay_discard,
+	                                              .on_end = client_on_end};
+
+	if (buffer_length(client_output(client)) == 0) {
+		client_close(client, "client close request");
+		return;
+	}
+	client->stream.handler = &handler;
+	stream_finish(&client->stream);
+	give_up_after(client, FAREWELL_LINGER);
+}
+
+void client_on_end(struct stream *stream, const struct error *err)
+{
+	struct client *client = client_of_stream(stream);
+
+	if (client->is_leaving)
+		client_close(client, "client close request");
+	else if (client->login && !client_login_user(client->login))
+		client_close(client, NULL); /* a port check */
+	else
+		client_close(client, err ? err->text : "client unexpected eof");
+}
+
+void client_on_hangup(struct stream *stream)
+{
+	struct client *client = client_of_stream(stream);
+
+	if (client->is_leaving && client->server) {
+		client->has_hung_up = true;
+		give_up_after(client, FAREWELL_GRACE);
+	} else {
+		client_on_end(stream, NULL);
+	}
+}

@@ -1,0 +1,307 @@
+/* copying.c - prepares, describes and closes statements on a server. Threads: its worker. */
+#include "pgsluice/proxy/copying.h"
+
+#include <openssl/rand.h>
+#include <stdio.h>
+
+#include "pgsluice/catalog/effect.h"
+#include "pgsluice/proxy/aliases.h"
+#include "pgsluice/proxy/prepared.h"
+#include "pgsluice/session/settings.h"
+
+#define SQLSTATE_FAILED_TRANSACTION "25P02"
+#define SQLSTATE_UNKNOWN_STATEMENT "26000"
+
+/* Random, so that a client that is itself a pgsluice has other names. Fixed after the start. */
+static char prefix[sizeof("pgsluice_1234_")];
+
+#define PREFIX_LENGTH (sizeof(prefix) - 1)
+
+bool copying_start(struct error *err)
+{
+	uint8_t random[2];
+
+	if (RAND_bytes(random, sizeof(random)) != 1)
+		return fail(err, "OpenSSL has no random numbers");
+	(void)snprintf(prefix, sizeof(prefix), "pgsluice_%02x%02x_", random[0], random[1]);
+	return true;
+}
+
+/* Written for every Bind, so without printf. */
+void copy_name(char name[SQL_NAME_SIZE], uint32_t id)
+{
+	char *next = mempcpy(name, prefix, PREFIX_LENGTH);
+
+	do {
+		*next++ = (char)('a' + id % 16);
+		id /= 16;
+	} while (id > 0);
+	*next = '\0';
+}
+
+const char *copy_prefix(void)
+{
+	return prefix;
+}
+
+bool is_copy_name(const char *name)
+{
+	return strncmp(name, prefix, PREFIX_LENGTH) == 0;
+}
+
+uint32_t copying_next_id(struct server *server)
+{
+	/* Starting afresh is as safe as a new server, long before the numbers could run out. */
+	if (server->copies.last_id == INT32_MAX)
+		server->is_spent = true;
+	return ++server->copies.last_id;
+}
+
+static void end_close(struct server *server, const struct ledger_entry *entry, enum outcome outcome)
+{
+	if (outcome != OUTCOME_ANSWERED)
+		copies_retire(&server->copies, entry->number);
+}
+
+void copying_close_retired(struct server *server)
+{
+	static const struct purpose purpose = {ROUTE_NOBODY, NULL, end_close};
+	char name[SQL_NAME_SIZE];
+	uint32_t id;
+
+	while (!server->is_broken && (id = copies_take_retired(&server->copies)) != 0) {
+		copy_name(name, id);
+		ask(server, (struct ledger_entry){REQUEST_CLOSE, id, .purpose = &purpose});
+		write_target(server_output(server), 'C', 'S', name);
+	}
+}
+
+/* Keys */
+
+static struct atom *current_context(const struct server *server)
+{
+	const struct session *session = &server->client->session;
+
+	/* While settings may have changed unheard, a copy is good for this one statement alone. */
+	if (server->link.has_set || (server->link.effects & EFFECT_SETTINGS))
+		return atom_private(span_of_text(""));
+	return statement_context_of(settings_span(session->heard),
+	                            settings_span(session->settings));
+}
+
+bool copying_learn(struct server *server, struct statement *statement, uint8_t type,
+                   struct span body)
+{
+	if (statement->key.result || !statement->key.definition)
+		return true;
+	if (type == 't')
+		return statement_set_parameters(statement, body);
+	atom_move(&statement->key.context, current_context(server));
+	if (statement->key.context)
+		statement->key.result = statement_result_of(body);
+	return statement->key.result != NULL;
+}
+
+static void keep_copy(struct server *server, const struct statement_key *key, uint32_t id)
+{
+	int most = shard->config->max_prepared_statements;
+
+	if (!copies_add(&server->copies, key, id))
+		server_out_of_memory(server);
+
+	/* The newest is about to be used. */
+	copies_trim(&server->copies, most > 0 ? (unsigned)most : 1);
+}
+
+uint32_t copying_find(struct server *server, struct statement *statement)
+{
+	if (statement->fresh_id || !statement->key.result)
+		return statement->fresh_id;
+
+	uint32_t id = copies_find(&server->copies, &statement->key);
+	struct atom *context = id ? NULL : current_context(server);
+
+	/* A copy made now would be read under today's settings, so one made under them will do. */
+	if (context) {
+		atom_move(&statement->key.context, context);
+		id = copies_find(&server->copies, &statement->key);
+	}
+	return id;
+}
+
+/* The client's own Parse */
+
+static bool on_adoption_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                              struct span body)
+{
+	if (type != 'E' && !copying_learn(server, entry->subject, type, body))
+		server_out_of_memory(server);
+	return true;
+}
+
+static void end_adoption(struct server *server, const struct ledger_entry *entry,
+                         enum outcome outcome)
+{
+	struct statement *statement = entry->subject;
+
+	if (outcome == OUTCOME_ANSWERED && statement->key.result)
+		keep_copy(server, &statement->key, entry->number);
+	else if (statement->fresh_id)
+		copies_retire(&server->copies, entry->number);
+	statement->fresh_id = 0;
+	statement_unref(statement);
+}
+
+void copying_adopt(struct server *server, struct statement *statement)
+{
+	static const struct purpose purpose = {ROUTE_ERRORS, on_adoption_reply, end_adoption};
+	char name[SQL_NAME_SIZE];
+
+	copy_name(name, statement->fresh_id);
+	ask(server, (struct ledger_entry){REQUEST_DESCRIBE, statement->fresh_id, &purpose,
+	                                  .subject = statement_ref(statement)});
+	write_target(server_output(server), 'D', 'S', name);
+}
+
+/* Preparing again */
+
+struct replay {
+	struct statement *statement;
+	enum copy_kind kind;
+	uint32_t id;
+	bool is_parsed;
+};
+
+/* PostgreSQL gives a statement's parameters before it finds that the rest is out of date. */
+static void begin_failed_describe(struct server *server, const struct statement *statement)
+{
+	if (server->link.awaited == 'D' && statement->key.result)
+		write_message(client_output(server->client), 't', statement_parameters(statement));
+}
+
+static void refuse_changed_result(struct server *server, const struct statement *statement)
+{
+	/* Drivers know this error by its routine, and prepare again. */
+	static const struct report changed = {
+		.severity = "ERROR",
+		.sqlstate = SQLSTATE_NOT_SUPPORTED,
+		.message = "cached plan must not change result type",
+		.routine = "RevalidateCachedQuery",
+	};
+
+	begin_failed_describe(server, statement);
+	ask_to_fail(server, &changed);
+}
+
+static void compare_result(struct server *server, struct replay *replay, struct span description)
+{
+	struct statement *statement = replay->statement;
+	struct statement_key key = {statement->key.definition, statement_result_of(description),
+	                            current_context(server)};
+	bool is_same = key.result == statement->key.result;
+
+	if (!key.result || !key.context)
+		server_out_of_memory(server);
+	else if (replay->kind == COPY_SHARED)
+		keep_copy(server, &key, replay->id);
+	else if (replay->kind == COPY_ALIAS)
+		aliases_add(server, statement->name, is_same ? statement->serial : 0);
+	else if (is_same)
+		server->unnamed = statement->serial;
+	replay->is_parsed = false;
+	atom_move(&statement->key.context, key.context);
+	atom_unref(key.result);
+	if (!is_same)
+		refuse_changed_result(server, statement);
+}
+
+static bool on_replay_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                            struct span body)
+{
+	struct replay *replay = entry->subject;
+
+	if (type == 'E') {
+		if (strcmp(report_field(body, 'C'), SQLSTATE_FAILED_TRANSACTION) != 0)
+			begin_failed_describe(server, replay->statement);
+	} else if (type == '1') {
+		replay->is_parsed = true;
+	} else if (!copying_learn(server, replay->statement, type, body)) {
+		server_out_of_memory(server);
+	} else if (type != 't') {
+		compare_result(server, replay, body);
+	}
+	return true;
+}
+
+static void end_replay(struct server *server, const struct ledger_entry *entry,
+                       enum outcome outcome)
+{
+	struct replay *replay = entry->subject;
+
+	(void)outcome;
+	if (replay->is_parsed && replay->kind == COPY_SHARED)
+		copies_retire(&server->copies, replay->id);
+	if (replay->is_parsed && replay->kind == COPY_ALIAS)
+		aliases_add(server, replay->statement->name, 0);
+	statement_unref(replay->statement);
+	free(replay);
+}
+
+enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind)
+{
+	static const struct purpose parsing = {ROUTE_ERRORS, on_replay_reply, NULL};
+	static const struct purpose describing = {ROUTE_ERRORS, on_replay_reply, end_replay};
+	struct replay *replay = malloc(sizeof(*replay));
+	char name[SQL_NAME_SIZE];
+
+	if (!replay) {
+		server_out_of_memory(server);
+		return STEP_WAIT;
+	}
+	*replay = (struct replay){.statement = statement_ref(statement), .kind = kind};
+	statement_cut_name(name, statement->name);
+	if (kind == COPY_SHARED) {
+		replay->id = copying_next_id(server);
+		copy_name(name, replay->id);
+	}
+	if (kind == COPY_UNNAMED)
+		server->unnamed = UNNAMED_UNKNOWN;
+	else
+		counters_add(server->client->counters, COUNTER_SERVER_PARSES, 1);
+
+	ask(server, (struct ledger_entry){REQUEST_PARSE, .purpose = &parsing, .subject = replay});
+	write_parse(server_output(server), name, atom_span(statement->key.definition));
+	ask(server,
+	    (struct ledger_entry){REQUEST_DESCRIBE, .purpose = &describing, .subject = replay});
+	write_target(server_output(server), 'D', 'S', name);
+	return STEP_WAIT;
+}
+
+/* Errors */
+
+bool copying_rename_error(struct server *server, struct span body, uint32_t id, const char *name)
+{
+	const char *message = report_field(body, 'M');
+	char ours[SQL_NAME_SIZE];
+
+	copy_name(ours, id);
+
+	const char *found = id && body.length < LONGEST_TEXT ? strstr(message, ours) : NULL;
+
+	if (!found || body.bytes[body.length - 1] != '\0')
+		return true;
+
+	/* A function has deallocated it unseen, and perhaps the others too. */
+	if (strcmp(report_field(body, 'C'), SQLSTATE_UNKNOWN_STATEMENT) == 0)
+		copies_trim(&server->copies, 0);
+
+	size_t before = (size_t)((const uint8_t *)found - body.bytes);
+	struct buffer *out = client_output(server->client);
+	size_t mark = write_begin(out, 'E');
+
+	write_bytes(out, span_first(body, before));
+	buffer_append_text(out, name);
+	write_bytes(out, span_after(body, before + strlen(ours)));
+	write_end(out, mark);
+	return false;
+}

@@ -1,0 +1,251 @@
+/* effects.c - keeps account of what a client's requests may have done. Threads: its worker. */
+#include "pgsluice/proxy/effects.h"
+
+#include <ctype.h>
+
+#include "pgsluice/proxy/sequences.h"
+#include "pgsluice/proxy/watch.h"
+#include "pgsluice/session/pins.h"
+#include "pgsluice/session/settings.h"
+
+/* A transaction that names more settings than fit in this is not followed: it is pinned. */
+#define MOST_TOUCHED_BYTES ((size_t)64 * 1024)
+#define LONGEST_SETTING_NAME 1024
+
+/* The list knows nothing of DDL that has not committed. */
+static struct watched_list list_for(struct server *server)
+{
+	struct watched_list watched = {0};
+
+	if (server->client->mode == POOL_MODE_SESSION)
+		return watched;
+	server->uses_list = true;
+	if (!(server->link.effects & EFFECT_DDL))
+		watched = watch_list(server->member.pool);
+	if (watched.version == 0)
+		watched.list = NULL;
+	return watched;
+}
+
+void effects_judge(struct server *server, struct span sql, struct sql_dialect dialect,
+                   struct verdict *verdict)
+{
+	judge(list_for(server).list, sql, dialect, verdict);
+}
+
+static bool has_details(const struct verdict *verdict)
+{
+	return buffer_length(&verdict->setting_changes) > 0 ||
+	       buffer_length(&verdict->setting_parameters) > 0 ||
+	       buffer_length(&verdict->references) > 0;
+}
+
+const struct statement_verdict *effects_of_statement(struct server *server,
+                                                     struct statement *statement)
+{
+	struct watched_list watched = list_for(server);
+	struct statement_verdict *known = &statement->verdict;
+	struct verdict verdict;
+
+	if (known->is_known && known->list_version == watched.version)
+		return known;
+	*known = (struct statement_verdict){watched.version, EFFECT_UNKNOWN, .is_known = true};
+	if (statement->key.definition) {
+		judge(watched.list, statement_text(statement), statement->dialect, &verdict);
+		known->effects = verdict.effects;
+		known->has_details = has_details(&verdict);
+		verdict_free(&verdict);
+	}
+	return known;
+}
+
+/* Settings */
+
+static void touch(struct link *link, const char *name, bool resets)
+{
+	const char *before = settings_get(buffer_span(&link->touched), name);
+
+	if (buffer_length(&link->touched) > MOST_TOUCHED_BYTES)
+		link->effects |= EFFECT_STICKY;
+	else if (!before || (resets && strcmp(before, TOUCHED_BY_RESET) != 0))
+		settings_put(&link->touched, name, resets ? TOUCHED_BY_RESET : TOUCHED_BY_SET);
+}
+
+static void touch_all_for_reset(struct server *server)
+{
+	const struct atom *settings = server->client ? server->client->session.settings : NULL;
+	struct setting_pair pair;
+
+	for (struct reader reader = reader_of(settings_span(settings));
+	     settings_next(&reader, &pair);)
+		touch(&server->link, pair.name, true);
+
+	/* What connect_query set goes too. */
+	if (server->base)
+		server->is_tainted = true;
+}
+
+void effects_touch_settings(struct server *server, const struct verdict *verdict)
+{
+	struct reader changes = reader_of(buffer_span(&verdict->setting_changes));
+	struct setting_change change;
+
+	while (verdict_next_setting_change(&changes, &change)) {
+		if (change.kind == SETTING_RESET_ALL)
+			touch_all_for_reset(server);
+		else
+			touch(&server->link, change.name, change.kind == SETTING_RESET);
+	}
+}
+
+/* The value of parameter `number` in a Bind after its two names. No bytes if it is not there. */
+static struct span bound_value(struct span bound, uint16_t number)
+{
+	struct reader reader = reader_of(bound);
+	struct span value = {0};
+
+	read_bytes(&reader, 2 * (size_t)read_u16(&reader));
+	if (read_u16(&reader) < number)
+		return value;
+	for (uint16_t i = 0; i < number; i++)
+		value = read_value(&reader);
+	return reader.failed ? (struct span){0} : value;
+}
+
+/* Text and binary are the same for a string. False if the name cannot be told. */
+static bool touch_bound_name(struct link *link, struct span value)
+{
+	char name[LONGEST_SETTING_NAME];
+
+	if (value.length == 0 || value.length >= sizeof(name))
+		return false;
+	for (size_t i = 0; i < value.length; i++) {
+		if (value.bytes[i] == '\0' || !isascii(value.bytes[i]))
+			return false;
+		name[i] = (char)tolower(value.bytes[i]);
+	}
+	name[value.length] = '\0';
+	touch(link, name, false);
+	return strcmp(name, "seed") != 0;
+}
+
+static uint32_t touch_bound_settings(struct link *link, const struct verdict *verdict,
+                                     struct span bound)
+{
+	enum {
+		MOST_NAMES = 256
+	};
+	size_t count;
+	const uint16_t *numbers = verdict_setting_parameters(verdict, &count);
+	uint32_t effects = count > MOST_NAMES ? EFFECT_STICKY : 0;
+
+	for (size_t i = 0; i < count && i < MOST_NAMES; i++) {
+		if (!touch_bound_name(link, bound_value(bound, numbers[i])))
+			effects |= EFFECT_UNKNOWN;
+	}
+	return effects;
+}
+
+/* EXECUTE */
+
+static uint32_t effects_of_execute(struct server *server, const char *name)
+{
+	struct statement *statement =
+		binding_statement(bindings_find(&server->client->session.statements, name));
+	struct verdict verdict;
+
+	/* One that this text prepares is in its verdict. A pinned client may have one unseen. */
+	if (!statement)
+		return server->link.pins || (server->link.effects & EFFECT_PREPARE) ? EFFECT_UNKNOWN
+		                                                                    : 0;
+
+	const struct statement_verdict *known = effects_of_statement(server, statement);
+
+	if (!known->has_details)
+		return known->effects;
+	effects_judge(server, statement_text(statement), statement->dialect, &verdict);
+	effects_touch_settings(server, &verdict);
+
+	bool is_opaque = buffer_length(&verdict.setting_parameters) > 0 ||
+	                 buffer_length(&verdict.references) > 0;
+
+	verdict_free(&verdict);
+	return known->effects | (is_opaque ? EFFECT_UNKNOWN : 0);
+}
+
+/* Admission */
+
+enum step effects_admit(struct server *server, uint32_t effects)
+{
+	if (sequences_admit(server, effects) == STEP_WAIT)
+		return STEP_WAIT;
+	server->link.effects |= effects;
+
+	/* How later texts are read may change, and only ReadyForQuery will say. */
+	if (effects & EFFECT_SETTINGS)
+		link_raise_barrier(server, BARRIER_AFTER_SYNC);
+	return STEP_GO;
+}
+
+enum step effects_admit_verdict(struct server *server, const struct verdict *verdict,
+                                struct span bound)
+{
+	uint32_t effects = verdict->effects;
+
+	if (has_details(verdict)) {
+		size_t count;
+		const struct reference *references = verdict_references(verdict, &count);
+
+		for (size_t i = 0; i < count; i++) {
+			if (references[i].kind == REFERENCE_EXECUTE)
+				effects |= effects_of_execute(server, references[i].name);
+		}
+		effects_touch_settings(server, verdict);
+		effects |= touch_bound_settings(&server->link, verdict, bound);
+	}
+	return effects_admit(server, effects);
+}
+
+/* What the server says */
+
+static bool begins_with(const char *text, const char *word)
+{
+	return strncmp(text, word, strlen(word)) == 0;
+}
+
+void effects_on_tag(struct server *server, const char *tag)
+{
+	struct link *link = &server->link;
+
+	if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0)
+		link->has_set = true;
+	else if (strcmp(tag, "ROLLBACK") == 0)
+		link->has_undone = true;
+	else if ((link->effects & EFFECT_DDL) && strcmp(tag, "COMMIT") == 0)
+		watch_invalidate(server->member.pool);
+	else if (server->client->mode == POOL_MODE_SESSION &&
+	         (begins_with(tag, "CREATE") || begins_with(tag, "ALTER")))
+		link->effects |= EFFECT_DDL; /* other pools may share the database's list */
+}
+
+void effects_on_idle(struct server *server)
+{
+	struct link *link = &server->link;
+	struct pool *pool = server->member.pool;
+
+	/* It may have waited for another's DDL, and so have met code that the list lacked. */
+	bool has_met_ddl = link->ddl_epoch != watch_epoch(pool);
+
+	if (link->effects & EFFECT_DDL)
+		watch_invalidate(pool);
+	if (server->client->mode == POOL_MODE_SESSION) {
+		link->effects = 0;
+		return;
+	}
+	if (has_met_ddl || (link->pins & PIN_UNREADABLE))
+		link->effects |= EFFECT_UNKNOWN;
+	if (link->effects) {
+		link->ddl_epoch = watch_epoch(pool);
+		sequences_on_idle(server);
+	}
+}

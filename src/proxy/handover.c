@@ -1,0 +1,76 @@
+/* handover.c - passes a client to the console. Threads: its worker, then the control thread. */
+#include "pgsluice/proxy/handover.h"
+
+#include <stdio.h>
+
+#include "pgsluice/session/settings.h"
+
+struct handover {
+	struct task task;
+	struct client *client; /* until the end of the turn */
+	struct stream stream;
+	struct console_login login;
+	char user[STARTUP_NAME_SIZE];
+	char application_name[STARTUP_NAME_SIZE];
+};
+
+static void arrive(struct task *task)
+{
+	struct handover *handover = CONTAINER_OF(task, struct handover, task);
+
+	proxy_hooks()->open_console(&handover->stream, &handover->login);
+	free(handover);
+}
+
+/* Only now does the stream hold all the input that has not been used. */
+static void depart(struct task *task)
+{
+	struct handover *handover = CONTAINER_OF(task, struct handover, task);
+
+	handover->stream = handover->client->stream;
+	task->run = arrive;
+	worker_post(proxy_hooks()->control, task);
+}
+
+static bool may_use_console(const char *user)
+{
+	const struct config *config = shard->config;
+
+	return config->auth_type == AUTH_TYPE_ANY || name_list_has(&config->admin_users, user) ||
+	       name_list_has(&config->stats_users, user);
+}
+
+void handover_to_console(struct client *client, const struct startup *startup,
+                         bool is_process_owner)
+{
+	if (!is_process_owner && !may_use_console(startup->user)) {
+		client_reject(client, "not allowed");
+		return;
+	}
+
+	const char *name = settings_get(buffer_span(&startup->settings), "application_name");
+	struct handover *handover = calloc(1, sizeof(*handover));
+
+	if (!handover) {
+		client_out_of_memory(client);
+		return;
+	}
+	memcpy(handover->user, startup->user, sizeof(handover->user));
+	(void)snprintf(handover->application_name, sizeof(handover->application_name), "%s",
+	               name ? name : "");
+	handover->login = (struct console_login){
+		.user = handover->user,
+		.application_name = handover->application_name,
+		.is_process_owner = is_process_owner,
+		.minor_version = (int)startup->minor_version,
+		.id = client->id,
+	};
+	handover->client = client;
+	handover->task.run = depart;
+	worker_after_turn(&handover->task);
+
+	stream_pause(&client->stream);
+	stream_detach(&client->stream);
+	client->is_handed_over = true;
+	client_close(client, NULL);
+}

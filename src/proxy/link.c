@@ -1,0 +1,317 @@
+/* link.c - the time that a client has a server. Threads: the worker of both. */
+#include "pgsluice/proxy/link.h"
+
+#include "pgsluice/proxy/aliases.h"
+#include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/orders.h"
+#include "pgsluice/proxy/probe.h"
+#include "pgsluice/proxy/replay.h"
+#include "pgsluice/proxy/sequences.h"
+#include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/watch.h"
+#include "pgsluice/session/pins.h"
+
+void link_begin(struct client *client, struct server *server)
+{
+	client->state = CLIENT_LINKED;
+	client->server = server;
+	server->state = SERVER_BUSY;
+	server->client = client;
+	server->requested_at = worker_now();
+	server->link.ddl_epoch = watch_epoch(client->pool);
+	server->unnamed_group = client->group - 1;
+	counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
+
+	if (server->aliases && server->last_client != client->id)
+		aliases_close_all(server);
+	replay_settings(server);
+	server->last_client = client->id;
+	if (!client->login)
+		client_resume(client);
+}
+
+bool link_owes_client(const struct server *server)
+{
+	for (uint32_t i = 0; i < server->ledger.count; i++) {
+		if (ledger_at(&server->ledger, i)->client)
+			return true;
+	}
+	return false;
+}
+
+bool link_is_between_transactions(const struct server *server)
+{
+	const struct client *client = server->client;
+
+	return server->status == 'I' && server->group != GROUP_CLIENTS &&
+	       client->skip == SKIP_NOTHING &&
+	       !(client->request_left > 0 && client->request_is_passed) &&
+	       !link_owes_client(server);
+}
+
+static void unlink_client(struct server *server)
+{
+	struct client *client = server->client;
+	struct link *link = &server->link;
+
+	if (link->is_used &&
+	    (client->mode == POOL_MODE_SESSION || shard->config->server_reset_query_always))
+		server->needs_reset_query = true;
+	server->client = NULL;
+	server->keeps_unnamed = false;
+	server->reply_is_passed = false;
+	name_table_clear(&link->portals);
+	name_table_clear(&link->imports);
+	buffer_free(&link->touched);
+	buffer_free(&link->restore);
+	*link = (struct link){0};
+	server_resume(server);
+
+	client->server = NULL;
+	client->request_is_passed = false;
+	client_become_idle(client);
+}
+
+static void resume_client(struct client *client)
+{
+	if (client->has_hung_up)
+		client_close(client, "client close request");
+	else
+		client_resume(client);
+}
+
+void link_cut(struct server *server)
+{
+	struct client *client = server->client;
+
+	if (!ledger_is_empty(&server->ledger) ||
+	    (client->request_left > 0 && client->request_is_passed))
+		server->has_lost_work = true;
+	ask_drop_all(server);
+	unlink_client(server);
+	if (client->login)
+		client_login_seek_server(client);
+	else
+		client_resume(client);
+}
+
+void link_abandon(struct server *server)
+{
+	const struct link *link = &server->link;
+
+	if (link->effects & EFFECT_DDL)
+		watch_invalidate(server->member.pool);
+	if (!link_is_between_transactions(server)) {
+		link_cut(server);
+		server_close(server, "client disconnect while server was not ready");
+		return;
+	}
+
+	if ((link->pins & PIN_STICKY) || (link->effects & EFFECT_STICKY))
+		server->is_spent = true;
+	if (link->pins || (link->effects & EFFECTS_OF_STATE))
+		server->needs_discard = true;
+	unlink_client(server);
+	ask_flush(server);
+	link_advance(server);
+}
+
+bool link_before_ready(struct server *server)
+{
+	struct client *client = server->client;
+	struct link *link = &server->link;
+	int64_t now = worker_now();
+
+	if (server->status != 'I' && client->mode == POOL_MODE_STATEMENT) {
+		client_reject(client, "transaction blocks not allowed in statement pooling mode");
+		return false;
+	}
+	if (client->session.heard != server->reported)
+		client_hear(client, server->reported);
+	counters_add(client->counters, COUNTER_QUERIES, 1);
+	counters_add(client->counters, COUNTER_QUERY_TIME, (uint64_t)(now - client->request_began));
+	if (link->transaction_began == 0)
+		link->transaction_began = client->request_began;
+	if (server->status == 'I') {
+		counters_add(client->counters, COUNTER_TRANSACTIONS, 1);
+		counters_add(client->counters, COUNTER_TRANSACTION_TIME,
+		             (uint64_t)(now - link->transaction_began));
+		link->transaction_began = 0;
+		effects_on_idle(server);
+	}
+	client->request_began = now;
+	client->is_requesting = server->ledger.count > 1;
+	client->failed_replays = 0;
+	link->has_set = false;
+	link->has_undone = false;
+	return true;
+}
+
+void link_tell_ready(struct server *server)
+{
+	if (server->client && link_before_ready(server))
+		write_ready(client_output(server->client), server->status);
+}
+
+/* With no client */
+
+static void after_cleanup(struct server *server)
+{
+	if (server->errand_has_failed)
+		server_close(server, "reset query failed");
+}
+
+/* Starts an errand and returns true, if there is anything to clean. */
+static bool clean(struct server *server)
+{
+	const char *query = "";
+
+	if (server->needs_discard) {
+		server->needs_discard = false;
+		query = "DISCARD ALL";
+	} else if (server->needs_reset_query) {
+		server->needs_reset_query = false;
+		query = shard->config->server_reset_query;
+	} else {
+		return false;
+	}
+
+	/* Until a command tag says that all of it has gone. */
+	server->is_tainted = true;
+	if (*query)
+		errand_query(server, &for_nobody, query, after_cleanup);
+	return *query != '\0';
+}
+
+static void release(struct server *server)
+{
+	if (server->status != 'I' || server->is_spent) {
+		server_close(server, "its session cannot be reset");
+		return;
+	}
+	if (clean(server) || (server->uses_list && watch_refresh(server, false)))
+		return;
+	server->uses_list = false;
+	server->state = SERVER_IDLE;
+	server->gone_by = NEVER;
+	server->member.affinity = server->settings;
+	copies_trim(&server->copies, (unsigned)shard->config->max_prepared_statements);
+	ledger_trim(&server->ledger);
+
+	struct pool_order order = pool_release(&server->member, worker_now());
+
+	orders_obey(&order);
+}
+
+/* With a client */
+
+static void greet(struct server *server)
+{
+	struct client *client = server->client;
+
+	greetings_add(&pool_shared(client->pool)->greetings, server->defaults,
+	              client->session.startup, server->reported);
+	unlink_client(server);
+	client_login_greet(client, server->reported);
+}
+
+static bool refresh_before_probe(struct server *server)
+{
+	struct link *link = &server->link;
+
+	/* The probe reads the custom settings that the list knows. More DDL is likely to follow
+	 * DDL. */
+	if (!(link->effects & EFFECT_UNKNOWN) || (link->effects & EFFECT_DDL) ||
+	    link->list_is_fresh)
+		return false;
+	link->list_is_fresh = true;
+	return watch_refresh(server, link->effects & EFFECT_NEW_FUNCTION);
+}
+
+static void count_pins(struct server *server)
+{
+	struct link *link = &server->link;
+
+	link->pins &= ~(unsigned)PIN_LARGE_STATEMENT;
+	if (server->client->session.statements.oversized > 0 || server->keeps_unnamed)
+		link->pins |= PIN_LARGE_STATEMENT;
+	if (!link->pins)
+		link->pinned_at = 0;
+	else if (link->pinned_at == 0)
+		link->pinned_at = worker_now();
+}
+
+enum next {
+	NEXT_CLIENT,
+	NEXT_ERRAND, /* one has been started */
+	NEXT_RELEASE,
+};
+
+static enum next choose_next(struct server *server)
+{
+	struct client *client = server->client;
+	struct link *link = &server->link;
+
+	if (!link_is_between_transactions(server) || server->cancels > 0 ||
+	    (client->has_request && (!link->is_used || server->group != GROUP_NONE)))
+		return NEXT_CLIENT;
+	if (server->group != GROUP_NONE) {
+		errand_sync(server, NULL);
+		return NEXT_ERRAND;
+	}
+	if (client->mode == POOL_MODE_SESSION)
+		return NEXT_CLIENT;
+	if (link->portals)
+		name_table_clear(&link->portals);
+	if (link->effects && probe_is_due(server)) {
+		if (!refresh_before_probe(server) && !aliases_import(server))
+			probe_start(server);
+		return NEXT_ERRAND;
+	}
+	link->effects = 0;
+	count_pins(server);
+	return link->pins || sequences_keep_server(server) ? NEXT_CLIENT : NEXT_RELEASE;
+}
+
+static bool is_at_rest(const struct server *server)
+{
+	return server->state == SERVER_BUSY && !server->is_broken &&
+	       ledger_is_empty(&server->ledger) && !server->reply_is_partial;
+}
+
+/* False while the server is still its client's. */
+static bool advance_with_client(struct server *server)
+{
+	struct client *client = server->client;
+
+	server->link.barrier = BARRIER_NONE;
+	if (client->login) {
+		greet(server);
+		return true;
+	}
+
+	enum next next = choose_next(server);
+
+	if (next == NEXT_RELEASE)
+		unlink_client(server);
+	if (next != NEXT_ERRAND)
+		resume_client(client);
+	return next == NEXT_RELEASE;
+}
+
+void link_advance(struct server *server)
+{
+	while (is_at_rest(server) && server->then) {
+		void (*then)(struct server *) = server->then;
+
+		server->then = NULL;
+		then(server);
+	}
+	if (!is_at_rest(server) || (server->client && !advance_with_client(server)))
+		return;
+	if (server->group != GROUP_NONE)
+		errand_sync(server, NULL);
+	else if (server->cancels == 0)
+		release(server);
+}

@@ -1,0 +1,443 @@
+/*
+ * probe.c - asks a server what state has been left on it.
+ *
+ * The questions run under the client's role, path and encoding, so every name is
+ * qualified and every value is the server's own bytes. Named settings are read one
+ * by one, which is some forty times cheaper than the scan that finds them all.
+ *
+ * Threads: the server's worker.
+ */
+#include "pgsluice/proxy/probe.h"
+
+#include "pgsluice/proxy/aliases.h"
+#include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/watch.h"
+#include "pgsluice/session/pins.h"
+#include "pgsluice/session/settings.h"
+
+#define MOST_ATTEMPTS 3
+
+#define EQUALS " OPERATOR(pg_catalog.=) "
+#define BYTES(text) "pg_catalog.convert_to(" text ", 'SQL_ASCII')"
+#define SETTING_NAMED(value)                                                                       \
+	"SELECT $1, " BYTES(value) " FROM (SELECT n, pg_catalog.current_setting(n, true) FROM"     \
+				   " pg_catalog.convert_from($1, 'SQL_ASCII') n OFFSET 0) s(n, v)"
+
+/* How a setting is read by name. Each gives the name, and the value or NULL. */
+enum reading {
+	READ_AS_IT_IS,
+	READ_IF_SETTABLE, /* fails unless we could set it again */
+	READ_IF_CHANGED,  /* NULL if it has its default, which is what a local reset returns */
+	READ_IF_NOT_EMPTY,
+	READINGS,
+};
+
+static const char *const reading_queries[READINGS] = {
+	[READ_AS_IT_IS] = SETTING_NAMED("v"),
+	[READ_IF_SETTABLE] =
+		SETTING_NAMED("CASE WHEN v IS NOT NULL THEN pg_catalog.set_config(n, v, true) END"),
+	[READ_IF_CHANGED] =
+		SETTING_NAMED("CASE WHEN v IS NULL THEN NULL WHEN v" EQUALS
+                              "pg_catalog.set_config(n, NULL, true) THEN NULL ELSE v END"),
+	[READ_IF_NOT_EMPTY] = SETTING_NAMED("CASE WHEN v" EQUALS "'' THEN NULL ELSE v END"),
+};
+
+/* An extension's setting looks like a custom one, so this also says which of those are unset. */
+static const char scan_query[] =
+	"SELECT " BYTES("pg_catalog.lower(name COLLATE pg_catalog.\"C\")") ", CASE WHEN source" EQUALS "'session' THEN " BYTES(
+		"pg_catalog.current_setting(name)") " END FROM pg_catalog.pg_settings"
+						    " WHERE source" EQUALS
+						    "'session' OR name OPERATOR(pg_catalog.~~) '%.%'";
+
+/* A row with no name counts our copies, and the others name every other statement. */
+static const char statements_query[] = "SELECT CASE WHEN NOT pg_catalog.starts_with(name, $1) THEN " BYTES(
+	"name") " END,"
+		" pg_catalog.count(*)::pg_catalog.int4 FROM pg_catalog.pg_prepared_statements GROUP BY 1";
+
+/* Each gives a row while the state exists. */
+static const struct {
+	enum pin pin;
+	enum effect effect;
+	const char *query;
+} pin_questions[] = {
+	{PIN_TEMP, EFFECT_TEMP,
+         "SELECT FROM pg_catalog.pg_depend WHERE refclassid" EQUALS
+         "'pg_catalog.pg_namespace'::pg_catalog.regclass AND refobjid" EQUALS
+         "pg_catalog.pg_my_temp_schema() LIMIT 1"},
+	{PIN_ADVISORY, EFFECT_ADVISORY,
+         "SELECT FROM pg_catalog.pg_lock_status() WHERE locktype" EQUALS "'advisory' AND pid" EQUALS
+         "pg_catalog.pg_backend_pid() LIMIT 1"},
+	{PIN_CURSOR, EFFECT_CURSOR, "SELECT FROM pg_catalog.pg_cursors WHERE is_holdable LIMIT 1"},
+	{PIN_LISTEN, EFFECT_LISTEN, "SELECT FROM pg_catalog.pg_listening_channels() LIMIT 1"},
+};
+
+struct probe {
+	bool is_for_base;
+	unsigned attempts;
+	uint32_t effects;
+	bool scans;
+	struct buffer settings;
+	unsigned pins_asked;
+	unsigned pins_found;
+	struct name_item *statements; /* on the server, copies aside */
+	uint32_t copies;
+};
+
+static void free_probe(void *errand)
+{
+	struct probe *probe = errand;
+
+	buffer_free(&probe->settings);
+	name_table_clear(&probe->statements);
+	free(probe);
+}
+
+/* Answers */
+
+static const char *text_of(struct buffer *buffer, struct span value)
+{
+	write_bytes(buffer, value);
+	return value.bytes ? buffer_text(buffer) : NULL;
+}
+
+static bool on_setting(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                       struct span body)
+{
+	struct probe *probe = server->errand;
+	struct reader row = reader_of(body);
+	struct buffer name = {0};
+	struct buffer value = {0};
+
+	(void)entry;
+	if (type != 'D')
+		return false;
+	read_u16(&row);
+
+	const char *name_text = text_of(&name, read_value(&row));
+	const char *value_text = text_of(&value, read_value(&row));
+
+	if (!name_text || value.failed || !reader_done(&row))
+		probe->settings.failed = true;
+	else if (!setting_is_transactional(name_text))
+		settings_put(&probe->settings, name_text, value_text);
+	buffer_free(&name);
+	buffer_free(&value);
+	return false;
+}
+
+static bool on_pin(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                   struct span body)
+{
+	struct probe *probe = server->errand;
+
+	(void)body;
+	if (type == 'D')
+		probe->pins_found |= entry->number;
+	return false;
+}
+
+static bool on_statement(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                         struct span body)
+{
+	struct probe *probe = server->errand;
+	struct reader row = reader_of(body);
+	struct buffer name = {0};
+
+	(void)entry;
+	if (type != 'D')
+		return false;
+	read_u16(&row);
+
+	const char *name_text = text_of(&name, read_value(&row));
+	struct reader count = reader_of(read_value(&row));
+
+	if (name.failed || (name_text && !name_table_open(&probe->statements, name_text)))
+		probe->settings.failed = true;
+	else if (!name_text)
+		probe->copies = read_u32(&count);
+	buffer_free(&name);
+	return false;
+}
+
+/* Questions */
+
+static const struct purpose for_setting = {ROUTE_NOBODY, on_setting, NULL};
+static const struct purpose for_pin = {ROUTE_NOBODY, on_pin, NULL};
+static const struct purpose for_statement = {ROUTE_NOBODY, on_statement, NULL};
+
+/* Prepares a query again only when the kind of reading changes. */
+struct setting_reader {
+	struct server *server;
+	enum reading reading; /* READINGS at first */
+	struct own_statement statement;
+};
+
+static void read_setting(struct setting_reader *reader, enum reading reading, const char *name)
+{
+	struct span value = span_of_text(name);
+
+	if (reader->reading != reading)
+		reader->statement =
+			own_prepare(reader->server, &for_setting, reading_queries[reading]);
+	reader->reading = reading;
+	own_execute(&reader->statement, 0, &value, 1);
+}
+
+/* Reading the role resets it until the Sync, so the rest is read with the rights of a replay. */
+static void read_identity(struct setting_reader *reader)
+{
+	read_setting(reader, READ_AS_IT_IS, "session_authorization");
+	read_setting(reader, READ_IF_CHANGED, "role");
+}
+
+static void read_custom_settings(struct setting_reader *reader, struct span set)
+{
+	struct setting_pair pair;
+
+	for (struct reader names = reader_of(set); settings_next(&names, &pair);) {
+		if (strchr(pair.name, '.'))
+			read_setting(reader, READ_AS_IT_IS, pair.name);
+	}
+}
+
+static void scan_settings(struct setting_reader *reader, struct probe *probe, struct span known)
+{
+	struct server *server = reader->server;
+	struct buffer listed = {0};
+
+	if (probe->effects & EFFECT_UNKNOWN)
+		hazards_setting_names(watch_list(server->member.pool).list, &listed);
+	read_identity(reader);
+
+	/* An empty one may only be the trace of another client's. */
+	for (struct reader names = reader_of(buffer_span(&listed)); names.left > 0;) {
+		const char *name = read_string(&names);
+
+		if (strchr(name, '.'))
+			read_setting(reader, READ_IF_NOT_EMPTY, name);
+	}
+	probe->settings.failed |= listed.failed;
+	buffer_free(&listed);
+	read_custom_settings(reader, known);
+	read_custom_settings(reader, buffer_span(&server->link.touched));
+	own_run(server, &for_setting, 0, scan_query);
+}
+
+static void read_touched_settings(struct setting_reader *reader, struct span startup)
+{
+	struct span touched = buffer_span(&reader->server->link.touched);
+	struct setting_pair pair;
+
+	if (settings_have_identity(touched))
+		read_identity(reader);
+	for (struct reader names = reader_of(touched); settings_next(&names, &pair);) {
+		bool may_be_default = strcmp(pair.value, TOUCHED_BY_RESET) == 0 &&
+		                      !strchr(pair.name, '.') && !settings_get(startup, pair.name);
+
+		if (!setting_is_identity(pair.name) && !setting_is_transactional(pair.name))
+			read_setting(reader, may_be_default ? READ_IF_CHANGED : READ_IF_SETTABLE,
+			             pair.name);
+	}
+	if (reader->reading != READINGS)
+		own_close(&reader->statement);
+}
+
+static void ask_about_settings(struct server *server, struct probe *probe)
+{
+	static const struct session none;
+	const struct session *session = server->client ? &server->client->session : &none;
+	struct setting_reader reader = {.server = server, .reading = READINGS};
+
+	buffer_free(&probe->settings);
+	probe->settings.failed = server->link.touched.failed;
+	if (probe->scans) {
+		scan_settings(&reader, probe, settings_span(session->settings));
+	} else {
+		write_bytes(&probe->settings, settings_span(session->settings));
+		read_touched_settings(&reader, settings_span(session->startup));
+	}
+}
+
+static void ask_about_pins(struct server *server, struct probe *probe)
+{
+	uint32_t effects = probe->effects;
+	unsigned may_have_ended =
+		effects & (EFFECT_UNPINS | EFFECT_UNKNOWN) ? server->link.pins : 0;
+
+	probe->pins_found = 0;
+	for (size_t i = 0; i < ARRAY_LENGTH(pin_questions); i++) {
+		enum pin pin = pin_questions[i].pin;
+
+		if ((effects & (pin_questions[i].effect | EFFECT_UNKNOWN)) ||
+		    (may_have_ended & pin)) {
+			probe->pins_asked |= pin;
+			own_run(server, &for_pin, pin, pin_questions[i].query);
+		}
+	}
+	if ((effects & (EFFECT_PREPARE | EFFECT_UNKNOWN)) ||
+	    (may_have_ended & PIN_HIDDEN_STATEMENT)) {
+		struct own_statement statement =
+			own_prepare(server, &for_statement, statements_query);
+		struct span prefix = span_of_text(copy_prefix());
+
+		probe->pins_asked |= PIN_HIDDEN_STATEMENT;
+		own_execute(&statement, 0, &prefix, 1);
+		own_close(&statement);
+	}
+}
+
+static void conclude(struct server *server);
+
+static void ask_all(struct server *server, struct probe *probe)
+{
+	probe->attempts++;
+	ask_about_settings(server, probe);
+	if (server->client)
+		ask_about_pins(server, probe);
+	errand_sync(server, conclude);
+}
+
+/* Conclusions */
+
+/* The server has any other name in its own encoding, and we have it in the client's. */
+static bool is_ascii(const char *name)
+{
+	while (*name > 0 && *name < 0x7f)
+		name++;
+	return *name == '\0';
+}
+
+/* A function may have prepared or deallocated anything. */
+static void compare_statements(struct server *server, struct probe *probe)
+{
+	struct name_item *next;
+
+	if (probe->copies < copies_count(&server->copies))
+		copies_trim(&server->copies, 0);
+	name_table_remove(&probe->statements, OWN_NAME);
+	for (struct name_item *alias = server->aliases; alias; alias = next) {
+		char name[SQL_NAME_SIZE];
+
+		next = name_table_next(alias);
+		statement_cut_name(name, alias->name);
+		if (!name_table_find(probe->statements, name) && is_ascii(name))
+			aliases_note_deallocated(server, name);
+	}
+	if (name_table_count(probe->statements) > name_table_count(server->aliases))
+		probe->pins_found |= PIN_HIDDEN_STATEMENT;
+}
+
+static void drop_login_user(const struct server *server, struct buffer *settings)
+{
+	const char *user = settings_get(buffer_span(settings), "session_authorization");
+
+	if (user && strcmp(user, pool_user(server->member.pool)) == 0)
+		settings_put(settings, "session_authorization", NULL);
+}
+
+/* Code that resets a setting unseen takes it back to the start-up value, as a RESET would. */
+static bool take_settings(struct server *server, struct probe *probe)
+{
+	struct session *session = &server->client->session;
+	struct atom *before = session->settings;
+	struct buffer merged = {0};
+	struct setting_pair pair;
+
+	if (!settings_keep(&server->settings, &probe->settings))
+		return false;
+
+	struct span found = settings_span(server->settings);
+
+	write_bytes(&merged, found);
+	for (struct reader startup = reader_of(settings_span(session->startup));
+	     settings_next(&startup, &pair);) {
+		if (!setting_is_identity(pair.name) && !settings_get(found, pair.name))
+			settings_put(&merged, pair.name, pair.value);
+	}
+	if (!settings_keep(&session->settings, &merged))
+		return false;
+	if (session->settings != before) {
+		session->settings_are_proven = false;
+		session->identity_goes_first = false;
+	}
+	return true;
+}
+
+static void take_answers(struct server *server, struct probe *probe)
+{
+	struct link *link = &server->link;
+
+	if (probe->pins_asked & PIN_HIDDEN_STATEMENT)
+		compare_statements(server, probe);
+	link->pins = (link->pins & ~(probe->pins_asked | PIN_UNREADABLE)) | probe->pins_found;
+	link->has_failed = false;
+	buffer_free(&link->touched);
+	if (!take_settings(server, probe))
+		server_out_of_memory(server);
+}
+
+static void conclude(struct server *server)
+{
+	struct probe *probe = server->errand;
+	bool is_wanted = server->client || probe->is_for_base;
+
+	if (is_wanted && server->errand_has_failed && probe->attempts < MOST_ATTEMPTS) {
+		probe->scans = true;
+		ask_all(server, probe);
+		return;
+	}
+	server->errand = NULL;
+	drop_login_user(server, &probe->settings);
+	if (is_wanted && server->errand_has_failed) {
+		server_log(server, LEVEL_WARNING, "could not read the session's state: %s",
+		           server->failure.text);
+		if (server->client)
+			server->link.pins |= PIN_UNREADABLE;
+	} else if (server->client) {
+		take_answers(server, probe);
+	} else if (probe->is_for_base && !settings_keep(&server->base, &probe->settings)) {
+		server_out_of_memory(server);
+	}
+	if (!server->client)
+		buffer_free(&server->link.touched);
+	server->link.effects = 0;
+	server->link.list_is_fresh = false;
+	free_probe(probe);
+}
+
+bool probe_is_due(const struct server *server)
+{
+	const struct link *link = &server->link;
+
+	return (link->effects & EFFECTS_OF_STATE) ||
+	       (link->pins && (link->effects & EFFECT_UNPINS));
+}
+
+void probe_start(struct server *server)
+{
+	struct link *link = &server->link;
+	struct probe *probe = calloc(1, sizeof(*probe));
+
+	if (!probe) {
+		server_out_of_memory(server);
+		return;
+	}
+	if (link->effects & EFFECT_STICKY)
+		link->pins |= PIN_STICKY;
+
+	/* Temporary views, triggers and functions are in no hazard list. */
+	probe->effects = link->effects;
+	if ((link->effects & EFFECT_TEMP) || (link->pins & PIN_TEMP))
+		probe->effects |= EFFECT_UNKNOWN;
+	if (probe->effects & EFFECT_UNKNOWN)
+		server->is_tainted = true;
+	probe->is_for_base = !server->client;
+	probe->scans = probe->is_for_base ||
+	               (probe->effects & (EFFECT_UNKNOWN | EFFECT_ANY_SETTING)) ||
+	               (link->has_failed && (probe->effects & EFFECT_SETTINGS));
+	server->errand = probe;
+	server->drop = free_probe;
+	ask_all(server, probe);
+}

@@ -1,0 +1,235 @@
+/*
+ * proxy.c - starts, reconfigures and stops the shards.
+ *
+ * Threads: the control thread, which waits for the workers; they never wait for it.
+ */
+#include "pgsluice/proxy/proxy.h"
+
+#include <stdlib.h>
+
+#include "pgsluice/net/side.h"
+#include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/orders.h"
+#include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/watch.h"
+
+_Thread_local struct shard *shard;
+
+/* Fixed from proxy_start() to proxy_stop(). */
+static struct proxy_hooks hooks;
+static struct pool_driver driver;
+static struct shard *shards[MOST_SHARDS];
+static unsigned shard_count;
+
+struct shard *shard_at(unsigned index)
+{
+	return index < shard_count ? shards[index] : NULL;
+}
+
+const struct proxy_hooks *proxy_hooks(void)
+{
+	return &hooks;
+}
+
+struct worker *proxy_worker(unsigned index)
+{
+	return shards[index]->worker;
+}
+
+void proxy_accept(int fd)
+{
+	static unsigned next;
+
+	client_accept(fd, shards[next++ % shard_count]);
+}
+
+struct tcp_options proxy_tcp_options(const struct config *config)
+{
+	return (struct tcp_options){
+		.keepalive = config->tcp_keepalive,
+		.keepalive_count = config->tcp_keepcnt,
+		.keepalive_idle_seconds = (int)(config->tcp_keepidle / SECOND),
+		.keepalive_interval_seconds = (int)(config->tcp_keepintvl / SECOND),
+		.user_timeout_milliseconds = (int)(config->tcp_user_timeout / MILLISECOND),
+		.buffer_bytes = config->tcp_socket_buffer,
+	};
+}
+
+void shards_call(void (*call)(void *argument), void *argument)
+{
+	for (unsigned i = 0; i < shard_count; i++)
+		worker_call(shards[i]->worker, call, argument);
+}
+
+static void for_each_client(void (*visit)(struct client *client))
+{
+	struct client *client = shard->clients;
+
+	/* A visit may close any client, so the way on is laid before the first. */
+	STAILQ_HEAD(, client) all = STAILQ_HEAD_INITIALIZER(all);
+
+	for (; client; client = client->hh.next)
+		STAILQ_INSERT_TAIL(&all, client, visit_link);
+	STAILQ_FOREACH(client, &all, visit_link)
+	{
+		if (client->state != CLIENT_CLOSED)
+			visit(client);
+	}
+}
+
+/* Starting */
+
+static void free_pool_shared(void *extra)
+{
+	greetings_free(&((struct pool_shared *)extra)->greetings);
+}
+
+static void enter_shard(void *argument)
+{
+	shard = argument;
+}
+
+static bool add_shard(const struct config *config, struct error *err)
+{
+	struct shard *added = calloc(1, sizeof(*added));
+
+	if (!added)
+		return fail_out_of_memory(err);
+	added->index = shard_count;
+	added->worker = worker_create(added->index, err);
+	if (!added->worker || !worker_start(added->worker, err)) {
+		worker_free(added->worker);
+		free(added);
+		return false;
+	}
+	added->config = config_ref(config);
+	orders_init(added);
+	shards[shard_count++] = added;
+	worker_call(added->worker, enter_shard, added);
+	return true;
+}
+
+static void leave_shard(void *argument)
+{
+	(void)argument;
+	cancel_stop();
+	alarm_clear(&shard->orders_alarm);
+}
+
+static void remove_shards(void)
+{
+	shards_call(leave_shard, NULL);
+	for (unsigned i = 0; i < shard_count; i++)
+		worker_stop(shards[i]->worker);
+	for (unsigned i = 0; i < shard_count; i++)
+		worker_join(shards[i]->worker);
+	while (shard_count > 0) {
+		struct shard *removed = shards[--shard_count];
+
+		worker_free(removed->worker);
+		config_unref(removed->config);
+		free(removed);
+	}
+}
+
+bool proxy_start(const struct config *config, const struct proxy_hooks *given, struct error *err)
+{
+	bool ok = copying_start(err);
+
+	INVARIANT((unsigned)config->workers <= MOST_SHARDS);
+	hooks = *given;
+	driver = (struct pool_driver){
+		.wake = orders_wake,
+		.pool_extra_size = sizeof(struct pool_shared),
+		.pool_extra_free = free_pool_shared,
+		.database_extra_size = watch_size(),
+		.database_extra_free = watch_free,
+	};
+	while (ok && shard_count < (unsigned)config->workers)
+		ok = add_shard(config, err);
+	ok = ok && registry_start(&driver, shard_count, config, clock_now(), err);
+	if (!ok)
+		remove_shards();
+	return ok;
+}
+
+/* Changing */
+
+static void take_config(void *argument)
+{
+	const struct config *old = shard->config;
+
+	shard->config = config_ref(argument);
+	config_unref(old);
+}
+
+static void reconfigure_clients(void *argument)
+{
+	(void)argument;
+	for_each_client(client_reconfigure);
+}
+
+bool proxy_reconfigure(const struct config *config, struct error *err)
+{
+	const struct config *old = config_ref(shards[0]->config);
+
+	/* Workers first: no server of a new generation may be opened to an old address. */
+	shards_call(take_config, (void *)config);
+
+	bool ok = registry_reconfigure(config, clock_now(), err);
+
+	if (ok)
+		shards_call(reconfigure_clients, NULL);
+	else
+		shards_call(take_config, (void *)old);
+	config_unref(old);
+	return ok;
+}
+
+static void take_drain(void *argument)
+{
+	shard->drain = *(enum proxy_drain *)argument;
+	for_each_client(client_reconfigure);
+}
+
+void proxy_drain(enum proxy_drain drain)
+{
+	shards_call(take_drain, &drain);
+}
+
+/* Stopping */
+
+static void stop_taking_work(void *argument)
+{
+	(void)argument;
+	shard->is_stopping = true;
+}
+
+static void dismiss(struct client *client)
+{
+	client_close(client, NULL);
+}
+
+static void close_connections(void *argument)
+{
+	(void)argument;
+	for_each_client(dismiss);
+	while (!LIST_EMPTY(&shard->servers)) {
+		struct server *server = LIST_FIRST(&shard->servers);
+
+		server_close(server, NULL);
+		server_finish(server);
+	}
+}
+
+void proxy_stop(void)
+{
+	shards_call(stop_taking_work, NULL);
+	while (servers_moving() > 0)
+		shards_call(stop_taking_work, NULL);
+	shards_call(close_connections, NULL);
+	side_stop();
+	remove_shards();
+	registry_stop();
+}

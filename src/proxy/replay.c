@@ -1,0 +1,272 @@
+/*
+ * replay.c - gives a server its client's settings.
+ *
+ * Usually the changes go ahead of the client's request in the same write, as a
+ * transaction of their own with no Sync: if they fail, the server skips the
+ * request. Where failure is likely enough to plan for, the client waits instead.
+ *
+ * Threads: the client's worker.
+ */
+#include "pgsluice/proxy/replay.h"
+
+#include "pgsluice/proxy/refusal.h"
+#include "pgsluice/proxy/sequences.h"
+#include "pgsluice/proxy/shared.h"
+#include "pgsluice/session/settings.h"
+
+#define MOST_ATTEMPTS 3
+
+/* Names and values are in the server's encoding, whatever client_encoding is. NULL resets. */
+static const char set_one[] =
+	"SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'SQL_ASCII'),"
+	" pg_catalog.convert_from($2, 'SQL_ASCII'), false) IS NULL";
+
+/* Settings are given in this order, unless the identity has to go first. */
+enum stage {
+	STAGE_ORDINARY,
+	STAGE_SESSION_USER, /* which resets the role */
+	STAGE_ROLE,
+	STAGE_TIME_LIMIT, /* which would cut the others short */
+	STAGES,
+};
+
+struct setter {
+	struct own_statement statement;
+	bool is_prepared;
+};
+
+static enum stage stage_of(const char *name)
+{
+	if (setting_is_identity(name))
+		return name[0] == 'r' ? STAGE_ROLE : STAGE_SESSION_USER;
+	if (strcmp(name, "statement_timeout") == 0 || strcmp(name, "transaction_timeout") == 0)
+		return STAGE_TIME_LIMIT;
+	return STAGE_ORDINARY;
+}
+
+static void set(struct setter *setter, const char *name, const char *value)
+{
+	const struct span values[] = {span_of_text(name),
+	                              value ? span_of_text(value) : (struct span){0}};
+
+	if (!setter->is_prepared)
+		setter->statement =
+			own_prepare(setter->statement.server, setter->statement.purpose, set_one);
+	setter->is_prepared = true;
+	own_execute(&setter->statement, 0, values, ARRAY_LENGTH(values));
+}
+
+static void set_stage(struct setter *setter, struct span from, struct span to, enum stage stage)
+{
+	struct settings_comparison comparison = settings_compare(from, to);
+	struct setting_difference difference;
+
+	while (settings_next_difference(&comparison, &difference)) {
+		if (stage_of(difference.name) != stage)
+			continue;
+
+		/* A DateStyle that gives one of its two parts keeps the other as it is. */
+		if (difference.from && difference.to && strcmp(difference.name, "datestyle") == 0)
+			set(setter, difference.name, NULL);
+		set(setter, difference.name, difference.to);
+	}
+}
+
+static void set_all(struct server *server, const struct purpose *purpose, struct span from,
+                    struct span to)
+{
+	static const enum stage orders[][STAGES] = {
+		{STAGE_ORDINARY, STAGE_SESSION_USER, STAGE_ROLE, STAGE_TIME_LIMIT},
+		{STAGE_SESSION_USER, STAGE_ROLE, STAGE_ORDINARY, STAGE_TIME_LIMIT},
+	};
+	const enum stage *order = orders[server->client->session.identity_goes_first];
+	struct setter setter = {.statement = {.server = server, .purpose = purpose}};
+
+	for (int i = 0; i < STAGES; i++)
+		set_stage(&setter, from, to, order[i]);
+	if (setter.is_prepared)
+		own_close(&setter.statement);
+}
+
+static void write_changes(struct server *server, const struct purpose *purpose, bool scrubs)
+{
+	struct atom *wanted = server->client->session.settings;
+	struct span from = settings_span(server->settings);
+	struct span to = settings_span(wanted);
+	struct span nothing = settings_span(NULL);
+
+	if (sequences_need_discarding(server))
+		sequences_discard(server, purpose);
+
+	/* Another role may not be able to undo them one by one. */
+	if (scrubs ||
+	    (server->settings != wanted && (server->base || settings_have_identity(from)))) {
+		own_run(server, purpose, 0, "SET SESSION AUTHORIZATION DEFAULT");
+		own_run(server, purpose, 0, "RESET ROLE");
+		own_run(server, purpose, 0, "RESET ALL");
+		set_all(server, purpose, nothing, settings_span(server->base));
+		server->is_tainted = false;
+		from = nothing;
+	}
+	set_all(server, purpose, from, to);
+	atom_assign(&server->settings, wanted);
+}
+
+/* When the client waits */
+
+static void give_up_on_settings(struct client *client, const struct error *why)
+{
+	struct error err = *why;
+
+	if (client->session.settings == client->session.startup)
+		greetings_remove(&pool_shared(client->pool)->greetings, client->session.startup);
+	if (!client->login)
+		fail_within(&err, "could not restore the session's settings");
+	client_fail(client, &err);
+}
+
+static void after_waiting(struct server *server)
+{
+	struct client *client = server->client;
+
+	if (!server->errand_has_failed) {
+		if (client)
+			client->session.settings_are_proven = true;
+		return;
+	}
+
+	/* It keeps what it had, which we have forgotten. */
+	server->is_tainted = true;
+	server->last_client = 0;
+	server->sequences = shard_serial();
+	if (!client)
+		return;
+
+	/* The last client's time-out may be to blame, or its use of temporary tables. */
+	struct span wanted = settings_span(client->session.settings);
+	bool is_suspect = strcmp(server->failure.sqlstate, SQLSTATE_QUERY_CANCELED) == 0 ||
+	                  strstr(server->failure.text, "temp_buffers");
+	bool has_other_order =
+		settings_have_identity(wanted) && !client->session.identity_goes_first;
+
+	if (++client->failed_replays > MOST_ATTEMPTS || !(is_suspect || has_other_order)) {
+		give_up_on_settings(client, &server->failure);
+		return;
+	}
+	if (is_suspect)
+		server->is_spent = true;
+	else
+		client->session.identity_goes_first = true;
+	link_cut(server);
+}
+
+/* When it does not */
+
+static void refuse_skipped_requests(struct server *server)
+{
+	struct client *client = server->client;
+	struct error err = server->failure;
+
+	if (strcmp(err.sqlstate, SQLSTATE_QUERY_CANCELED) != 0)
+		fail_within(&err, "could not restore the session's settings");
+	if (!refusal_begin(client, &err))
+		return;
+	for (uint32_t i = 0; i < server->ledger.count; i++) {
+		const struct ledger_entry *entry = ledger_at(&server->ledger, i);
+
+		if (entry->purpose->route == ROUTE_CLIENT)
+			refusal_answer(client, entry->request);
+	}
+	if (!client->has_request && client->request_left == 0)
+		refusal_end(client);
+}
+
+static bool on_unawaited_reply(struct server *server, const struct ledger_entry *entry,
+                               uint8_t type, struct span body)
+{
+	(void)entry;
+	if (type != 'E')
+		return false;
+	fail_as_reported(&server->failure, body);
+	if (server->client && server->link.is_used)
+		refuse_skipped_requests(server);
+	if (server->client) {
+		server->client->failed_replays++;
+		link_cut(server);
+	}
+	server_close(server, "could not apply a client's settings");
+	return false;
+}
+
+static bool must_wait(const struct server *server)
+{
+	const struct client *client = server->client;
+	struct span to = settings_span(client->session.settings);
+
+	return client->login || client->failed_replays > 0 ||
+	       settings_are_impatient(settings_span(server->settings)) ||
+	       settings_are_impatient(to) || settings_get(to, "temp_buffers") ||
+	       (!client->session.settings_are_proven && settings_have_identity(to));
+}
+
+void replay_settings(struct server *server)
+{
+	static const struct purpose unawaited = {ROUTE_NOBODY, on_unawaited_reply, NULL};
+	const struct client *client = server->client;
+	bool differs = server->settings != client->session.settings;
+	bool scrubs = server->is_tainted && (differs || server->last_client != client->id);
+
+	if (!differs && !scrubs && !sequences_need_discarding(server))
+		return;
+	if (must_wait(server)) {
+		write_changes(server, &for_nobody, scrubs);
+		errand_sync(server, after_waiting);
+		return;
+	}
+	own_run(server, &unawaited, 0, "BEGIN ISOLATION LEVEL READ COMMITTED");
+	write_changes(server, &unawaited, scrubs);
+	own_run(server, &unawaited, 0, "COMMIT");
+	write_target(ask_for(server, REQUEST_CLOSE, &unawaited), 'C', 'P', "");
+
+	/* A failure skips only as far as the client's first Sync. */
+	link_raise_barrier(server, BARRIER_AFTER_SYNC);
+}
+
+/* After RESET */
+
+static void foresee_reset_of_all(struct span startup, struct buffer *restore)
+{
+	struct setting_pair pair;
+
+	for (struct reader reader = reader_of(startup); settings_next(&reader, &pair);) {
+		if (!setting_is_identity(pair.name))
+			settings_put(restore, pair.name, pair.value);
+	}
+}
+
+void replay_foresee_resets(const struct client *client, const struct verdict *verdict,
+                           struct buffer *restore)
+{
+	struct span startup = settings_span(client->session.startup);
+	struct reader changes = reader_of(buffer_span(&verdict->setting_changes));
+	struct setting_change change;
+
+	while (startup.length > 0 && verdict_next_setting_change(&changes, &change)) {
+		const char *value = settings_get(startup, change.name);
+
+		if (change.kind == SETTING_RESET_ALL)
+			foresee_reset_of_all(startup, restore);
+		else if (value)
+			settings_put(restore, change.name,
+			             change.kind == SETTING_RESET ? value : NULL);
+	}
+}
+
+void replay_restore(struct server *server, const struct purpose *purpose, struct buffer *restore)
+{
+	if (restore->failed)
+		server_out_of_memory(server);
+	else if (buffer_length(restore) > 0)
+		set_all(server, purpose, settings_span(NULL), buffer_span(restore));
+	buffer_free(restore);
+}

@@ -1,0 +1,107 @@
+/* report.c - describes the proxy's connections for the console. Threads: each worker in turn. */
+#include "pgsluice/proxy/report.h"
+
+#include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/log.h"
+#include "pgsluice/session/pins.h"
+#include "pgsluice/session/settings.h"
+
+struct visit {
+	connection_visitor *visit;
+	void *argument;
+};
+
+static const char *application_name_in(const struct atom *reported)
+{
+	const char *name = settings_get(settings_span(reported), "application_name");
+
+	return name ? name : "";
+}
+
+static void visit_client(const struct visit *visit, const struct client *client)
+{
+	static const char *const states[] = {
+		[CLIENT_IDLE] = "idle", [CLIENT_WAITING] = "waiting", [CLIENT_LINKED] = "active"};
+	const struct server *server = client->server;
+	int64_t began = client->request_began ? client->request_began : client->connected_at;
+	char pins[PINS_TEXT_SIZE];
+	uid_t uid;
+	pid_t pid = 0;
+	struct connection_row row = {
+		.user = client_user_name(client),
+		.database = client_database_name(client),
+		.state = states[client->state],
+		.application_name = application_name_in(client->session.heard),
+		.peer = client_address(client),
+		.connected_at = client->connected_at,
+		.requested_at = began,
+		.wait = client->is_requesting || client->login ? worker_now() - began : 0,
+		.self = client,
+		.link = server,
+		.prepared_statements = bindings_count(&client->session.statements),
+		.id = client->id,
+		.backend_pid = server ? (int)server->backend_pid : 0,
+	};
+
+	address_of_self(client->stream.fd, &row.local);
+	if (client->peer.family == AF_UNIX && socket_peer_identity(client->stream.fd, &uid, &pid))
+		row.remote_pid = pid;
+	if (server && server->link.pins) {
+		pins_describe(server->link.pins, pins);
+		row.pin_reasons = pins;
+		row.pinned_at = server->link.pinned_at;
+	}
+	visit->visit(&row, visit->argument);
+}
+
+static void visit_clients(void *visit)
+{
+	for (const struct client *client = shard->clients; client; client = client->hh.next) {
+		if (client->pool)
+			visit_client(visit, client);
+	}
+}
+
+static void visit_server(const struct visit *visit, const struct server *server)
+{
+	const struct client *client = server->client;
+	const struct pool *pool = server->member.pool;
+	struct connection_row row = {
+		.user = pool_user(pool),
+		.database = database_name(pool_database(pool)),
+		.state = pool_member_state_name(&server->member, worker_now()),
+		.application_name = application_name_in(server->reported),
+		.peer = server->address,
+		.connected_at = server->connected_at,
+		.requested_at = server->requested_at ? server->requested_at : server->connected_at,
+		.wait = client && client->is_requesting ? worker_now() - client->request_began : 0,
+		.close_needed = pool_member_is_stale(&server->member),
+		.self = server,
+		.link = client,
+		.remote_pid = (int)server->backend_pid,
+		.prepared_statements = copies_count(&server->copies),
+		.id = server->id,
+	};
+
+	address_of_self(server->stream.fd, &row.local);
+	visit->visit(&row, visit->argument);
+}
+
+static void visit_servers(void *visit)
+{
+	const struct server *server;
+
+	LIST_FOREACH(server, &shard->servers, sibling)
+		visit_server(visit, server);
+}
+
+void report_clients(connection_visitor *visit, void *argument)
+{
+	shards_call(visit_clients, &(struct visit){visit, argument});
+}
+
+void report_servers(connection_visitor *visit, void *argument)
+{
+	shards_call(visit_servers, &(struct visit){visit, argument});
+}

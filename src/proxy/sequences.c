@@ -1,0 +1,145 @@
+/*
+ * sequences.c - keeps currval() and lastval() from giving another client's value.
+ * Threads: the client's worker.
+ */
+#include "pgsluice/proxy/sequences.h"
+
+#include "pgsluice/catalog/effect.h"
+#include "pgsluice/proxy/shared.h"
+
+/* How long a server waits for a currval(): while others want it, and at most. */
+#define SHORT_RESERVATION (100 * MILLISECOND)
+#define LONG_RESERVATION (5 * SECOND)
+
+#define MAY_READ (EFFECT_SEQUENCE_READ | EFFECT_UNKNOWN)
+#define MAY_WRITE (EFFECT_SEQUENCE_WRITE | EFFECT_UNKNOWN)
+
+/* nextval() holds this lock until its transaction ends. */
+static const char has_called_nextval[] =
+	"SELECT FROM pg_catalog.pg_locks l, pg_catalog.pg_sequence s"
+	" WHERE l.pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid()"
+	" AND l.relation OPERATOR(pg_catalog.=) s.seqrelid"
+	" AND l.mode OPERATOR(pg_catalog.=) 'RowExclusiveLock' LIMIT 1";
+
+static bool pool_reads_sequences(const struct server *server)
+{
+	return atomic_load_explicit(&pool_shared(server->member.pool)->reads_sequences,
+	                            memory_order_relaxed);
+}
+
+static bool has_foreign_values(const struct server *server)
+{
+	return server->sequences != 0 && (server->sequences_are_mixed ||
+	                                  server->sequences != server->client->session.sequences);
+}
+
+bool sequences_need_discarding(const struct server *server)
+{
+	return has_foreign_values(server) &&
+	       (pool_reads_sequences(server) || server->client->mode == POOL_MODE_SESSION);
+}
+
+void sequences_discard(struct server *server, const struct purpose *purpose)
+{
+	own_run(server, purpose, 0, "DISCARD SEQUENCES");
+	server->sequences = 0;
+}
+
+static bool on_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                     struct span body)
+{
+	(void)entry;
+	(void)body;
+	if (type == 'D')
+		server->link.sequence_check = SEQUENCES_ARE_OWN;
+	if (type == 'E') {
+		server->link.sequence_check = SEQUENCES_UNCHECKED;
+		server->sequences = shard_serial();
+	}
+	return true;
+}
+
+/* Discarding would take the client's own new values too, so we ask whether it has any. */
+static enum step clear_for_reading(struct server *server)
+{
+	static const struct purpose purpose = {ROUTE_ERRORS, on_reply, NULL};
+	struct link *link = &server->link;
+
+	if (link->sequence_check == SEQUENCES_ARE_OWN)
+		return STEP_GO;
+	if (!ledger_is_empty(&server->ledger))
+		return STEP_WAIT;
+
+	/* Nothing runs in a failed transaction but the ROLLBACK that a text may begin with. */
+	if (server->status == 'E')
+		return STEP_GO;
+	if (server->status == 'I' && server->group != GROUP_CLIENTS) {
+		sequences_discard(server, &for_nobody);
+		errand_sync(server, NULL);
+		server->group = GROUP_OURS; /* keeps the server for this request */
+	} else if (link->sequence_check == SEQUENCES_UNCHECKED && (link->effects & MAY_WRITE)) {
+		link->sequence_check = SEQUENCES_ARE_FOREIGN;
+		own_run(server, &purpose, 0, has_called_nextval);
+	} else {
+		sequences_discard(server, &purpose);
+	}
+	return STEP_WAIT;
+}
+
+static void note_write(struct server *server)
+{
+	struct session *session = &server->client->session;
+
+	if (server->sequences != 0 && server->sequences == session->sequences)
+		return;
+	server->sequences_are_mixed = server->sequences != 0;
+	server->sequences = session->sequences = shard_serial();
+}
+
+bool sequences_yield(struct server *server, uint32_t effects)
+{
+	if (server->link.reserved_at == 0 || (effects & MAY_READ) ||
+	    !link_is_between_transactions(server) || !pool_has_waiters(server->member.pool))
+		return false;
+	server->link.reserved_at = 0;
+	return true;
+}
+
+enum step sequences_admit(struct server *server, uint32_t effects)
+{
+	if (sequences_yield(server, effects))
+		return STEP_WAIT;
+	if (effects & EFFECT_SEQUENCE_READ)
+		pool_shared(server->member.pool)->reads_sequences = true;
+	if ((effects & MAY_READ) && has_foreign_values(server) &&
+	    clear_for_reading(server) == STEP_WAIT)
+		return STEP_WAIT;
+	if (effects & MAY_WRITE)
+		note_write(server);
+	return STEP_GO;
+}
+
+void sequences_on_idle(struct server *server)
+{
+	struct link *link = &server->link;
+
+	link->sequence_check = SEQUENCES_UNCHECKED;
+	if (link->effects & EFFECT_UNKNOWN)
+		note_write(server);
+
+	/* One that reads as well extends nothing, or its client would never give way. */
+	if ((link->effects & MAY_WRITE) && pool_reads_sequences(server) &&
+	    (link->reserved_at == 0 || !(link->effects & MAY_READ)))
+		link->reserved_at = worker_now();
+}
+
+bool sequences_keep_server(struct server *server)
+{
+	int64_t age = worker_now() - server->link.reserved_at;
+
+	if (server->link.reserved_at == 0 || age >= LONG_RESERVATION ||
+	    (age >= SHORT_RESERVATION && pool_has_waiters(server->member.pool)))
+		return false;
+	alarm_by(&server->alarm, worker_now() + SHORT_RESERVATION - age % SHORT_RESERVATION);
+	return true;
+}

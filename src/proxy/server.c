@@ -1,0 +1,271 @@
+/*
+ * server.c - a server's life: its opening, its moves between workers, its end.
+ *
+ * A slot is given back only when the backend has closed its side, so the limits
+ * hold for the processes that PostgreSQL really runs. Threads: its worker.
+ */
+#include "pgsluice/proxy/server.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/orders.h"
+
+/* A backend that neither ends nor takes a cancel for this long is out of reach. */
+#define CLOSE_PATIENCE (15 * SECOND)
+
+/* Abandoned work is cancelled until it stops: one cancel ends only one statement of a pipeline. */
+#define FIRST_CANCEL_DELAY (20 * MILLISECOND)
+#define LONGEST_CANCEL_DELAY SECOND
+
+static atomic_uint moving;
+static _Atomic uint64_t last_id;
+
+static void cancel_abandoned_work(struct server *server)
+{
+	if (server->cancels == 0)
+		cancel_server(server);
+	alarm_by(&server->alarm, worker_now() + server->cancel_delay);
+	server->cancel_delay = clock_earlier(2 * server->cancel_delay, LONGEST_CANCEL_DELAY);
+}
+
+static void on_alarm(struct alarm *alarm)
+{
+	struct server *server = CONTAINER_OF(alarm, struct server, alarm);
+
+	if (worker_now() < server->gone_by) {
+		alarm_by(&server->alarm, server->gone_by);
+		if (server->cancel_delay > 0)
+			cancel_abandoned_work(server);
+		else
+			link_advance(server);
+	} else if (server->state == SERVER_LOGIN) {
+		server_login_time_out(server);
+	} else if (server->state == SERVER_CLOSING) {
+		server_finish(server);
+	} else {
+		server_lose(server, "server did not answer");
+	}
+}
+
+void server_open(struct pool *pool)
+{
+	struct server *server = calloc(1, sizeof(*server));
+	struct error err;
+
+	if (!server) {
+		fail_out_of_memory(&err);
+		pool_not_opened(pool, &err, worker_now());
+		return;
+	}
+	server->id = ++last_id;
+	server->connected_at = worker_now();
+	server->gone_by = clock_deadline(worker_now(), shard->config->server_connect_timeout);
+	server->generation = database_generation(pool_database(pool));
+	alarm_init(&server->alarm, on_alarm);
+	alarm_by(&server->alarm, server->gone_by);
+	LIST_INSERT_HEAD(&shard->servers, server, sibling);
+	pool_opening(pool, &server->member, shard->index, worker_now());
+	server_login_start(server);
+}
+
+/* Moving */
+
+unsigned servers_moving(void)
+{
+	return moving;
+}
+
+static void arrive(struct task *task)
+{
+	struct server *server = CONTAINER_OF(task, struct server, task);
+
+	server->state = SERVER_IDLE;
+	LIST_INSERT_HEAD(&shard->servers, server, sibling);
+	stream_attach(&server->stream);
+
+	struct pool_order order = pool_arrived(&server->member, shard->index, worker_now());
+
+	orders_obey(&order);
+	moving--;
+}
+
+static void depart(struct task *task)
+{
+	struct server *server = CONTAINER_OF(task, struct server, task);
+
+	task->run = arrive;
+	worker_post(shard_at(server->destination)->worker, task);
+}
+
+void server_move(struct server *server, unsigned destination)
+{
+	/* Its turn at the pool is passed on from here, which a stopping shard may not do. */
+	if (shard->is_stopping)
+		destination = shard->index;
+	moving++;
+	server->state = SERVER_MOVING;
+	server->destination = destination;
+	relay_flush();
+	stream_detach(&server->stream);
+	alarm_clear(&server->alarm);
+	LIST_REMOVE(server, sibling);
+	server->task.run = depart;
+	worker_after_turn(&server->task);
+}
+
+/* The end */
+
+void server_out_of_memory(struct server *server)
+{
+	server->is_broken = true;
+	server_output(server)->failed = true;
+}
+
+static void free_server(struct task *task)
+{
+	struct server *server = CONTAINER_OF(task, struct server, task);
+
+	ledger_free(&server->ledger);
+	copies_forget(&server->copies);
+	name_table_clear(&server->aliases);
+	buffer_free(&server->link.touched);
+	atom_unref(server->settings);
+	atom_unref(server->base);
+	atom_unref(server->reported);
+	atom_unref(server->defaults);
+	free(server);
+}
+
+void server_finish(struct server *server)
+{
+	if (server->state == SERVER_CLOSED)
+		return;
+	server->state = SERVER_CLOSED;
+	relay_flush();
+	stream_close(&server->stream);
+	alarm_clear(&server->alarm);
+	cancel_forget_server(server);
+	LIST_REMOVE(server, sibling);
+	pool_closed(&server->member, worker_now());
+	server->task.run = free_server;
+	worker_after_turn(&server->task);
+}
+
+static void on_backend_stopped(struct stream *stream, const struct error *err)
+{
+	(void)err;
+	server_finish(server_of_stream(stream));
+}
+
+static const struct stream_handler closing_handler = {
+	.on_data = relay_discard,
+	.on_end = on_backend_stopped,
+};
+
+/* Stops using it. Whether it had work in hand. */
+static bool give_up(struct server *server, const char *reason)
+{
+	bool was_working = !ledger_is_empty(&server->ledger) || server->has_lost_work;
+
+	INVARIANT(!server->client);
+	if (reason && shard->config->log_disconnections)
+		server_log(server, LEVEL_LOG, "closing because: %s (age=%ds)", reason,
+		           (int)((worker_now() - server->connected_at) / SECOND));
+	server->state = SERVER_CLOSING;
+	ask_drop_all(server);
+	if (server->errand)
+		server->drop(server->errand);
+	server->errand = NULL;
+	server->then = NULL;
+	server_login_free(server->login);
+	server->login = NULL;
+	pool_closing(&server->member, worker_now());
+	return was_working;
+}
+
+void server_close(struct server *server, const char *reason)
+{
+	bool is_logged_in = server->state != SERVER_LOGIN;
+
+	if (server->state >= SERVER_CLOSING)
+		return;
+	if (give_up(server, reason)) {
+		/* What has not left yet never will. EOF is safe even in mid-message. */
+		buffer_free(server_output(server));
+		server->cancel_delay = FIRST_CANCEL_DELAY;
+		cancel_abandoned_work(server);
+	} else if (is_logged_in) {
+		write_header(server_output(server), 'X', 0);
+	}
+	if (server->is_broken || server->stream.fd < 0) {
+		server_finish(server);
+		return;
+	}
+	server->stream.handler = &closing_handler;
+	stream_finish(&server->stream);
+	stream_resume(&server->stream);
+	server->gone_by = worker_now() + CLOSE_PATIENCE;
+	alarm_by(&server->alarm, server->gone_by);
+}
+
+void server_on_cancel_taken(struct server *server)
+{
+	if (server->state == SERVER_CLOSING)
+		server->gone_by = worker_now() + CLOSE_PATIENCE;
+}
+
+/* A client that has sent this server nothing, and has nothing on it, can take another. */
+static void dismiss_client(struct server *server, const char *message)
+{
+	struct client *client = server->client;
+
+	if (!client)
+		return;
+
+	bool is_harmed = server->link.is_used;
+	bool can_be_told = server->reply_left == 0 || !server->reply_is_passed;
+
+	link_cut(server);
+	if (is_harmed && can_be_told && message)
+		client_reject(client, "%s", message);
+	else if (is_harmed)
+		client_close(client, "server conn crashed?");
+}
+
+void server_fail(struct server *server, const char *format, ...)
+{
+	char reason[256];
+	va_list args;
+
+	va_start(args, format);
+	(void)vsnprintf(reason, sizeof(reason), format, args);
+	va_end(args);
+
+	server_log(server, LEVEL_WARNING, "%s", reason);
+	if (server->client)
+		server->link.is_used = true; /* another server would be as bad */
+	dismiss_client(server, reason);
+	server_close(server, reason);
+}
+
+void server_on_fatal(struct server *server)
+{
+	dismiss_client(server, NULL);
+	ask_drop_all(server);
+	server->has_lost_work = false;
+	server_close(server, "server sent a fatal error");
+}
+
+void server_lose(struct server *server, const char *reason)
+{
+	if (server->state < SERVER_CLOSING) {
+		dismiss_client(server, "server conn crashed?");
+		give_up(server, reason);
+	}
+	server_finish(server);
+}

@@ -1,0 +1,322 @@
+/* server_login.c - connects to PostgreSQL and logs in. Threads: the server's worker. */
+#include "pgsluice/auth/prover.h"
+#include "pgsluice/config/database.h"
+#include "pgsluice/net/resolver.h"
+#include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/probe.h"
+#include "pgsluice/proxy/replies.h"
+#include "pgsluice/proxy/shared.h"
+#include "pgsluice/session/settings.h"
+
+#define PROTOCOL_3_0 0x30000
+#define LONGEST_LOGIN_REPLY ((uint32_t)1024 * 1024)
+
+struct server_login {
+	const struct config *config; /* as it was when the slot was taken */
+	const struct database_config *entry;
+	struct lookup *lookup;
+	struct address_list addresses;
+	size_t tried;
+	bool has_heard;        /* from this address */
+	struct prover *prover; /* until it has authenticated */
+	struct derivation *derivation;
+};
+
+void server_login_free(struct server_login *login)
+{
+	if (!login)
+		return;
+	lookup_cancel(login->lookup);
+	derivation_cancel(login->derivation);
+	prover_free(login->prover);
+	config_unref(login->config);
+	free(login);
+}
+
+/* Failure */
+
+static void refused(struct server *server, enum pool_failure failure, const struct error *err)
+{
+	server_log(server, LEVEL_WARNING, "server login failed: %s", err->text);
+	pool_login_failed(&server->member, failure, err, worker_now());
+	server_close(server, "login failed");
+}
+
+/* No backend has answered, so there is none to wait for. */
+static void unreachable(struct server *server, const struct error *err)
+{
+	struct error known;
+
+	/* The pool tries several times a second. */
+	if (!pool_last_failure(server->member.pool, &known) || strcmp(known.text, err->text) != 0)
+		server_log(server, LEVEL_WARNING, "connect failed: %s", err->text);
+	pool_login_failed(&server->member, POOL_UNREACHABLE, err, worker_now());
+	server_lose(server, NULL);
+}
+
+void server_login_time_out(struct server *server)
+{
+	struct error err;
+
+	fail(&err, "connect timeout");
+	unreachable(server, &err);
+}
+
+/* After the login */
+
+static void after_connect_query(struct server *server)
+{
+	if (server->errand_has_failed)
+		server_log(server, LEVEL_WARNING, "connect_query failed: %s", server->failure.text);
+	atom_assign(&server->defaults, server->reported);
+	greetings_set_defaults(&pool_shared(server->member.pool)->greetings, server->generation,
+	                       server->defaults);
+	if (server->link.effects && server->status == 'I')
+		probe_start(server);
+}
+
+static void become_ready(struct server *server)
+{
+	struct server_login *login = server->login;
+	const char *query = login->entry->connect_query;
+	struct verdict verdict;
+
+	if (shard->config->log_connections) {
+		char text[ADDRESS_TEXT_SIZE];
+		struct address local;
+
+		address_of_self(server->stream.fd, &local);
+		address_format(&local, text);
+		server_log(server, LEVEL_LOG, "new connection to server (from %s)", text);
+	}
+	server->state = SERVER_BUSY;
+	server->status = 'I';
+	server->stream.handler = &replies_handler;
+	stream_resume(&server->stream);
+	server->then = after_connect_query;
+	if (query) {
+		/* What it sets must be set again whenever the server is scrubbed. */
+		judge(NULL, span_of_text(query), sql_dialect_of(NULL, NULL), &verdict);
+		effects_touch_settings(server, &verdict);
+		verdict_free(&verdict);
+		server->link.effects = EFFECT_SETTINGS;
+		errand_query(server, &for_nobody, query, after_connect_query);
+	}
+	server_login_free(login);
+	server->login = NULL;
+	link_advance(server);
+}
+
+/* Replies. Each returns false, with the reason, if the login cannot go on. */
+
+static void on_derived(void *owner, struct auth_job *job);
+
+static bool follow(struct server *server, enum auth_verdict verdict, struct error *err)
+{
+	struct server_login *login = server->login;
+
+	if (verdict == AUTH_SUCCEEDED) {
+		prover_free(login->prover);
+		login->prover = NULL;
+	} else if (verdict == AUTH_DERIVE) {
+		stream_pause(&server->stream);
+		login->derivation =
+			derivation_start(prover_take_job(login->prover), on_derived, server, err);
+		return login->derivation != NULL;
+	}
+	return verdict != AUTH_FAILED || fail_within(err, "server login failed");
+}
+
+static void on_derived(void *owner, struct auth_job *job)
+{
+	struct server *server = owner;
+	struct prover *prover = server->login->prover;
+	struct error err;
+
+	server->login->derivation = NULL;
+	stream_resume(&server->stream);
+	if (!follow(server, prover_resume(prover, job, server_output(server), &err), &err))
+		refused(server, POOL_REFUSED, &err);
+}
+
+static bool take_key(struct server *server, struct span body)
+{
+	struct reader reader = reader_of(body);
+
+	server->backend_pid = read_u32(&reader);
+
+	struct span key = read_rest(&reader);
+
+	if (reader.failed || key.length > sizeof(server->key))
+		return false;
+	memcpy(server->key, key.bytes, key.length);
+	server->key_length = (uint16_t)key.length;
+	return true;
+}
+
+static bool take_reply(struct server *server, uint8_t type, struct span body, struct error *err)
+{
+	struct prover *prover = server->login->prover;
+
+	if (type == 'E')
+		return fail_as_reported(err, body);
+	if (type == 'R' && prover)
+		return follow(server, prover_receive(prover, body, server_output(server), err),
+		              err);
+	if (type == 'Z' && !prover) {
+		become_ready(server);
+		return true;
+	}
+	if (type == 'N' || (type == 'S' && !prover && replies_note_parameter(server, body)) ||
+	    (type == 'K' && !prover && take_key(server, body)))
+		return true;
+	return fail(err, "server login failed: unexpected message of type 0x%02X", type);
+}
+
+/* A server that is starting or stopping says so with class 57. */
+static enum pool_failure failure_of(const struct error *err)
+{
+	return strncmp(err->sqlstate, "57", 2) == 0 ? POOL_UNREACHABLE : POOL_REFUSED;
+}
+
+static size_t on_data(struct stream *stream, struct span bytes)
+{
+	struct server *server = server_of_stream(stream);
+	size_t used = 0;
+	struct frame frame;
+	struct error err;
+
+	server->login->has_heard = true;
+	while (server->state == SERVER_LOGIN && !server->login->derivation &&
+	       read_frame(span_after(bytes, used), &frame) != FRAME_INCOMPLETE) {
+		struct span body = span_first(span_after(bytes, used + MESSAGE_HEADER_SIZE),
+		                              frame.body_length);
+
+		if (frame.body_length > LONGEST_LOGIN_REPLY) {
+			fail(&err,
+			     "server login failed: the reply is not in PostgreSQL's protocol");
+			refused(server, POOL_REFUSED, &err);
+		}
+		if (body.length < frame.body_length)
+			break;
+		used += MESSAGE_HEADER_SIZE + body.length;
+		if (!take_reply(server, frame.type, body, &err))
+			refused(server, failure_of(&err), &err);
+	}
+	return used;
+}
+
+/* Connecting */
+
+static void write_pair(struct buffer *out, const char *name, const char *value)
+{
+	if (value) {
+		write_string(out, name);
+		write_string(out, value);
+	}
+}
+
+static void write_startup(struct server *server)
+{
+	const struct database_config *entry = server->login->entry;
+	const struct pool *pool = server->member.pool;
+	struct buffer *out = server_output(server);
+	size_t mark = write_begin(out, 0);
+
+	write_u32(out, PROTOCOL_3_0);
+	write_pair(out, "user", pool_user(pool));
+	write_pair(out, "database",
+	           database_config_dbname(entry, database_name(pool_database(pool))));
+	write_pair(out, "client_encoding", entry->client_encoding);
+	write_pair(out, "datestyle", entry->datestyle);
+	write_pair(out, "timezone", entry->timezone);
+	write_pair(out, "application_name", entry->application_name);
+	write_bytes(out, settings_span(pool_login_settings(pool)));
+	write_u8(out, 0);
+	write_end(out, mark);
+}
+
+static void on_end(struct stream *stream, const struct error *err);
+
+/* `err` has the last address's failure. */
+static void try_next_address(struct server *server, struct error *err)
+{
+	static const struct stream_handler handler = {.on_data = on_data, .on_end = on_end};
+	struct server_login *login = server->login;
+	struct tcp_options options = proxy_tcp_options(login->config);
+	int fd = -1;
+
+	while (fd < 0 && login->tried < login->addresses.count) {
+		server->address = login->addresses.addresses[login->tried++];
+		fd = socket_connect(&server->address, &options, err);
+	}
+	if (fd < 0) {
+		unreachable(server, err);
+		return;
+	}
+	stream_open(&server->stream, fd, &handler);
+	write_startup(server);
+}
+
+static void on_end(struct stream *stream, const struct error *err)
+{
+	struct server *server = server_of_stream(stream);
+	struct error why;
+
+	fail_as(&why, SQLSTATE_CONNECTION_FAILURE, "%s",
+	        err ? err->text : "the server closed the connection during login");
+	stream_close(stream);
+	if (server->login->has_heard)
+		unreachable(server, &why);
+	else
+		try_next_address(server, &why);
+}
+
+static void on_resolved(void *owner, const struct address_list *found, const struct error *err)
+{
+	struct server *server = owner;
+	struct error why;
+
+	server->login->lookup = NULL;
+	if (!found) {
+		unreachable(server, err);
+		return;
+	}
+	server->login->addresses = *found;
+	try_next_address(server, &why);
+}
+
+static bool begin(struct server *server, struct error *err)
+{
+	const struct pool *pool = server->member.pool;
+	struct server_login *login = server->login = calloc(1, sizeof(*login));
+
+	if (!login)
+		return fail_out_of_memory(err);
+	login->config = config_ref(shard->config);
+	login->entry = config_find_database(login->config, database_name(pool_database(pool)));
+	if (!login->entry)
+		return fail(err, "database removed");
+
+	const char *secret = login->entry->password;
+
+	login->prover =
+		prover_new(pool_user(pool),
+	                   secret ? secret : config_find_secret(login->config, pool_user(pool)));
+	if (!login->prover)
+		return fail_out_of_memory(err);
+	login->lookup =
+		lookup_start(login->entry->host, login->entry->port, on_resolved, server, err);
+	return login->lookup != NULL;
+}
+
+void server_login_start(struct server *server)
+{
+	struct error err;
+
+	server->stream.fd = -1;
+	if (!begin(server, &err))
+		unreachable(server, &err);
+}

@@ -1,0 +1,252 @@
+/*
+ * watch.c - keeps each database's hazard list current.
+ *
+ * Threads: any worker. Each keeps its own reference to the list, so judging a
+ * statement takes no lock and writes to no shared memory.
+ */
+#include "pgsluice/proxy/watch.h"
+
+#include <pthread.h>
+
+#include "pgsluice/proxy/ask.h"
+#include "pgsluice/proxy/log.h"
+
+/* The list is checked this often, or so that checks take this share of one server's time. */
+#define REFRESH_INTERVAL (2 * SECOND)
+#define REFRESH_SHARE 100
+
+/* After DDL, a list that is slow to build is left alone for this many times its cost. */
+#define QUICK_BUILD (100 * MILLISECOND)
+#define REBUILD_SHARE 4
+
+struct watch {
+	_Atomic uint64_t version; /* of the list; 0 while there is none */
+	_Atomic int64_t good_until;
+	_Atomic int64_t refresh_at;
+	atomic_uint epoch;
+	atomic_uint generation; /* of the database entry that the list is about */
+
+	pthread_mutex_t lock; /* guards these, and every change of the above but a claim */
+	struct hazards *list;
+	int64_t as_of;
+	int64_t rest_until;
+	bool is_failing;
+
+	/* Each is its shard's. */
+	struct {
+		struct hazards *list;
+		uint64_t version;
+	} seen[MOST_SHARDS];
+};
+
+struct refresh {
+	struct hazards *old;
+	bool is_current; /* by the fingerprint */
+	struct hazards_builder *builder;
+	unsigned epoch;
+	int64_t began;
+};
+
+static struct watch *watch_of(struct pool *pool)
+{
+	return database_extra(pool_database(pool));
+}
+
+size_t watch_size(void)
+{
+	return sizeof(struct watch);
+}
+
+void watch_free(void *extra)
+{
+	struct watch *watch = extra;
+
+	hazards_unref(watch->list);
+	for (size_t i = 0; i < MOST_SHARDS; i++)
+		hazards_unref(watch->seen[i].list);
+}
+
+struct watched_list watch_list(struct pool *pool)
+{
+	struct watch *watch = watch_of(pool);
+	struct hazards **list = &watch->seen[shard->index].list;
+	uint64_t *version = &watch->seen[shard->index].version;
+
+	/* Read first: a list is published before the time until which it is good. */
+	bool is_good = worker_now() < watch->good_until &&
+	               watch->generation == database_generation(pool_database(pool));
+
+	if (*version != watch->version) {
+		hazards_unref(*list);
+		pthread_mutex_lock(&watch->lock);
+		*list = hazards_ref(watch->list);
+		*version = watch->version;
+		pthread_mutex_unlock(&watch->lock);
+	}
+	return (struct watched_list){*list, is_good ? *version : 0};
+}
+
+unsigned watch_epoch(struct pool *pool)
+{
+	return watch_of(pool)->epoch;
+}
+
+void watch_invalidate(struct pool *pool)
+{
+	struct watch *watch = watch_of(pool);
+
+	pthread_mutex_lock(&watch->lock);
+	watch->good_until = 0;
+	watch->epoch++;
+	watch->refresh_at = watch->rest_until;
+	pthread_mutex_unlock(&watch->lock);
+}
+
+/* Refreshing */
+
+static void free_refresh(void *errand)
+{
+	struct refresh *refresh = errand;
+
+	hazards_unref(refresh->old);
+	hazards_builder_free(refresh->builder);
+	free(refresh);
+}
+
+static void publish_locked(struct watch *watch, const struct refresh *refresh, struct hazards *list,
+                           unsigned generation)
+{
+	int64_t now = worker_now();
+	int64_t cost = now - refresh->began;
+	int64_t interval = REFRESH_INTERVAL;
+
+	if (list != watch->list) {
+		hazards_unref(watch->list);
+		watch->list = hazards_ref(list);
+		watch->version++;
+	}
+	if (list != refresh->old)
+		watch->rest_until = cost > QUICK_BUILD ? now + REBUILD_SHARE * cost : 0;
+	else if (cost * REFRESH_SHARE > interval)
+		interval = cost * REFRESH_SHARE;
+	watch->as_of = refresh->began;
+	watch->generation = generation;
+	if (refresh->epoch == watch->epoch) {
+		watch->refresh_at = now + interval;
+		watch->good_until = now + 2 * interval + cost;
+	} else {
+		watch->refresh_at = watch->rest_until;
+	}
+}
+
+/* `list` is NULL after a failure. */
+static void finish(struct server *server, struct hazards *list)
+{
+	struct watch *watch = watch_of(server->member.pool);
+	struct refresh *refresh = server->errand;
+
+	pthread_mutex_lock(&watch->lock);
+
+	bool is_news = !list && !watch->is_failing;
+
+	watch->is_failing = !list;
+	if (list && refresh->began >= watch->as_of)
+		publish_locked(watch, refresh, list, server->generation);
+	pthread_mutex_unlock(&watch->lock);
+
+	if (is_news)
+		server_log(server, LEVEL_WARNING,
+		           "could not read the catalogs, so the session is read after every"
+		           " transaction: %s",
+		           server->failure.text);
+	server->errand = NULL;
+	free_refresh(refresh);
+}
+
+static bool on_row(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                   struct span body)
+{
+	struct refresh *refresh = server->errand;
+
+	(void)entry;
+	if (type == 'D' && refresh->builder)
+		hazards_builder_add(refresh->builder, body);
+	else if (type == 'D')
+		refresh->is_current = hazards_are_current(refresh->old, body);
+	return false;
+}
+
+static void ask_catalogs(struct server *server, const char *query, void (*then)(struct server *))
+{
+	static const struct purpose purpose = {ROUTE_NOBODY, on_row, NULL};
+
+	errand_query(server, &purpose, query, then);
+}
+
+static void after_list(struct server *server)
+{
+	struct refresh *refresh = server->errand;
+	struct hazards *list = NULL;
+
+	if (!server->errand_has_failed) {
+		list = hazards_builder_finish(refresh->builder, &server->failure);
+		refresh->builder = NULL;
+	}
+	finish(server, list);
+	hazards_unref(list);
+}
+
+static void after_fingerprint(struct server *server)
+{
+	struct refresh *refresh = server->errand;
+
+	if (refresh->is_current) {
+		finish(server, refresh->old);
+		return;
+	}
+	refresh->builder = hazards_builder_new();
+	if (refresh->builder)
+		ask_catalogs(server, hazards_query(), after_list);
+	else
+		server_out_of_memory(server);
+}
+
+/* Whoever moves the time on does the work. If it is lost, the next is a whole interval away. */
+static bool claim(struct watch *watch)
+{
+	int64_t due = watch->refresh_at;
+
+	return worker_now() >= due &&
+	       atomic_compare_exchange_strong(&watch->refresh_at, &due,
+	                                      worker_now() + REFRESH_INTERVAL);
+}
+
+bool watch_refresh(struct server *server, bool urgent)
+{
+	struct watch *watch = watch_of(server->member.pool);
+
+	if (!urgent && worker_now() < watch->refresh_at)
+		return false;
+	if (server->keeps_unnamed || pool_member_is_stale(&server->member) ||
+	    (!claim(watch) && !urgent))
+		return false;
+
+	struct refresh *refresh = calloc(1, sizeof(*refresh));
+
+	if (!refresh)
+		return false;
+	refresh->began = clock_now();
+	pthread_mutex_lock(&watch->lock);
+	refresh->epoch = watch->epoch;
+	if (watch->generation == server->generation)
+		refresh->old = hazards_ref(watch->list);
+	pthread_mutex_unlock(&watch->lock);
+
+	server->errand = refresh;
+	server->drop = free_refresh;
+	if (refresh->old)
+		ask_catalogs(server, hazards_fingerprint_query(), after_fingerprint);
+	else
+		after_fingerprint(server);
+	return true;
+}

@@ -1,0 +1,109 @@
+/* bindings.c - a client's statement names. Threads: the client's worker. */
+#include "pgsluice/session/bindings.h"
+
+#include "pgsluice/base/hash.h"
+
+struct named_binding {
+	struct binding binding;
+	UT_hash_handle hh;
+	char name[];
+};
+
+struct binding *bindings_find(struct bindings *set, const char *name)
+{
+	struct named_binding *found;
+
+	if (!*name)
+		return &set->unnamed;
+	HASH_FIND(hh, set->named, name, strnlen(name, SQL_NAME_SIZE - 1), found);
+	return found ? &found->binding : NULL;
+}
+
+struct binding *bindings_open(struct bindings *set, const char *name)
+{
+	struct binding *found = bindings_find(set, name);
+
+	if (found)
+		return found;
+
+	size_t length = strnlen(name, SQL_NAME_SIZE - 1);
+	struct named_binding *added = calloc(1, sizeof(*added) + length + 1);
+
+	if (!added)
+		return NULL;
+	memcpy(added->name, name, length);
+	HASH_ADD_KEYPTR(hh, set->named, added->name, length, added);
+	if (HASH_WAS_ADDED(added))
+		return &added->binding;
+	free(added);
+	return NULL;
+}
+
+const char *bindings_name_of(const struct bindings *set, const struct binding *binding)
+{
+	return binding == &set->unnamed
+	               ? ""
+	               : CONTAINER_OF(binding, struct named_binding, binding)->name;
+}
+
+void binding_propose(struct binding *binding, struct statement *statement, uint32_t group)
+{
+	statement_assign(&binding->latest, statement);
+	binding->proposals++;
+	binding->group = group;
+}
+
+static void tidy(struct bindings *set, struct binding *binding)
+{
+	if (binding->proposals > 0)
+		return;
+	statement_assign(&binding->latest, binding->settled);
+	if (!binding->settled && binding != &set->unnamed) {
+		struct named_binding *named = CONTAINER_OF(binding, struct named_binding, binding);
+
+		HASH_DELETE(hh, set->named, named);
+		free(named);
+	}
+}
+
+static unsigned count_oversized(const struct statement *statement)
+{
+	return statement && *statement->name && !statement->key.definition;
+}
+
+void bindings_set(struct bindings *set, struct binding *binding, struct statement *statement)
+{
+	set->oversized += count_oversized(statement);
+	set->oversized -= count_oversized(binding->settled);
+	statement_assign(&binding->settled, statement);
+	tidy(set, binding);
+}
+
+void bindings_conclude(struct bindings *set, struct binding *binding)
+{
+	INVARIANT(binding->proposals > 0);
+	binding->proposals--;
+	tidy(set, binding);
+}
+
+void bindings_clear(struct bindings *set)
+{
+	struct named_binding *named;
+	struct named_binding *next;
+
+	HASH_ITER(hh, set->named, named, next) {
+		bindings_set(set, &named->binding, NULL);
+	}
+}
+
+unsigned bindings_count(const struct bindings *set)
+{
+	return HASH_COUNT(set->named);
+}
+
+void bindings_free(struct bindings *set)
+{
+	bindings_clear(set);
+	bindings_set(set, &set->unnamed, NULL);
+	INVARIANT(!set->named && !set->unnamed.latest);
+}

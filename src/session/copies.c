@@ -1,0 +1,98 @@
+/* copies.c - a server's prepared statements, by key and by last use. Threads: its worker. */
+#include "pgsluice/session/copies.h"
+
+#include "pgsluice/base/hash.h"
+
+struct copy {
+	struct statement_key key;
+	uint32_t id;
+	UT_hash_handle hh;
+	TAILQ_ENTRY(copy) link;
+};
+
+static struct copy *find(const struct copies *copies, const struct statement_key *key)
+{
+	struct copy *copy;
+
+	HASH_FIND(hh, copies->table, key, sizeof(*key), copy);
+	return copy;
+}
+
+uint32_t copies_find(struct copies *copies, const struct statement_key *key)
+{
+	struct copy *copy = find(copies, key);
+
+	if (!copy)
+		return 0;
+	TAILQ_REMOVE(&copies->by_use, copy, link);
+	TAILQ_INSERT_TAIL(&copies->by_use, copy, link);
+	return copy->id;
+}
+
+static void retire(struct copies *copies, struct copy *copy)
+{
+	copies_retire(copies, copy->id);
+	HASH_DELETE(hh, copies->table, copy);
+	TAILQ_REMOVE(&copies->by_use, copy, link);
+	statement_key_clear(&copy->key);
+	free(copy);
+}
+
+bool copies_add(struct copies *copies, const struct statement_key *key, uint32_t id)
+{
+	struct copy *older = find(copies, key);
+	struct copy *copy = calloc(1, sizeof(*copy));
+
+	if (older)
+		retire(copies, older);
+	if (!copies->table)
+		TAILQ_INIT(&copies->by_use);
+	if (copy) {
+		statement_key_assign(&copy->key, key);
+		copy->id = id;
+		HASH_ADD(hh, copies->table, key, sizeof(copy->key), copy);
+		if (HASH_WAS_ADDED(copy)) {
+			TAILQ_INSERT_TAIL(&copies->by_use, copy, link);
+			return true;
+		}
+		statement_key_clear(&copy->key);
+		free(copy);
+	}
+	copies_retire(copies, id);
+	return false;
+}
+
+void copies_trim(struct copies *copies, unsigned most)
+{
+	while (copies_count(copies) > most)
+		retire(copies, TAILQ_FIRST(&copies->by_use));
+}
+
+void copies_retire(struct copies *copies, uint32_t id)
+{
+	/* For lack of memory it stays on the server, unused, until that closes. */
+	buffer_append(&copies->retired, &id, sizeof(id));
+	copies->retired.failed = false;
+}
+
+uint32_t copies_take_retired(struct copies *copies)
+{
+	uint32_t id = 0;
+
+	if (buffer_length(&copies->retired) > 0) {
+		memcpy(&id, buffer_bytes(&copies->retired), sizeof(id));
+		buffer_consume(&copies->retired, sizeof(id));
+	}
+	return id;
+}
+
+unsigned copies_count(const struct copies *copies)
+{
+	return HASH_COUNT(copies->table);
+}
+
+void copies_forget(struct copies *copies)
+{
+	copies_trim(copies, 0);
+	buffer_free(&copies->retired);
+}

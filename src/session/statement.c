@@ -1,0 +1,147 @@
+/* statement.c - a statement that a client has prepared. Threads: its client's worker. */
+#include "pgsluice/session/statement.h"
+
+#include <stdlib.h>
+
+#include "pgsluice/session/settings.h"
+#include "pgsluice/wire/messages.h"
+
+struct statement *statement_new(const char *name, struct span definition,
+                                struct sql_dialect dialect, uint64_t serial)
+{
+	size_t length = strnlen(name, SQL_NAME_SIZE - 1);
+	struct statement *statement = malloc(sizeof(*statement) + length + 1);
+
+	if (!statement)
+		return NULL;
+	*statement = (struct statement){.serial = serial, .references = 1, .dialect = dialect};
+	memcpy(statement->name, name, length);
+	statement->name[length] = '\0';
+	if (!definition.bytes)
+		return statement;
+
+	/* Interned only with its parameter types, which an unnamed statement seldom gets. */
+	statement->key.definition = atom_private(definition);
+	if (statement->key.definition)
+		return statement;
+	free(statement);
+	return NULL;
+}
+
+struct statement *statement_ref(struct statement *statement)
+{
+	if (statement)
+		statement->references++;
+	return statement;
+}
+
+void statement_unref(struct statement *statement)
+{
+	if (statement && --statement->references == 0) {
+		statement_key_clear(&statement->key);
+		free(statement);
+	}
+}
+
+void statement_assign(struct statement **place, struct statement *statement)
+{
+	struct statement *old = *place;
+
+	*place = statement_ref(statement);
+	statement_unref(old);
+}
+
+struct span statement_text(const struct statement *statement)
+{
+	return span_of_text(atom_text(statement->key.definition));
+}
+
+struct span statement_parameters(const struct statement *statement)
+{
+	struct reader reader = reader_of(atom_span(statement->key.definition));
+
+	read_string(&reader);
+	return read_rest(&reader);
+}
+
+bool statement_set_parameters(struct statement *statement, struct span parameter_description)
+{
+	struct buffer buffer = {0};
+
+	write_string(&buffer, atom_text(statement->key.definition));
+	write_bytes(&buffer, parameter_description);
+
+	struct atom *definition = atom_intern_buffer(&buffer);
+
+	if (definition)
+		atom_move(&statement->key.definition, definition);
+	return definition != NULL;
+}
+
+struct atom *statement_result_of(struct span row_description)
+{
+	enum {
+		SOURCE_SIZE = 4 + 2,
+		TYPE_SIZE = 4 + 2 + 4,
+		FORMAT_SIZE = 2
+	};
+	struct reader reader = reader_of(row_description);
+	struct buffer result = {0};
+
+	write_bytes(&result, read_bytes(&reader, 2));
+	while (reader.left > 0 && !reader.failed) {
+		write_string(&result, read_string(&reader));
+		read_bytes(&reader, SOURCE_SIZE);
+		write_bytes(&result, read_bytes(&reader, TYPE_SIZE));
+		read_bytes(&reader, FORMAT_SIZE);
+	}
+	return atom_intern_buffer(&result);
+}
+
+struct atom *statement_context_of(struct span reported, struct span settings)
+{
+	/* search_path and the role are not here: PostgreSQL analyses again when they change. */
+	static const char *const names[] = {
+		"array_nulls",
+		"backslash_quote",
+		"client_encoding",
+		"datestyle",
+		"intervalstyle",
+		"lc_monetary",
+		"standard_conforming_strings",
+		"timezone",
+		"timezone_abbreviations",
+		"transform_null_equals",
+		"xmloption",
+	};
+	struct buffer context = {0};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+		const char *value = settings_get(reported, names[i]);
+
+		if (!value)
+			value = settings_get(settings, names[i]);
+		write_string(&context, value ? value : "");
+	}
+	return atom_intern_buffer(&context);
+}
+
+void statement_key_assign(struct statement_key *place, const struct statement_key *key)
+{
+	atom_assign(&place->definition, key->definition);
+	atom_assign(&place->result, key->result);
+	atom_assign(&place->context, key->context);
+}
+
+void statement_key_clear(struct statement_key *key)
+{
+	statement_key_assign(key, &(struct statement_key){0});
+}
+
+void statement_cut_name(char cut[SQL_NAME_SIZE], const char *name)
+{
+	size_t length = strnlen(name, SQL_NAME_SIZE - 1);
+
+	memcpy(cut, name, length);
+	cut[length] = '\0';
+}
