@@ -185,7 +185,7 @@ def test_a_failed_reload_tells_the_cause_and_changes_nothing(pooler, fault):
     with pytest.raises(ServerError, match="F0000: RELOAD failed, see logs") as caught:
         pooler.console("RELOAD")
     cause = caught.value.fields["D"]
-    assert {"setting": "pool_mod", "entry": "many", "auth_file": "userlist.txt"}[fault] in cause
+    assert {"setting": "pool_mod", "entry": "third", "auth_file": "userlist.txt"}[fault] in cause
     assert cause in pooler.log
     assert setting(pooler, "default_pool_size") == "2"
     assert client.value("SELECT 1") == "1"
