@@ -101,7 +101,7 @@ struct pool_waiter *oldest_waiter(struct pool *pool, lane_cover *cover, const st
 	return oldest;
 }
 
-static unsigned nobody(const struct lane *lane)
+unsigned no_cover(const struct lane *lane)
 {
 	(void)lane;
 	return 0;
@@ -109,7 +109,7 @@ static unsigned nobody(const struct lane *lane)
 
 int64_t pool_waiting_since(struct pool *pool)
 {
-	const struct pool_waiter *oldest = oldest_waiter(pool, nobody, NULL);
+	const struct pool_waiter *oldest = oldest_waiter(pool, no_cover, NULL);
 
 	return oldest ? oldest->since : NEVER;
 }

@@ -175,12 +175,10 @@ static struct lane *best_opener(struct pool *pool)
 {
 	const struct pool_waiter *waiter = oldest_waiter(pool, opening_here, NULL);
 
-	if (waiter)
-		return &pool->lanes[waiter->worker];
-	for (unsigned i = 0; i < pool->lane_count; i++)
-		if (pool->lanes[i].waiting > 0)
-			return &pool->lanes[i];
-	return &pool->lanes[pool->opened % pool->lane_count];
+	/* Logins under way may all be stale, and so cover nobody. */
+	if (!waiter)
+		waiter = oldest_waiter(pool, no_cover, NULL);
+	return &pool->lanes[waiter ? waiter->worker : pool->opened % pool->lane_count];
 }
 
 struct pool_order opening_order(struct lane *lane, bool *from_reserve)

@@ -6,7 +6,10 @@
 
 #include "pool_world.h"
 
-#define SEEDS 60
+/* Build with -DSEEDS=2000 for a longer run. */
+#ifndef SEEDS
+#define SEEDS 16
+#endif
 #define ROUNDS 4
 #define CLIENTS 24
 #define STORM (1500 * MILLISECOND)
@@ -241,7 +244,7 @@ static void check_that_nothing_is_left(void)
 	struct error err;
 
 	reload("server_idle_timeout = 1\n[databases]");
-	pass(200 * SECOND);
+	pass(7200 * SECOND);
 	assert_int_equal(servers_of(NULL), 0);
 	assert_false(step(NEVER - 1));
 

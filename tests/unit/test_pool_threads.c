@@ -11,7 +11,7 @@
 
 #define WORKERS 4
 #define CLIENTS 6
-#define LOANS 6000
+#define LOANS 20000
 #define USER_LIMIT 5
 #define HANG_SECONDS 120
 
@@ -188,9 +188,8 @@ static void *work(void *argument)
 
 		for (int i = 0; i < CLIENTS; i++)
 			acted |= act(worker, &worker->clients[i]);
-		if (acted ? sem_trywait(&worker->wake) == 0 : sleep_until(worker, again))
-			again = take_orders(worker);
-		else if (again <= now())
+		bool woken = acted ? sem_trywait(&worker->wake) == 0 : sleep_until(worker, again);
+		if (woken || again <= now())
 			again = take_orders(worker);
 	}
 	return NULL;

@@ -134,6 +134,7 @@ void member_become(struct pool_member *member, enum member_state state, struct l
 
 /* How many of a lane's waiters are provided for, in some sense. */
 typedef unsigned lane_cover(const struct lane *lane);
+lane_cover no_cover;
 
 /* Of the waiters not provided for, the oldest; or NULL. `except` may be NULL. */
 struct pool_waiter *oldest_waiter(struct pool *pool, lane_cover *cover, const struct lane *except);
