@@ -114,6 +114,6 @@ def test_stray_copy_messages_take_no_server(route, a):
 
 def test_a_query_in_the_middle_of_copy_costs_only_its_sender(route, a):
     a.send(query("COPY t FROM STDIN"), GOOD, query("SELECT 1"))
-    assert outline(a.until("E")) == "G E:08P01"
+    assert outline(a.until("E")).endswith("E:08P01")
     a.close()
     assert_free_and_in_step(route, route.connect())

@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 from support.postgres import program
+from support.process import PATIENCE
 
 DRIVERS = Path(__file__).parent / "drivers"
 JDBC_JAR = "/usr/share/java/postgresql.jar"
@@ -104,8 +105,9 @@ def psycopg_work(app, number):
 def test_psycopg_works(app):
     with psycopg.connect(app.uri) as connection:
         connection.execute("CREATE TABLE t (k int)")
-    with ThreadPoolExecutor(CLIENTS) as threads:
-        counts = list(threads.map(psycopg_work, [app] * CLIENTS, range(CLIENTS)))
+    # No `with`, which would wait for a stuck thread; stopping the pooler ends that.
+    threads = ThreadPoolExecutor(CLIENTS)
+    counts = list(threads.map(psycopg_work, [app] * CLIENTS, range(CLIENTS), timeout=PATIENCE))
     assert counts == [REPEATS * 3 + 1] * CLIENTS
 
 
@@ -140,9 +142,14 @@ async def asyncpg_work(pool, number):
 @pytest.mark.threaded
 def test_asyncpg_works(app):
     async def main():
-        async with asyncpg.create_pool(app.uri) as pool:
+        pool = await asyncpg.create_pool(app.uri)
+        try:
             await pool.execute("CREATE TABLE t (k int); CREATE TYPE mood AS ENUM ('calm')")
-            return await asyncio.gather(*(asyncpg_work(pool, n) for n in range(CLIENTS)))
+            tasks = [asyncio.create_task(asyncpg_work(pool, n)) for n in range(CLIENTS)]
+            await asyncio.wait(tasks, timeout=PATIENCE)
+            return [task.result() for task in tasks]
+        finally:
+            pool.terminate()  # close() would wait for a stuck connection
 
     assert asyncio.run(main()) == [REPEATS * 3 + 1] * CLIENTS
 

@@ -140,6 +140,7 @@ def test_the_pooler_logs_in_with_what_the_auth_file_holds(start_pooler, backends
     client = pooler.connect(role, PASSWORD)
     assert client.value("SELECT current_user") == role
     # A later server opens without another client login.
+    pooler.wait_for_pools(sv_active=0)
     pooler.wait_until_dropped(backends.terminate())
     assert client.value("SELECT current_user") == role
 

@@ -139,6 +139,7 @@ def test_a_backend_that_ignores_the_cancel_keeps_its_slot(pooler, superuser, bac
 
 def test_an_idle_server_that_dies_is_replaced_unseen(pooler, backends):
     a = pooler.connect()
+    pooler.wait_for_pools(sv_active=0)
     pooler.wait_until_dropped(backends.terminate())
     assert a.outline(query("SELECT 1")) == "T D:1 C Z:I"
 
@@ -157,6 +158,7 @@ def test_a_server_that_dies_takes_only_its_own_client(pooler, backends, sql):
 def test_clients_wait_through_a_restart_and_are_served_soon_after(pooler, postgres, how):
     a = pooler.connect()
     pid = a.value("SELECT pg_backend_pid()")
+    pooler.wait_for_pools(sv_active=0)
     postgres.stop(how)
     try:
         pooler.wait_until_dropped({pid})
