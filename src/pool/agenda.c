@@ -1,10 +1,10 @@
 /*
- * agenda.c - a heap of tasks for each worker.
+ * agenda.c - a heap of chores for each worker.
  *
- * A worker is woken only when a task falls due before the time at which it
+ * A worker is woken only when a chore falls due before the time at which it
  * has been told to ask again, and only once until it has asked.
  *
- * Threads: any may schedule; a task runs on its own worker.
+ * Threads: any may schedule; a chore runs on its own worker.
  */
 #include "pgsluice/pool/agenda.h"
 
@@ -15,7 +15,7 @@ struct agenda {
 	pthread_mutex_t lock;
 
 	/* Guarded by the lock. */
-	struct task **heap; /* heap[1..count] */
+	struct chore **heap; /* heap[1..count] */
 	unsigned count;
 	int64_t next_turn; /* before any real instant, and rising */
 	int64_t asks_at;   /* AT_ONCE while the worker is asking, or has been woken */
@@ -70,7 +70,7 @@ void agenda_stop(void)
 static bool grow(struct agenda *agenda, unsigned capacity)
 {
 	pthread_mutex_lock(&agenda->lock);
-	struct task **heap = reallocarray(agenda->heap, capacity + 1, sizeof(struct task *));
+	struct chore **heap = reallocarray(agenda->heap, capacity + 1, sizeof(struct chore *));
 	if (heap)
 		agenda->heap = heap;
 	pthread_mutex_unlock(&agenda->lock);
@@ -96,55 +96,55 @@ void agenda_unreserve(void)
 	agendas.reserved--;
 }
 
-static unsigned put(struct agenda *agenda, struct task *task, unsigned position)
+static unsigned put(struct agenda *agenda, struct chore *chore, unsigned position)
 {
-	unsigned vacated = task->position;
+	unsigned vacated = chore->position;
 
-	agenda->heap[position] = task;
-	task->position = position;
+	agenda->heap[position] = chore;
+	chore->position = position;
 	return vacated;
 }
 
-/* Puts the task where it belongs, starting from a vacant position. */
-static void sift(struct agenda *agenda, struct task *task, unsigned vacant)
+/* Puts the chore where it belongs, starting from a vacant position. */
+static void sift(struct agenda *agenda, struct chore *chore, unsigned vacant)
 {
-	struct task **heap = agenda->heap;
+	struct chore **heap = agenda->heap;
 
-	while (vacant > 1 && heap[vacant / 2]->due > task->due)
+	while (vacant > 1 && heap[vacant / 2]->due > chore->due)
 		vacant = put(agenda, heap[vacant / 2], vacant);
 	while (2 * vacant <= agenda->count) {
 		unsigned child = 2 * vacant;
 
 		if (child < agenda->count && heap[child + 1]->due < heap[child]->due)
 			child++;
-		if (heap[child]->due >= task->due)
+		if (heap[child]->due >= chore->due)
 			break;
 		vacant = put(agenda, heap[child], vacant);
 	}
-	put(agenda, task, vacant);
+	put(agenda, chore, vacant);
 }
 
-static void remove_locked(struct agenda *agenda, struct task *task)
+static void remove_locked(struct agenda *agenda, struct chore *chore)
 {
-	struct task *last = agenda->heap[agenda->count--];
+	struct chore *last = agenda->heap[agenda->count--];
 
-	if (last != task)
-		sift(agenda, last, task->position);
-	task->position = 0;
+	if (last != chore)
+		sift(agenda, last, chore->position);
+	chore->position = 0;
 }
 
-void agenda_schedule(struct task *task, int64_t due)
+void agenda_schedule(struct chore *chore, int64_t due)
 {
-	struct agenda *agenda = &agendas.of_worker[task->worker];
+	struct agenda *agenda = &agendas.of_worker[chore->worker];
 
 	if (due == NEVER)
 		return;
 	pthread_mutex_lock(&agenda->lock);
 	if (due == AT_ONCE)
 		due = ++agenda->next_turn;
-	if (task->position == 0 || due < task->due) {
-		task->due = due;
-		sift(agenda, task, task->position ? task->position : ++agenda->count);
+	if (chore->position == 0 || due < chore->due) {
+		chore->due = due;
+		sift(agenda, chore, chore->position ? chore->position : ++agenda->count);
 	}
 	if (due < agenda->asks_at) {
 		agenda->asks_at = AT_ONCE;
@@ -154,13 +154,13 @@ void agenda_schedule(struct task *task, int64_t due)
 	pthread_mutex_unlock(&agenda->lock);
 }
 
-void agenda_cancel(struct task *task)
+void agenda_cancel(struct chore *chore)
 {
-	struct agenda *agenda = &agendas.of_worker[task->worker];
+	struct agenda *agenda = &agendas.of_worker[chore->worker];
 
 	pthread_mutex_lock(&agenda->lock);
-	if (task->position)
-		remove_locked(agenda, task);
+	if (chore->position)
+		remove_locked(agenda, chore);
 	pthread_mutex_unlock(&agenda->lock);
 }
 
@@ -182,30 +182,30 @@ struct error *agenda_error(unsigned worker)
 	return &agendas.of_worker[worker].error;
 }
 
-static struct task *take_due_task(struct agenda *agenda, int64_t now, int64_t *again)
+static struct chore *take_due_chore(struct agenda *agenda, int64_t now, int64_t *again)
 {
-	struct task *task = NULL;
+	struct chore *chore = NULL;
 
 	pthread_mutex_lock(&agenda->lock);
 	*again = agenda->count > 0 ? agenda->heap[1]->due : NEVER;
 	if (agenda->count > 0 && *again <= now) {
-		task = agenda->heap[1];
-		remove_locked(agenda, task);
-		if (task->pins)
-			(*task->pins)++;
+		chore = agenda->heap[1];
+		remove_locked(agenda, chore);
+		if (chore->pins)
+			(*chore->pins)++;
 	}
-	agenda->asks_at = task ? AT_ONCE : *again;
+	agenda->asks_at = chore ? AT_ONCE : *again;
 	pthread_mutex_unlock(&agenda->lock);
-	return task;
+	return chore;
 }
 
 bool pool_next_order(unsigned worker, int64_t now, struct pool_order *order, int64_t *again)
 {
-	struct task *task;
+	struct chore *chore;
 
 	INVARIANT(worker < agendas.workers);
-	while ((task = take_due_task(&agendas.of_worker[worker], now, again))) {
-		*order = task->run(task, now);
+	while ((chore = take_due_chore(&agendas.of_worker[worker], now, again))) {
+		*order = chore->run(chore, now);
 		if (order->kind != POOL_NOTHING)
 			return true;
 	}

@@ -107,7 +107,7 @@ static void grant(struct account *account)
 	dequeue(account);
 	keep(account, ALL_LEVELS);
 	account->granted = true;
-	agenda_schedule(account->task, AT_ONCE);
+	agenda_schedule(account->chore, AT_ONCE);
 }
 
 /*
@@ -192,7 +192,7 @@ static void inform(struct account *account)
 	account->demand = pressure.demand;
 	account->in_reserve = pressure.in_reserve;
 	if (pressure_is_on(pressure))
-		agenda_schedule(account->task, AT_ONCE);
+		agenda_schedule(account->chore, AT_ONCE);
 }
 
 static void publish(struct quota *quota)
@@ -266,9 +266,9 @@ void quota_set_limit(struct quota *quota, int limit, int reserve)
 }
 
 void account_init(struct account *account, struct quota *const chain[QUOTA_LEVELS],
-                  struct task *task)
+                  struct chore *chore)
 {
-	*account = (struct account){.task = task, .demand = DEMAND_NONE};
+	*account = (struct account){.chore = chore, .demand = DEMAND_NONE};
 	for (int level = 0; level < QUOTA_LEVELS; level++)
 		account->chain[level] = chain[level];
 }

@@ -61,10 +61,10 @@ static void free_database(struct database *database)
 	free(database);
 }
 
-/* While the workers run, nothing else frees a database, so the task needs no reference. */
-static struct pool_order reap_database(struct task *task, int64_t now)
+/* While the workers run, nothing else frees a database, so the chore needs no reference. */
+static struct pool_order reap_database(struct chore *chore, int64_t now)
 {
-	struct database *database = CONTAINER_OF(task, struct database, reaper);
+	struct database *database = CONTAINER_OF(chore, struct database, reaper);
 
 	directory_lock();
 	bool expired = database_expires_at(database) <= now;

@@ -13,7 +13,7 @@ void lane_schedule(struct lane *lane, int64_t due)
 	if (due >= lane->scheduled)
 		return;
 	lane->scheduled = due;
-	agenda_schedule(&lane->task, due);
+	agenda_schedule(&lane->chore, due);
 }
 
 void pool_schedule_lanes(struct pool *pool)
@@ -68,7 +68,7 @@ void member_become(struct pool_member *member, enum member_state state, struct l
 	if (member->state != MEMBER_NONE)
 		leave_state(member);
 	member->state = (uint8_t)state;
-	member->worker = lane->task.worker;
+	member->worker = lane->chore.worker;
 	if (state == MEMBER_NONE)
 		return;
 	lane->members[state]++;

@@ -88,7 +88,7 @@ static struct pool_order lend_order(struct lane *lane, struct pool_member *membe
 	waiter_dequeue(lane, waiter);
 	return (struct pool_order){
 		.kind = POOL_LEND,
-		.worker = lane->task.worker,
+		.worker = lane->chore.worker,
 		.pool = lane->pool,
 		.member = member,
 		.waiter = waiter,
@@ -101,7 +101,7 @@ static struct pool_order send(struct pool_member *member, enum pool_order_kind k
 	member_become(member, kind == POOL_MOVE ? MEMBER_MOVING : MEMBER_CHECKING, lane);
 	return (struct pool_order){
 		.kind = kind,
-		.worker = lane->task.worker,
+		.worker = lane->chore.worker,
 		.pool = lane->pool,
 		.member = member,
 	};

@@ -96,7 +96,7 @@ struct pool_order refusing_order(struct lane *lane)
 {
 	struct pool *pool = lane->pool;
 	struct pool_waiter *waiter = TAILQ_FIRST(&lane->waiters);
-	struct error *error = agenda_error(lane->task.worker);
+	struct error *error = agenda_error(lane->chore.worker);
 
 	if (!is_refused(lane))
 		return (struct pool_order){0};
@@ -107,7 +107,7 @@ struct pool_order refusing_order(struct lane *lane)
 	waiter_dequeue(lane, waiter);
 	return (struct pool_order){
 		.kind = POOL_REFUSE,
-		.worker = lane->task.worker,
+		.worker = lane->chore.worker,
 		.pool = pool,
 		.waiter = waiter,
 		.error = error,
@@ -198,7 +198,7 @@ struct pool_order opening_order(struct lane *lane, bool *from_reserve)
 	*from_reserve = result == TAKE_DONE_FROM_RESERVE;
 	pool->members[MEMBER_ORDERED]++;
 	pool->opened++;
-	return (struct pool_order){.kind = POOL_OPEN, .worker = lane->task.worker, .pool = pool};
+	return (struct pool_order){.kind = POOL_OPEN, .worker = lane->chore.worker, .pool = pool};
 }
 
 /* Whether *due has come, which ends it. It is `delay` from when `condition` began to hold. */

@@ -80,9 +80,9 @@ static struct pool_order next_order(struct lane *lane, bool *from_reserve)
 	return order;
 }
 
-static struct pool_order run_lane(struct task *task, int64_t now)
+static struct pool_order run_lane(struct chore *chore, int64_t now)
 {
-	struct lane *lane = CONTAINER_OF(task, struct lane, task);
+	struct lane *lane = CONTAINER_OF(chore, struct lane, chore);
 	struct pool *pool = lane->pool;
 	bool from_reserve = false;
 
@@ -118,14 +118,15 @@ struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUO
 	pool->opened = serial;
 	pool->rules.linger = UNPROVEN_LINGER;
 	pool->unused_since = pool->want_less_at = pool->give_way_at = NEVER;
-	account_init(&pool->account, chain, &pool->home->task);
+	account_init(&pool->account, chain, &pool->home->chore);
 	end_back_off(pool);
 	for (unsigned i = 0; i < workers; i++) {
 		struct lane *lane = &pool->lanes[i];
 
 		lane->pool = pool;
 		lane->scheduled = NEVER;
-		lane->task = (struct task){.run = run_lane, .pins = &pool->references, .worker = i};
+		lane->chore =
+			(struct chore){.run = run_lane, .pins = &pool->references, .worker = i};
 		TAILQ_INIT(&lane->waiters);
 		TAILQ_INIT(&lane->idle);
 	}
@@ -135,10 +136,10 @@ struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUO
 	return pool;
 }
 
-static void cancel_tasks(struct pool *pool)
+static void cancel_chores(struct pool *pool)
 {
 	for (unsigned i = 0; i < pool->lane_count; i++) {
-		agenda_cancel(&pool->lanes[i].task);
+		agenda_cancel(&pool->lanes[i].chore);
 		pool->lanes[i].scheduled = NEVER;
 	}
 }
@@ -148,7 +149,7 @@ bool pool_retire(struct pool *pool)
 	pthread_mutex_lock(&pool->lock);
 	bool unused = pool->unused_since <= pool->reap_tried_at;
 	if (unused)
-		cancel_tasks(pool);
+		cancel_chores(pool);
 	/* Only now can no worker be about to take a reference. */
 	if (!unused || pool->references > 1) {
 		pool_unlock(pool);
@@ -162,7 +163,7 @@ void pool_destroy(struct pool *pool)
 {
 	if (pool->account.filed != WANT_NOTHING)
 		budget_want_less(&pool->account, WANT_NOTHING);
-	cancel_tasks(pool);
+	cancel_chores(pool);
 	agenda_unreserve();
 	pthread_mutex_destroy(&pool->lock);
 	free(pool);

@@ -190,14 +190,6 @@ void registry_stop(void)
 	directory_clear();
 }
 
-const struct config *registry_config(void)
-{
-	const struct config *config = config_ref(directory_lock()->config);
-
-	directory_unlock();
-	return config;
-}
-
 struct database *registry_database(struct directory *directory, const char *name, int64_t now,
                                    struct error *err)
 {

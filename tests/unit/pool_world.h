@@ -11,6 +11,7 @@
 #define MOST_WORKERS 4
 #define MOST_SERVERS 96
 #define MOST_CLIENTS 48
+#define MOST_EVENTS 100000
 
 enum phase {
 	GONE,
@@ -231,8 +232,9 @@ static inline void pass(int64_t duration)
 {
 	int64_t end = world.now + duration;
 
-	while (step(end))
-		continue;
+	/* Pools that undo each other's work would otherwise spin for ever at one instant. */
+	for (int events = 0; step(end); events++)
+		assert_true(events < MOST_EVENTS);
 	world.now = end;
 }
 

@@ -23,6 +23,7 @@ static const char *const users[] = {"ann", "bob"};
 
 static struct {
 	uint64_t seed;
+	const struct config *config; /* equal to the one in force */
 	bool stormy;
 	unsigned think;
 	int64_t calm_since;
@@ -61,6 +62,8 @@ static const char *draw_config(void)
 	         size, one_of(0, 0, 1), one_of(0, 0, 2), one_of(0, 1 + chance(3), 6),
 	         one_of(0, 1 + chance(3), 7), one_of(chance(2), 1, 3600), one_of(0, 1, 9),
 	         chance(2), one_of(0, 0, 1), chance(3) ? "" : "blog = host=db user=ann\n");
+	config_unref(run.config);
+	run.config = config_of(text);
 	return text;
 }
 
@@ -73,7 +76,7 @@ static void assert_within(unsigned count, int limit)
 /* A reload may leave a count above its limit, but no opening may. */
 static void check_limits(const struct pool *pool)
 {
-	const struct config *config = registry_config();
+	const struct config *config = run.config;
 	const char *name = database_name(pool_database(pool));
 	struct pool_settings limits =
 		config_pool_settings(config, config_find_database(config, name), pool_user(pool));
@@ -93,7 +96,6 @@ static void check_limits(const struct pool *pool)
 	assert_within(sized, limits.pool_size ? limits.pool_size + limits.reserve_pool_size : 0);
 	assert_within(of_database, limits.max_db_connections);
 	assert_within(of_user, limits.max_user_connections);
-	config_unref(config);
 }
 
 static void check_not_paused(const struct pool *pool)
@@ -288,6 +290,7 @@ static void no_limit_is_passed_no_waiter_is_lost_and_nobody_starves(void **state
 		simulate(seed);
 	assert_true(run.loans > SEEDS * 1000);
 	atom_unref(run.login_settings);
+	config_unref(run.config);
 }
 
 int main(void)

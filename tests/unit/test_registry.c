@@ -130,10 +130,6 @@ SCENARIO(servers_close_as_they_come_free_only_if_their_entry_leads_elsewhere)
 	assert_int_equal(servers_of(NULL), 0);
 	assert_string_equal(world.closed_for, "database configuration changed");
 	assert_null(pool_removal(busy->pool));
-
-	const struct config *config = registry_config();
-	assert_string_equal(config_find_database(config, "shop")->host, "other");
-	config_unref(config);
 }
 
 SCENARIO(a_login_that_hangs_at_the_old_host_does_not_hold_up_the_new)

@@ -13,10 +13,10 @@
 
 #define AT_ONCE INT64_MIN
 
-struct task {
+struct chore {
 	/* Fixed. `run` may give an order, and is called with no lock held. */
-	struct pool_order (*run)(struct task *task, int64_t now);
-	atomic_uint *pins; /* if set, raised as the task is taken; `run` lowers it */
+	struct pool_order (*run)(struct chore *chore, int64_t now);
+	atomic_uint *pins; /* if set, raised as the chore is taken; `run` lowers it */
 	unsigned worker;
 
 	/* Guarded by its agenda's lock. */
@@ -30,16 +30,16 @@ bool agenda_start(unsigned workers, void (*wake)(unsigned worker));
 void agenda_silence(void);
 void agenda_stop(void);
 
-/* Makes room for one more task on every agenda, so that scheduling cannot fail. */
+/* Makes room for one more chore on every agenda, so that scheduling cannot fail. */
 bool agenda_reserve(void);
 void agenda_unreserve(void);
 
-/* Runs the task no later than `due`. Those that are due AT_ONCE run in the order of asking. */
-void agenda_schedule(struct task *task, int64_t due);
-void agenda_cancel(struct task *task);
+/* Runs the chore no later than `due`. Those that are due AT_ONCE run in the order of asking. */
+void agenda_schedule(struct chore *chore, int64_t due);
+void agenda_cancel(struct chore *chore);
 
 /* Wakes the workers that this thread's scheduling has concerned. Call with no lock held. */
 void agenda_send_wakes(void);
 
-/* Where a task on this worker may keep the error of its order. */
+/* Where a chore on this worker may keep the error of its order. */
 struct error *agenda_error(unsigned worker);

@@ -4,7 +4,7 @@
  * A server takes a slot in each quota of its pool's chain before it connects,
  * and keeps them until its backend has stopped. A pool that cannot have one
  * queues. The budget never reaches into a pool: it grants a slot or publishes
- * a pressure, and schedules the pool's task.
+ * a pressure, and schedules the pool's chore.
  *
  * Threads: any. Call the functions that take an account under its pool's lock.
  */
@@ -75,7 +75,7 @@ struct quota {
 struct account {
 	/* Fixed. */
 	struct quota *chain[QUOTA_LEVELS];
-	struct task *task;
+	struct chore *chore;
 
 	/* Written under both the pool's lock and the budget's. */
 	unsigned owned;  /* servers that are neither closing nor set aside */
@@ -101,7 +101,7 @@ void quota_init(struct quota *quota, enum quota_level level);
 void quota_set_limit(struct quota *quota, int limit, int reserve);
 
 void account_init(struct account *account, struct quota *const chain[QUOTA_LEVELS],
-                  struct task *task);
+                  struct chore *chore);
 
 /* Takes no lock. */
 struct pressure account_pressure(const struct account *account);

@@ -24,7 +24,7 @@ struct database {
 	atomic_bool proven; /* a server has logged in */
 	struct quota quota;
 	struct stats_history history;
-	struct task reaper;
+	struct chore reaper;
 
 	/* Guarded by the registry's lock. */
 	const struct database_config *entry; /* NULL if removed, while its servers close */

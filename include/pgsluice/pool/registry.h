@@ -32,14 +32,9 @@ void registry_stop(void);
 /*
  * New limits hold at once, and servers above them close as they come free.
  * So do the servers of an entry that now leads elsewhere. On failure nothing changes.
+ * Give the workers the snapshot first, or a server opened by the old one could count as new.
  */
 bool registry_reconfigure(const struct config *config, int64_t now, struct error *err);
-
-/*
- * A new reference to the snapshot in force. Connect by the one that this gives after
- * pool_opening(): with an older one, a member could lead to the old place and not be stale.
- */
-const struct config *registry_config(void);
 
 /*
  * Counts a client in its pool, which is made if need be and lives at least until

@@ -46,8 +46,8 @@ struct lane {
 	TAILQ_HEAD(member_list, pool_member) idle; /* longest idle first */
 	unsigned waiting;
 	unsigned members[MEMBER_STATES];
-	int64_t scheduled; /* its task will run by then */
-	struct task task;
+	int64_t scheduled; /* its chore will run by then */
+	struct chore chore;
 };
 
 /* How opening servers has gone lately. */
