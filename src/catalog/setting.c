@@ -123,7 +123,8 @@ static bool is_set_to_default(struct walk at, const struct phrase *phrase)
 {
 	bool is_zone = phrase == &phrases[0];
 
-	if (!phrase)
+	if (!walk_take(&at, TOKEN_OPERATOR) && at.next.kind == TOKEN_NAME &&
+	    is_word(&at.next, "to"))
 		walk_next(&at);
 	if (!walk_next(&at))
 		return true;

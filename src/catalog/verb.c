@@ -92,6 +92,7 @@ static void look_at_modes(struct scan *scan, struct walk *at, enum text_kind kin
 {
 	bool has_options = false;
 
+	scan->out->may_begin = true;
 	for (; !walk_at_last(at); has_options = true) {
 		if (has_options)
 			walk_take(at, TOKEN_COMMA);

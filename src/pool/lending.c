@@ -16,6 +16,10 @@
 #define REMOTE_LEAD (2 * MILLISECOND)
 #define REMOTE_LEAD_DIVISOR 8
 
+/* Moves cost nothing worth saving until this many loans follow each other closely. */
+#define BRISK_LOANS 64
+#define BRISK_GAP (10 * MILLISECOND)
+
 /* Without a gap, every member would chase the same backlog, and then all come back. */
 #define FAIR_MOVE_GAP MILLISECOND
 
@@ -107,6 +111,16 @@ static struct pool_order send(struct pool_member *member, enum pool_order_kind k
 	};
 }
 
+static bool is_brisk(struct pool *pool)
+{
+	if (pool->now - pool->loaned_at > BRISK_GAP)
+		pool->brisk_loans = 0;
+	else if (pool->brisk_loans < BRISK_LOANS)
+		pool->brisk_loans++;
+	pool->loaned_at = pool->now;
+	return pool->brisk_loans == BRISK_LOANS;
+}
+
 /* The lane whose waiter should have this free member, or NULL if nobody needs it. */
 static struct lane *choose_lane(const struct pool_member *member)
 {
@@ -114,8 +128,10 @@ static struct lane *choose_lane(const struct pool_member *member)
 	struct lane *lane = member_lane(member);
 	const struct pool_waiter *local = TAILQ_FIRST(&lane->waiters);
 	bool was_promised = member->state == MEMBER_MOVING || member->state == MEMBER_CHECKING;
+	bool prefers_local = local && is_brisk(pool);
 
-	if (local && (was_promised || pool->now - pool->fair_move_at < FAIR_MOVE_GAP))
+	if ((local && was_promised) ||
+	    (prefers_local && pool->now - pool->fair_move_at < FAIR_MOVE_GAP))
 		return lane;
 
 	const struct pool_waiter *remote = oldest_remote(lane);
@@ -124,7 +140,7 @@ static struct lane *choose_lane(const struct pool_member *member)
 	if (local) {
 		int64_t lead = REMOTE_LEAD + (pool->now - remote->since) / REMOTE_LEAD_DIVISOR;
 
-		if (local->since - remote->since <= lead)
+		if (local->since - remote->since <= (prefers_local ? lead : 0))
 			return lane;
 		pool->fair_move_at = pool->now;
 	}

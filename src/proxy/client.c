@@ -349,6 +349,8 @@ void client_leave(struct client *client)
 		client_close(client, "client close request");
 		return;
 	}
+	if (client->server)
+		link_abandon(client->server);
 	client->stream.handler = &handler;
 	stream_finish(&client->stream);
 	give_up_after(client, FAREWELL_LINGER);

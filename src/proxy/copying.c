@@ -7,6 +7,7 @@
 #include "pgsluice/catalog/effect.h"
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/prepared.h"
+#include "pgsluice/proxy/replies.h"
 #include "pgsluice/session/settings.h"
 
 #define SQLSTATE_FAILED_TRANSACTION "25P02"
@@ -286,9 +287,9 @@ bool copying_rename_error(struct server *server, struct span body, uint32_t id, 
 
 	copy_name(ours, id);
 
-	const char *found = id && body.length < LONGEST_TEXT ? strstr(message, ours) : NULL;
+	const char *found = id && body.length < ERROR_BEGINNING ? strstr(message, ours) : NULL;
 
-	if (!found || body.bytes[body.length - 1] != '\0')
+	if (!found)
 		return true;
 
 	/* A function has deallocated it unseen, and perhaps the others too. */

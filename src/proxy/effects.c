@@ -24,6 +24,8 @@ static struct watched_list list_for(struct server *server)
 		watched = watch_list(server->member.pool);
 	if (watched.version == 0)
 		watched.list = NULL;
+	else if (!watched.is_recent && server->link.unconfirmed_list == 0)
+		server->link.unconfirmed_list = watched.version;
 	return watched;
 }
 
@@ -248,4 +250,28 @@ void effects_on_idle(struct server *server)
 		link->ddl_epoch = watch_epoch(pool);
 		sequences_on_idle(server);
 	}
+}
+
+bool effects_confirm_list(struct server *server)
+{
+	struct link *link = &server->link;
+
+	/* A probe reads the custom settings that the list knows. DDL is likely to follow DDL. */
+	bool helps_probe = (link->effects & EFFECT_UNKNOWN) && !(link->effects & EFFECT_DDL);
+
+	if ((link->unconfirmed_list || helps_probe) && !link->list_is_fresh) {
+		link->list_is_fresh = true;
+		if (watch_refresh(server, link->effects & EFFECT_NEW_FUNCTION))
+			return true;
+	}
+	if (link->unconfirmed_list) {
+		struct watched_list watched = watch_list(server->member.pool);
+
+		if (!watched.is_recent || watched.version != link->unconfirmed_list) {
+			link->effects |= EFFECT_UNKNOWN;
+			sequences_on_idle(server);
+		}
+		link->unconfirmed_list = 0;
+	}
+	return false;
 }

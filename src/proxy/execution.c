@@ -157,7 +157,8 @@ enum step execution_inspect(struct server *server, struct statement *statement)
 	const struct statement_verdict *known = effects_of_statement(server, statement);
 	struct verdict verdict;
 
-	if (sequences_yield(server, known->effects))
+	if (server->group != GROUP_CLIENTS &&
+	    sequences_prepare(server, known->effects) == STEP_WAIT)
 		return STEP_WAIT;
 
 	/* The columns of an EXECUTE are those of the statement that it names. */

@@ -62,7 +62,6 @@ void handover_to_console(struct client *client, const struct startup *startup,
 		.user = handover->user,
 		.application_name = handover->application_name,
 		.is_process_owner = is_process_owner,
-		.minor_version = (int)startup->minor_version,
 		.id = client->id,
 	};
 	handover->client = client;

@@ -50,6 +50,15 @@ bool link_is_between_transactions(const struct server *server)
 	       !link_owes_client(server);
 }
 
+bool link_holds_anything(const struct server *server)
+{
+	const struct link *link = &server->link;
+
+	return link->is_used &&
+	       (!link_is_between_transactions(server) || link->pins ||
+	        (link->effects & EFFECTS_OF_STATE) || server->client->mode == POOL_MODE_SESSION);
+}
+
 static void unlink_client(struct server *server)
 {
 	struct client *client = server->client;
@@ -110,7 +119,7 @@ void link_abandon(struct server *server)
 
 	if ((link->pins & PIN_STICKY) || (link->effects & EFFECT_STICKY))
 		server->is_spent = true;
-	if (link->pins || (link->effects & EFFECTS_OF_STATE))
+	if (link->pins || (link->effects & EFFECTS_OF_STATE) || link->unconfirmed_list)
 		server->needs_discard = true;
 	unlink_client(server);
 	ask_flush(server);
@@ -216,19 +225,6 @@ static void greet(struct server *server)
 	client_login_greet(client, server->reported);
 }
 
-static bool refresh_before_probe(struct server *server)
-{
-	struct link *link = &server->link;
-
-	/* The probe reads the custom settings that the list knows. More DDL is likely to follow
-	 * DDL. */
-	if (!(link->effects & EFFECT_UNKNOWN) || (link->effects & EFFECT_DDL) ||
-	    link->list_is_fresh)
-		return false;
-	link->list_is_fresh = true;
-	return watch_refresh(server, link->effects & EFFECT_NEW_FUNCTION);
-}
-
 static void count_pins(struct server *server)
 {
 	struct link *link = &server->link;
@@ -264,12 +260,15 @@ static enum next choose_next(struct server *server)
 		return NEXT_CLIENT;
 	if (link->portals)
 		name_table_clear(&link->portals);
+	if (effects_confirm_list(server))
+		return NEXT_ERRAND;
 	if (link->effects && probe_is_due(server)) {
-		if (!refresh_before_probe(server) && !aliases_import(server))
+		if (!aliases_import(server))
 			probe_start(server);
 		return NEXT_ERRAND;
 	}
 	link->effects = 0;
+	link->list_is_fresh = false;
 	count_pins(server);
 	return link->pins || sequences_keep_server(server) ? NEXT_CLIENT : NEXT_RELEASE;
 }

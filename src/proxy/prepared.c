@@ -35,6 +35,7 @@ static void expect_unnamed(struct server *server, uint64_t serial)
 	server->unnamed = serial;
 	server->unnamed_group = server->client->group;
 	server->keeps_unnamed = false;
+	server->link.unnamed_is_unseen = false;
 }
 
 static void doubt_unnamed(struct server *server, const struct ledger_entry *entry,
@@ -203,6 +204,7 @@ static enum step send_parse(struct server *server, const struct message *message
 	} else {
 		expect_unnamed(server, statement->serial);
 		server->keeps_unnamed = !statement->key.definition;
+		server->link.unnamed_is_unseen = true;
 	}
 	send_to(server, message, target,
 	        (struct ledger_entry){REQUEST_PARSE, .purpose = &purpose,
@@ -266,6 +268,8 @@ static enum step send_use(struct server *server, const struct message *message,
 	static const struct purpose purpose = {ROUTE_CLIENT, on_use_reply, end_use};
 	struct ledger_entry entry = {request, .purpose = &for_client};
 
+	if (!*target->name)
+		server->link.unnamed_is_unseen = false;
 	if (target->statement) {
 		entry.purpose = &purpose;
 		entry.subject = statement_ref(target->statement);
@@ -350,6 +354,25 @@ enum step prepared_describe(struct server *server, const struct message *message
 	    place(server, &target) == STEP_WAIT)
 		return STEP_WAIT;
 	return send_use(server, message, &target, REQUEST_DESCRIBE);
+}
+
+/* An unnamed statement that is meant for later must be known again then, like a named one. */
+enum step prepared_sync(struct server *server, const struct message *message)
+{
+	static const struct purpose purpose = {ROUTE_ERRORS, on_use_reply, end_use};
+	struct statement *unnamed = statements_of(server)->unnamed.latest;
+	struct link *link = &server->link;
+
+	/* After an Execute, the server may be in COPY or in a failed transaction. */
+	if (link->unnamed_is_unseen && !link->group_has_run && unnamed &&
+	    server->client->skip == SKIP_NOTHING) {
+		ask(server, (struct ledger_entry){REQUEST_DESCRIBE, .purpose = &purpose,
+		                                  .subject = statement_ref(unnamed)});
+		write_target(server_output(server), 'D', 'S', "");
+	}
+	link->unnamed_is_unseen = false;
+	return requests_pass(server, message,
+	                     (struct ledger_entry){REQUEST_SYNC, .purpose = &for_client});
 }
 
 /* Close */

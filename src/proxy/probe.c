@@ -403,7 +403,6 @@ static void conclude(struct server *server)
 	if (!server->client)
 		buffer_free(&server->link.touched);
 	server->link.effects = 0;
-	server->link.list_is_fresh = false;
 	free_probe(probe);
 }
 

@@ -3,44 +3,90 @@
 
 #include <sys/ioctl.h>
 
-#include "pgsluice/wire/messages.h"
+#include "pgsluice/catalog/verdict.h"
+
+struct refusal {
+	struct error error;
+	bool takes_all;
+};
 
 bool refusal_begin(struct client *client, const struct error *err)
 {
 	if (!client->refusal)
-		client->refusal = malloc(sizeof(*err));
+		client->refusal = calloc(1, sizeof(*client->refusal));
 	if (!client->refusal) {
 		client_out_of_memory(client);
 		return false;
 	}
-	*client->refusal = *err;
+	client->refusal->error = *err;
 	return true;
 }
 
-void refusal_answer(struct client *client, enum request request)
+static void forget(struct client *client)
 {
-	bool is_simple = request == REQUEST_QUERY || request == REQUEST_CALL;
+	free(client->refusal);
+	client->refusal = NULL;
+}
 
-	if (request == REQUEST_COPY_END ||
-	    (client->skip != SKIP_NOTHING && request != REQUEST_SYNC))
+/* The text that a message would run. No bytes if it cannot be told. */
+static struct span text_of(struct client *client, const struct message *message)
+{
+	struct reader reader = reader_of(message->body);
+
+	if (message->type != 'Q' && message->type != 'P' && message->type != 'B')
+		return span_of_text("");
+	if (message->type != 'Q')
+		read_string(&reader);
+
+	const char *text = read_string(&reader);
+
+	if (reader.failed)
+		return (struct span){0};
+	if (message->type != 'B')
+		return span_of_text(text);
+
+	const struct statement *statement =
+		binding_statement(bindings_find(&client->session.statements, text));
+
+	if (!statement)
+		return span_of_text("");
+	return statement->key.definition ? statement_text(statement) : (struct span){0};
+}
+
+static bool may_begin(struct client *client, const struct message *message)
+{
+	struct span text = message ? text_of(client, message) : (struct span){0};
+	struct verdict verdict;
+
+	if (!text.bytes)
+		return true;
+	judge(NULL, text, client->session.dialect, &verdict);
+	verdict_free(&verdict);
+	return verdict.may_begin;
+}
+
+void refusal_answer(struct client *client, enum request request, const struct message *message)
+{
+	struct refusal *refusal = client->refusal;
+	bool earns_ready = request == REQUEST_SYNC || (request <= REQUEST_CALL && !client->skip);
+
+	if (refusal && !refusal->takes_all)
+		refusal->takes_all = may_begin(client, message);
+	if (refusal && request != REQUEST_SYNC && client->skip == SKIP_NOTHING)
+		write_error(client_output(client), "ERROR", &refusal->error);
+	client->skip = earns_ready ? SKIP_NOTHING : SKIP_TO_SYNC;
+	if (!earns_ready)
 		return;
-	if (request != REQUEST_SYNC)
-		write_error(client_output(client), "ERROR", client->refusal);
-	if (request == REQUEST_SYNC || is_simple) {
-		client->skip = SKIP_NOTHING;
-		client->is_requesting = false;
-		write_ready(client_output(client), 'I');
-	} else {
-		client->skip = SKIP_TO_SYNC;
-	}
+	client->is_requesting = false;
+	write_ready(client_output(client), 'I');
+	if (refusal && !refusal->takes_all)
+		forget(client);
 }
 
 void refusal_end(struct client *client)
 {
 	int unread = 0;
 
-	if (ioctl(client->stream.fd, FIONREAD, &unread) < 0 || unread == 0) {
-		free(client->refusal);
-		client->refusal = NULL;
-	}
+	if (ioctl(client->stream.fd, FIONREAD, &unread) < 0 || unread == 0)
+		forget(client);
 }

@@ -175,7 +175,7 @@ static void refuse_skipped_requests(struct server *server)
 		const struct ledger_entry *entry = ledger_at(&server->ledger, i);
 
 		if (entry->purpose->route == ROUTE_CLIENT)
-			refusal_answer(client, entry->request);
+			refusal_answer(client, entry->request, NULL);
 	}
 	if (!client->has_request && client->request_left == 0)
 		refusal_end(client);

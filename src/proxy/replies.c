@@ -10,9 +10,6 @@
 /* PostgreSQL reports about 15 parameters. */
 #define MOST_REPORTED_BYTES ((size_t)2 * LONGEST_REPLY)
 
-/* Enough of a huge error for its severity and SQLSTATE. */
-#define ERROR_BEGINNING 1024
-
 bool replies_note_parameter(struct server *server, struct span body)
 {
 	struct reader reader = reader_of(body);
@@ -55,7 +52,7 @@ static void take_unasked(struct server *server, const struct message *message)
 
 static void take_fatal(struct server *server, const struct message *message)
 {
-	if (server->client && server->link.is_used && message_is_whole(message))
+	if (server->client && link_holds_anything(server) && message_is_whole(message))
 		pass(server, message->raw);
 	else
 		server_log(server, LEVEL_WARNING, "server sent FATAL: %s",
@@ -209,9 +206,9 @@ static uint32_t length_to_collect(const struct server *server, struct frame fram
 	if (frame.type == 'N' ||
 	    (is_bulk && role == REPLY_PART && route_of_oldest(server) == ROUTE_CLIENT))
 		return 0;
-	if (frame.body_length <= LONGEST_REPLY)
-		return frame.body_length;
-	return frame.type == 'E' ? ERROR_BEGINNING : UINT32_MAX;
+	if (frame.type == 'E' && frame.body_length > ERROR_BEGINNING)
+		return ERROR_BEGINNING;
+	return frame.body_length <= LONGEST_REPLY ? frame.body_length : UINT32_MAX;
 }
 
 /* Returns how many bytes it has used, or 0 to stop. */

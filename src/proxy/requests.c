@@ -80,7 +80,7 @@ static const struct rule rules[128] = {
 	['D'] = {KIND_REQUEST, REQUEST_DESCRIBE, SMALL, SMALL, prepared_describe, NULL},
 	['E'] = {KIND_REQUEST, REQUEST_EXECUTE, SMALL, SMALL, execution_execute, execution_execute},
 	['C'] = {KIND_REQUEST, REQUEST_CLOSE, SMALL, SMALL, prepared_close, NULL},
-	['S'] = {KIND_SYNC, REQUEST_SYNC, SMALL, SMALL, NULL, NULL},
+	['S'] = {KIND_SYNC, REQUEST_SYNC, SMALL, SMALL, prepared_sync, NULL},
 	['H'] = {KIND_ASIDE, REQUEST_COPY_END, SMALL, SMALL, send_flush, send_flush},
 	['d'] = {KIND_ASIDE, REQUEST_COPY_END, LARGE, 0, send_copy_data, send_copy_data},
 	['c'] = {KIND_ASIDE, REQUEST_COPY_END, SMALL, SMALL, send_copy_end, send_copy_end},
@@ -123,6 +123,8 @@ static void note_sent(struct client *client, const struct rule *rule)
 	bool earns_ready = rule->request <= REQUEST_SYNC;
 
 	server->link.is_used = true;
+	if (earns_ready || rule->request == REQUEST_EXECUTE)
+		server->link.group_has_run = !earns_ready;
 	if (earns_ready && server->link.barrier != BARRIER_NONE)
 		server->link.barrier = BARRIER_ALL;
 	if (rule->kind == KIND_SYNC) {
@@ -203,12 +205,12 @@ static enum step dispatch(struct client *client, const struct rule *rule,
 		return terminate(client);
 	if (client->skip == SKIP_ONE_QUERY)
 		return end_failed_query(client);
-	if (client->skip == SKIP_TO_SYNC && rule->kind != KIND_SYNC)
-		return STEP_GO;
 	if (client->refusal || (client->skip == SKIP_TO_SYNC && !client->server)) {
-		refusal_answer(client, rule->request);
+		refusal_answer(client, rule->request, message);
 		return STEP_GO;
 	}
+	if (client->skip == SKIP_TO_SYNC && rule->kind != KIND_SYNC)
+		return STEP_GO;
 	return send_request(client, rule, message);
 }
 
@@ -275,7 +277,7 @@ static size_t take_rest(struct client *client, struct span bytes)
 	if (!client->request_is_passed)
 		return piece.length;
 	relay_forward(&client->server->stream, piece);
-	if (client->request_left == 0 && client->server->link.fence_is_due)
+	if (client->request_left == 0 && client->server->link.fence == FENCE_DUE)
 		fence_write(client->server);
 	return piece.length;
 }

@@ -60,7 +60,7 @@ static bool on_reply(struct server *server, const struct ledger_entry *entry, ui
 }
 
 /* Discarding would take the client's own new values too, so we ask whether it has any. */
-static enum step clear_for_reading(struct server *server)
+static enum step clear_for_reading(struct server *server, uint32_t effects)
 {
 	static const struct purpose purpose = {ROUTE_ERRORS, on_reply, NULL};
 	struct link *link = &server->link;
@@ -77,6 +77,10 @@ static enum step clear_for_reading(struct server *server)
 		sequences_discard(server, &for_nobody);
 		errand_sync(server, NULL);
 		server->group = GROUP_OURS; /* keeps the server for this request */
+	} else if (server->status == 'I' && !link->group_has_run &&
+	           !(effects & EFFECT_SEQUENCE_READ)) {
+		/* It may be VACUUM or the like, which must be the first to run in its group. */
+		return STEP_GO;
 	} else if (link->sequence_check == SEQUENCES_UNCHECKED && (link->effects & MAY_WRITE)) {
 		link->sequence_check = SEQUENCES_ARE_FOREIGN;
 		own_run(server, &purpose, 0, has_called_nextval);
@@ -96,7 +100,8 @@ static void note_write(struct server *server)
 	server->sequences = session->sequences = shard_serial();
 }
 
-bool sequences_yield(struct server *server, uint32_t effects)
+/* Whether a server that is only reserved must return to the pool first. */
+static bool must_yield(struct server *server, uint32_t effects)
 {
 	if (server->link.reserved_at == 0 || (effects & MAY_READ) ||
 	    !link_is_between_transactions(server) || !pool_has_waiters(server->member.pool))
@@ -105,14 +110,20 @@ bool sequences_yield(struct server *server, uint32_t effects)
 	return true;
 }
 
-enum step sequences_admit(struct server *server, uint32_t effects)
+enum step sequences_prepare(struct server *server, uint32_t effects)
 {
-	if (sequences_yield(server, effects))
+	if (must_yield(server, effects))
 		return STEP_WAIT;
 	if (effects & EFFECT_SEQUENCE_READ)
 		pool_shared(server->member.pool)->reads_sequences = true;
-	if ((effects & MAY_READ) && has_foreign_values(server) &&
-	    clear_for_reading(server) == STEP_WAIT)
+	if ((effects & MAY_READ) && has_foreign_values(server))
+		return clear_for_reading(server, effects);
+	return STEP_GO;
+}
+
+enum step sequences_admit(struct server *server, uint32_t effects)
+{
+	if (sequences_prepare(server, effects) == STEP_WAIT)
 		return STEP_WAIT;
 	if (effects & MAY_WRITE)
 		note_write(server);

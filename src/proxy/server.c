@@ -219,15 +219,15 @@ void server_on_cancel_taken(struct server *server)
 		server->gone_by = worker_now() + CLOSE_PATIENCE;
 }
 
-/* A client that has sent this server nothing, and has nothing on it, can take another. */
-static void dismiss_client(struct server *server, const char *message)
+/* A client with nothing on this server can take another, unless that would be as bad. */
+static void dismiss_client(struct server *server, const char *message, bool is_to_blame)
 {
 	struct client *client = server->client;
 
 	if (!client)
 		return;
 
-	bool is_harmed = server->link.is_used;
+	bool is_harmed = is_to_blame || link_holds_anything(server);
 	bool can_be_told = server->reply_left == 0 || !server->reply_is_passed;
 
 	link_cut(server);
@@ -247,15 +247,13 @@ void server_fail(struct server *server, const char *format, ...)
 	va_end(args);
 
 	server_log(server, LEVEL_WARNING, "%s", reason);
-	if (server->client)
-		server->link.is_used = true; /* another server would be as bad */
-	dismiss_client(server, reason);
+	dismiss_client(server, reason, true);
 	server_close(server, reason);
 }
 
 void server_on_fatal(struct server *server)
 {
-	dismiss_client(server, NULL);
+	dismiss_client(server, NULL, false);
 	ask_drop_all(server);
 	server->has_lost_work = false;
 	server_close(server, "server sent a fatal error");
@@ -264,7 +262,7 @@ void server_on_fatal(struct server *server)
 void server_lose(struct server *server, const char *reason)
 {
 	if (server->state < SERVER_CLOSING) {
-		dismiss_client(server, "server conn crashed?");
+		dismiss_client(server, "server conn crashed?", false);
 		give_up(server, reason);
 	}
 	server_finish(server);

@@ -96,6 +96,9 @@ static void become_ready(struct server *server)
 	server->stream.handler = &replies_handler;
 	stream_resume(&server->stream);
 	server->then = after_connect_query;
+	server->uses_list =
+		config_pool_settings(login->config, login->entry, pool_user(server->member.pool))
+			.pool_mode != POOL_MODE_SESSION;
 	if (query) {
 		/* What it sets must be set again whenever the server is scrubbed. */
 		judge(NULL, span_of_text(query), sql_dialect_of(NULL, NULL), &verdict);

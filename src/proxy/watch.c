@@ -11,8 +11,9 @@
 #include "pgsluice/proxy/ask.h"
 #include "pgsluice/proxy/log.h"
 
-/* The list is checked this often, or so that checks take this share of one server's time. */
+/* A list is checked this often, unless all checks together would pass this share of a core. */
 #define REFRESH_INTERVAL (2 * SECOND)
+#define LONGEST_INTERVAL (300 * SECOND)
 #define REFRESH_SHARE 100
 
 /* After DDL, a list that is slow to build is left alone for this many times its cost. */
@@ -73,8 +74,9 @@ struct watched_list watch_list(struct pool *pool)
 	uint64_t *version = &watch->seen[shard->index].version;
 
 	/* Read first: a list is published before the time until which it is good. */
-	bool is_good = worker_now() < watch->good_until &&
-	               watch->generation == database_generation(pool_database(pool));
+	int64_t good_until = watch->good_until;
+	bool is_valid =
+		good_until > 0 && watch->generation == database_generation(pool_database(pool));
 
 	if (*version != watch->version) {
 		hazards_unref(*list);
@@ -83,7 +85,8 @@ struct watched_list watch_list(struct pool *pool)
 		*version = watch->version;
 		pthread_mutex_unlock(&watch->lock);
 	}
-	return (struct watched_list){*list, is_good ? *version : 0};
+	return (struct watched_list){*list, is_valid ? *version : 0,
+	                             is_valid && worker_now() < good_until};
 }
 
 unsigned watch_epoch(struct pool *pool)
@@ -113,6 +116,18 @@ static void free_refresh(void *errand)
 	free(refresh);
 }
 
+/* Checks of all databases queue for one allowance. A race only loses one of them its place. */
+static int64_t interval_after_check(int64_t now, int64_t cost)
+{
+	static _Atomic int64_t spent_until;
+	int64_t queued = spent_until - now;
+	int64_t interval =
+		clock_earlier((queued > 0 ? queued : 0) + cost * REFRESH_SHARE, LONGEST_INTERVAL);
+
+	spent_until = now + interval;
+	return interval > REFRESH_INTERVAL ? interval : REFRESH_INTERVAL;
+}
+
 static void publish_locked(struct watch *watch, const struct refresh *refresh, struct hazards *list,
                            unsigned generation)
 {
@@ -127,8 +142,8 @@ static void publish_locked(struct watch *watch, const struct refresh *refresh, s
 	}
 	if (list != refresh->old)
 		watch->rest_until = cost > QUICK_BUILD ? now + REBUILD_SHARE * cost : 0;
-	else if (cost * REFRESH_SHARE > interval)
-		interval = cost * REFRESH_SHARE;
+	else
+		interval = interval_after_check(now, cost);
 	watch->as_of = refresh->began;
 	watch->generation = generation;
 	if (refresh->epoch == watch->epoch) {

@@ -117,7 +117,8 @@ def test_a_reply_too_many_reaches_no_other_client(start_relayed, extra):
 def test_a_server_lost_in_mid_row_leaves_the_client_no_false_row(start_relayed, backends):
     # So little is missing that an error message could complete the row.
     size = 100000
-    pooler, _ = start_relayed(replacing(b"poison", header("D", size) + bytes(size - 10)))
+    poison = replacing(b"poison", header("D", size) + bytes(size - 10))
+    pooler, _ = start_relayed(lambda data: [] if b"57P01" in data else poison(data))
     a = pooler.connect()
     a.send(query("SELECT 'poison'"))
     backends.wait_for(1, "query LIKE '%poison%' AND state = 'idle'")

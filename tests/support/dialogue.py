@@ -116,6 +116,13 @@ def _next_reply(client: Client) -> Message | str:
         return repr(error)
 
 
+def _agree(want: Message, got: Message | str) -> bool:
+    """A Bind that is miscounted and also in a failed transaction may be refused for either."""
+    if isinstance(got, Message) and got.kind == "E" and got.fields()["C"] == "25P02":
+        return want == got or b"\0Mbind message supplies" in want.body
+    return want == got
+
+
 def replay(client: Client, steps: Sequence[Step], rng: random.Random) -> None:
     """Raises Difference unless the client gets exactly the recorded replies."""
     ahead = 0  # bytes of this burst that went out with the one before
@@ -130,7 +137,7 @@ def replay(client: Client, steps: Sequence[Step], rng: random.Random) -> None:
             pass  # the replies will show how far it got, and why
         for index in burst:
             for want in steps[index].replies:
-                if (got := _next_reply(client)) != want:
+                if not _agree(want, got := _next_reply(client)):
                     raise Difference(steps, index, burst.stop, want, got)
     client.send(wire.TERMINATE)
     if extra := client.until_closed():

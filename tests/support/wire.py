@@ -59,12 +59,17 @@ def outline(messages: Iterable[Message]) -> str:
 
 
 def masked(message: Message) -> Message:
-    """Without what differs between two right answers: table OIDs and source lines."""
+    """Without what differs between two right answers: table OIDs and source lines.
+
+    In a failed transaction a statement cannot be prepared on a new server, so the routine that
+    refuses it differs too.
+    """
     if message.kind == "T":
         columns = (strings(name) + bytes(4) + rest[4:] for name, rest in message.columns())
         return Message("T", message.body[:2] + b"".join(columns))
     if message.kind in ("E", "N"):
-        fields = (field for field in message.body.split(b"\0") if field[:1] not in (b"F", b"L"))
+        hidden = (b"F", b"L", b"R") if b"\0C25P02\0" in message.body else (b"F", b"L")
+        fields = (field for field in message.body.split(b"\0") if field[:1] not in hidden)
         return Message(message.kind, b"\0".join(fields))
     return message
 

@@ -157,16 +157,21 @@ static void check_field(const char *sql, unsigned found, unsigned expected)
 		fail_msg("%s: %#x instead of %#x", sql, found, expected);
 }
 
+/* A reset has a minus before its name. */
 static const char *settings_of(const char *sql)
 {
-	struct buffer *names = &verdict.custom_settings;
+	static char text[1 << 20];
+	struct reader changes = reader_of(buffer_span(&on(sql)->setting_changes));
+	struct setting_change change;
+	size_t length = 0;
 
-	on(sql);
-	for (size_t i = 0; i < buffer_length(names); i++) {
-		if (!buffer_bytes(names)[i])
-			buffer_bytes(names)[i] = ' ';
+	text[0] = '\0';
+	while (verdict_next_setting_change(&changes, &change)) {
+		length += (size_t)snprintf(text + length, sizeof(text) - length, "%s%s ",
+		                           change.kind == SETTING_SET ? "" : "-", change.name);
+		assert_true(length < sizeof(text));
 	}
-	return buffer_text(names);
+	return text;
 }
 
 static void ordinary_statements_leave_nothing(void **state)
@@ -191,9 +196,10 @@ static void the_text_shows_state(void **state)
 	EACH(effects, EFFECT_SETTINGS, "SET a = 1", "set session role r", "RESET ALL",
 	     "SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY", "SET local.x = 1",
 	     "SELECT 1; SET transaction.x TO 1", "SELECT set_config('a', 'b', true AND false)");
-	EACH(effects, EFFECT_SETTINGS | WRITES, "UPDATE pg_catalog.pg_settings SET setting = 1");
-	EACH(effects, EFFECT_ADVISORY, "SELECT pg_advisory_unlock_all()",
-	     "SELECT (1::bigint).pg_advisory_lock");
+	EACH(effects, EFFECT_SETTINGS | EFFECT_ANY_SETTING | WRITES,
+	     "UPDATE pg_catalog.pg_settings SET setting = 1");
+	EACH(effects, EFFECT_UNPINS, "SELECT pg_advisory_unlock_all()");
+	EACH(effects, EFFECT_ADVISORY, "SELECT (1::bigint).pg_advisory_lock");
 	EACH(effects, EFFECT_LISTEN, "LISTEN c", "UNLISTEN *");
 	EACH(effects, EFFECT_SEQUENCE_READ, "SELECT lastval()");
 	EACH(effects, EFFECT_COPY_IN | WRITES, "COPY t (a) FROM STDIN (FORMAT csv)",
@@ -235,7 +241,9 @@ static void hazards_are_reached_through_functions_and_relations(void **state)
 static void bodies_are_read_like_statements(void **state)
 {
 	(void)state;
-	EACH(effects, EFFECT_SETTINGS, "DO $$BEGIN IF a THEN NULL; ELSE RESET ALL; END IF; END$$",
+	EACH(effects, EFFECT_SETTINGS | EFFECT_ANY_SETTING,
+	     "DO $$BEGIN IF a THEN NULL; ELSE RESET ALL; END IF; END$$");
+	EACH(effects, EFFECT_SETTINGS,
 	     "DO LANGUAGE 'plpgsql' E'<<l>> BEGIN LOOP S\\x45T a = ''b''; END LOOP; END'",
 	     "DO $$DECLARE start int := leak(1); BEGIN END$$",
 	     "DO $$BEGIN DO $a$BEGIN SET a = 1; END$a$; END$$");
@@ -284,14 +292,23 @@ static void without_a_list_only_what_reaches_no_code_is_known(void **state)
 	EACH(read, READ_UNKNOWN, "TABLE t");
 }
 
-static void custom_settings_are_named(void **state)
+static void settings_are_named_in_order(void **state)
 {
 	size_t count;
 
 	(void)state;
 	assert_string_equal(settings_of("SET App.\"X\".y = 1; RESET \"b.c\"; SET work_mem = 1; "
 	                                "SET session.id = 1; SET LOCAL no.no = 1"),
-	                    "app.x.y b.c session.id ");
+	                    "app.x.y -b.c work_mem session.id ");
+	assert_string_equal(settings_of("SET TIME ZONE 'UTC'; SET TIME ZONE LOCAL; SET NAMES; "
+	                                "SET SESSION SCHEMA 'a'; SET SESSION ROLE r; RESET ROLE"),
+	                    "timezone -timezone -client_encoding search_path role -role ");
+	assert_string_equal(settings_of("SET a TO DEFAULT; SET b = \"default\"; SET c = 'default'; "
+	                                "SET SESSION SESSION AUTHORIZATION DEFAULT; RESET ALL"),
+	                    "-a b c -session_authorization - ");
+	assert_string_equal(settings_of("SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY"),
+	                    "default_transaction_isolation default_transaction_read_only "
+	                    "default_transaction_deferrable ");
 	assert_string_equal(settings_of("SELECT set_config(CAST('A.b' AS text), "
 	                                "set_config($$c.d$$::text, lower(x, y), false), $1)"),
 	                    "a.b c.d ");
@@ -340,8 +357,8 @@ static void prepared_statements_are_referred_to_in_order(void **state)
 	}
 	assert_ptr_equal(sql + found[1].start, strstr(sql, "EXPLAIN"));
 	assert_ptr_equal(sql + found[1].end, strstr(sql, "; SELECT 1 AS"));
-	assert_ptr_equal(sql + found[1].name_start, strstr(sql, "\"Q\""));
-	assert_int_equal(found[1].name_end - found[1].name_start, 3);
+	assert_ptr_equal(sql + found[0].body_start, strstr(sql, " SELECT 1;;"));
+	assert_ptr_equal(sql + found[7].body_start, strstr(sql, " TABLE t"));
 	EACH(effects, EFFECT_EXECUTE, "EXECUTE p(1)");
 }
 
@@ -349,7 +366,7 @@ static void an_ordinary_verdict_owns_no_memory(void **state)
 {
 	(void)state;
 	on("UPDATE t SET a = set_config('a.b', 'c', true)");
-	assert_null(verdict.custom_settings.memory);
+	assert_null(verdict.setting_changes.memory);
 	assert_null(verdict.setting_parameters.memory);
 	assert_null(verdict.references.memory);
 }
@@ -547,7 +564,7 @@ int main(void)
 		TEST(what_cannot_be_seen_is_unknown),
 		TEST(only_a_real_call_is_a_new_function),
 		TEST(without_a_list_only_what_reaches_no_code_is_known),
-		TEST(custom_settings_are_named),
+		TEST(settings_are_named_in_order),
 		TEST(prepared_statements_are_referred_to_in_order),
 		TEST(an_ordinary_verdict_owns_no_memory),
 		TEST(plain_reads_reach_only_the_allow_list),

@@ -103,13 +103,35 @@ SCENARIO(two_workers_soon_stop_passing_one_server_back_and_forth)
 	assert_in_range(world.orders[POOL_MOVE], 1, 12);
 }
 
-SCENARIO(a_local_waiter_passes_a_remote_one_only_by_a_little)
+SCENARIO(a_quiet_pool_serves_its_workers_waiters_strictly_in_order)
 {
 	start(2, "default_pool_size = 1" SHOP);
 	struct client *holder = shopper(0);
 	struct client *remote = shopper(1);
 	pass(MILLISECOND);
+	shopper(0);
+	finish(holder);
+	assert_non_null(remote->server);
+}
+
+SCENARIO(a_local_waiter_passes_a_remote_one_only_by_a_little)
+{
+	start(2, "default_pool_size = 1" SHOP);
+	struct client *holder = shopper(0);
 	struct client *local = shopper(0);
+	for (int turn = 0; turn < 50; turn++) {
+		finish(holder);
+		ask(holder);
+		finish(local);
+		ask(local);
+	}
+	finish(holder);
+	ask(holder);
+	finish(local);
+
+	struct client *remote = shopper(1);
+	pass(MILLISECOND);
+	ask(local);
 	finish(holder);
 	assert_non_null(local->server);
 
@@ -356,6 +378,7 @@ int main(void)
 		RUN(a_server_with_equal_affinity_is_preferred_if_it_is_near),
 		RUN(an_idle_server_moves_to_a_waiter_on_another_worker),
 		RUN(two_workers_soon_stop_passing_one_server_back_and_forth),
+		RUN(a_quiet_pool_serves_its_workers_waiters_strictly_in_order),
 		RUN(a_local_waiter_passes_a_remote_one_only_by_a_little),
 		RUN(a_server_whose_waiter_withdrew_during_the_move_goes_to_the_next),
 		RUN(logins_go_one_at_a_time_until_one_works_and_then_a_few_at_a_time),

@@ -68,6 +68,7 @@ struct verdict {
 	uint64_t shape;      /* a hash; see sql/shape.h */
 	enum text_kind kind;
 	enum read_class read;
+	bool may_begin;         /* a transaction block, in any of its statements */
 	bool begin_has_options; /* for TEXT_BEGIN and TEXT_START */
 
 	/* These own no memory while they are empty. */

@@ -84,6 +84,8 @@ struct pool {
 	unsigned opened;        /* ever; seeded, so that pools do not act in step */
 	bool above_floor;
 
+	int64_t loaned_at; /* when a member last found a waiter on its own worker */
+	unsigned brisk_loans;
 	int64_t fair_move_at; /* when a member last left waiters behind for older ones */
 	int64_t idle_move_at;
 	unsigned idle_moves; /* in quick succession */

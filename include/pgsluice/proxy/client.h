@@ -65,7 +65,7 @@ struct client {
 	bool is_counted;        /* against max_client_conn */
 	bool is_handed_over;    /* its stream is the console's */
 	uint8_t failed_replays;
-	struct error *refusal; /* the answer to all that it has sent so far, or NULL */
+	struct refusal *refusal; /* or NULL */
 
 	struct session session;
 	struct pool_waiter waiter;

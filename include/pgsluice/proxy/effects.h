@@ -34,3 +34,9 @@ void effects_on_tag(struct server *server, const char *tag);
 
 /* At the end of a transaction, before the client is told. */
 void effects_on_idle(struct server *server);
+
+/*
+ * Between transactions, before the probe. True if it has started an errand, after which
+ * it is called again. What an outdated list was asked about then counts as unknown.
+ */
+bool effects_confirm_list(struct server *server);

@@ -13,5 +13,5 @@
 /* `failed` is the request that ran the COPY. */
 void fence_raise(struct server *server, enum request failed);
 
-/* When link.fence_is_due, at the end of the client's message. */
+/* When it is due, at the end of the client's message. */
 void fence_write(struct server *server);

@@ -22,6 +22,9 @@ bool link_owes_client(const struct server *server);
 /* Whether the server has no work of its client's, and no transaction. */
 bool link_is_between_transactions(const struct server *server);
 
+/* Whether the client would lose work or state with this server. */
+bool link_holds_anything(const struct server *server);
+
 /* Parts them, whatever is in progress; the client becomes idle. The caller sees to the server. */
 void link_cut(struct server *server);
 

@@ -16,6 +16,7 @@
 enum step prepared_parse(struct server *server, const struct message *message);
 enum step prepared_bind(struct server *server, const struct message *message);
 enum step prepared_describe(struct server *server, const struct message *message);
+enum step prepared_sync(struct server *server, const struct message *message);
 enum step prepared_close(struct server *server, const struct message *message);
 
 /* A Query destroys the unnamed statement. True if its end must call the function below. */

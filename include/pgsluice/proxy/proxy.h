@@ -18,7 +18,6 @@ struct console_login {
 	const char *user;
 	const char *application_name; /* or "" */
 	bool is_process_owner;        /* "pgbouncer" on the Unix socket, with our uid: an admin */
-	int minor_version;
 	uint64_t id;
 };
 

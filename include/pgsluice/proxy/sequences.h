@@ -12,8 +12,8 @@
 
 #include "pgsluice/proxy/requests.h"
 
-/* Whether a server that is only reserved must return to the pool before such a request. */
-bool sequences_yield(struct server *server, uint32_t effects);
+/* Before the Parse of a statement with these effects, while its group has not begun. */
+enum step sequences_prepare(struct server *server, uint32_t effects);
 
 /* Before a request with these effects. */
 enum step sequences_admit(struct server *server, uint32_t effects);

@@ -45,13 +45,22 @@ enum sequence_check {
 	SEQUENCES_ARE_OWN,
 };
 
+/* The progress of the latest fence: see fence.h. */
+enum fence {
+	FENCE_MET, /* by a ReadyForQuery that may be its own; also when there is none */
+	FENCE_DUE, /* in the ledger, but not to be written in mid-message */
+	FENCE_WRITTEN,
+};
+
 /* What holds from checkout to release. Zeroed between. */
 struct link {
 	enum barrier barrier;
 	bool is_used;           /* has carried a request of the client's */
 	uint8_t awaited;        /* the type of the client's message that is being prepared for */
-	bool fence_is_due;      /* is in the ledger, but cannot be written in mid-message */
-	uint32_t fence_readies; /* ReadyForQuery messages met by the fence */
+	bool group_has_run;     /* an Execute, since the last Sync */
+	bool unnamed_is_unseen; /* parsed since then, and neither described nor bound */
+	enum fence fence;
+	bool fence_passed_ready;
 	int64_t transaction_began;
 	struct name_item *portals; /* those whose Execute needs attention */
 	struct name_item *imports; /* statements from SQL's PREPARE whose types are not known */
@@ -59,12 +68,13 @@ struct link {
 	/* What may have happened since the session was last read. */
 	uint32_t effects;
 	unsigned ddl_epoch;
-	struct buffer touched; /* a set of settings; the values are in effects.h */
-	bool has_set;          /* a SET has run since the last ReadyForQuery */
-	bool has_undone;       /* an error or a ROLLBACK, likewise */
-	bool has_failed;       /* an error, at any time */
-	bool list_is_fresh;    /* the hazard list has been refreshed for this probe */
-	struct buffer restore; /* start-up settings that the Query in flight resets */
+	uint64_t unconfirmed_list; /* the version of an old hazard list that was used, or 0 */
+	struct buffer touched;     /* a set of settings; the values are in effects.h */
+	bool has_set;              /* a SET has run since the last ReadyForQuery */
+	bool has_undone;           /* an error or a ROLLBACK, likewise */
+	bool has_failed;           /* an error, at any time */
+	bool list_is_fresh;        /* the hazard list has been refreshed for this probe */
+	struct buffer restore;     /* start-up settings that the Query in flight resets */
 
 	unsigned pins;
 	int64_t pinned_at;

@@ -15,7 +15,8 @@ void watch_free(void *watch);
 
 struct watched_list {
 	const struct hazards *list; /* the latest, or NULL; valid until the next call */
-	uint64_t version;           /* 0 if it cannot be trusted now */
+	uint64_t version;           /* 0 if it is known to be out of date */
+	bool is_recent;             /* else it has to be confirmed before it is relied on */
 };
 
 struct watched_list watch_list(struct pool *pool);
