@@ -49,6 +49,7 @@ static const struct topic {
 	{"CLIENTS", show_clients},
 	{"CONFIG", show_config},
 	{"DATABASES", show_databases},
+	{"HAZARDS", show_hazards},
 	{"PINS", show_pins},
 	{"POOLS", show_pools},
 	{"SERVERS", show_servers},

@@ -65,6 +65,10 @@ static void override(struct pool_settings *settings, const struct pool_overrides
 		settings->max_db_connections = with->max_db_connections;
 	if (with->max_user_connections > 0)
 		settings->max_user_connections = with->max_user_connections;
+	if (with->pinning != CONFIG_INHERIT)
+		settings->pinning = (enum pinning)with->pinning;
+	if (with->max_pinned_connections > 0)
+		settings->max_pinned_connections = with->max_pinned_connections;
 	if (with->server_lifetime > 0)
 		settings->server_lifetime = with->server_lifetime;
 	if (with->client_idle_timeout > 0)
@@ -82,6 +86,8 @@ struct pool_settings config_pool_settings(const struct config *config,
 		.reserve_pool_size = config->reserve_pool_size,
 		.max_db_connections = config->max_db_connections,
 		.max_user_connections = config->max_user_connections,
+		.pinning = config->pinning,
+		.max_pinned_connections = config->max_pinned_connections,
 		.server_lifetime = config->server_lifetime,
 		.client_idle_timeout = config->client_idle_timeout,
 	};

@@ -98,6 +98,19 @@ static const struct setting global_rows[] = {
                 "The most servers for one database, over all of its pools. 0 is no limit."),
 	SETTING(max_user_connections, integer, "0",
                 "The most servers for one user, over all of its pools. 0 is no limit."),
+	SETTING(pinning, pinning, "allow",
+                "What happens outside session mode when a client makes state that cannot move to "
+                "another server, such as a temporary table or an advisory lock: it keeps its server "
+                "while the state exists, or the statement is refused."),
+	SETTING(max_pinned_connections, integer, "0",
+                "The most servers of one pool that may be pinned. Beyond it, a statement that would "
+                "pin another is refused. 0 is no limit."),
+	SETTING(read_batching, boolean, "1",
+                "While clients queue for servers, sends several of their plain autocommit reads to "
+                "one server at once, in a read-only transaction."),
+	SETTING(defer_begin, boolean, "1",
+                "Answers a lone BEGIN at once, and sends it with the next statement. The "
+                "transaction's now() is then that statement's."),
 	SETTING(server_round_robin, boolean, "0",
                 "Reuses the server that has been idle longest, instead of the one used last."),
 	SETTING(max_prepared_statements, integer, "200",
@@ -259,6 +272,8 @@ static const struct setting database_rows[] = {
 	DATABASE_OVERRIDE(reserve_pool_size, integer, OVERRIDES, MAY_INHERIT,
                           .alias = "reserve_pool"),
 	DATABASE_OVERRIDE(max_db_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
+	DATABASE_OVERRIDE(pinning, pinning, OVERRIDES),
+	DATABASE_OVERRIDE(max_pinned_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	DATABASE_OVERRIDE(server_lifetime, duration, OVERRIDES_UNLESS_ZERO),
 
 	NO_EFFECT(load_balance_hosts, "a database has one host"),

@@ -153,6 +153,9 @@ const struct setting_type setting_type_pool_mode =
                                      [POOL_MODE_TRANSACTION] = "transaction",
                                      [POOL_MODE_STATEMENT] = "statement"));
 
+const struct setting_type setting_type_pinning =
+	CHOICE_TYPE(.choices = WORDS([PINNING_ALLOW] = "allow", [PINNING_REFUSE] = "refuse"));
+
 const struct setting_type setting_type_auth_type =
 	CHOICE_TYPE(.choices = WORDS([AUTH_TYPE_ANY] = "any", [AUTH_TYPE_TRUST] = "trust",
                                      [AUTH_TYPE_PLAIN] = "plain", [AUTH_TYPE_MD5] = "md5",

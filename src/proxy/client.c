@@ -237,6 +237,13 @@ void client_hear(struct client *client, struct atom *reported)
 	                                  settings_get(told, "standard_conforming_strings"));
 }
 
+void client_take_settings(struct client *client, const struct pool_settings *settings)
+{
+	client->idle_timeout = settings->client_idle_timeout;
+	client->may_pin = settings->pinning == PINNING_ALLOW;
+	client->most_pins = (unsigned)settings->max_pinned_connections;
+}
+
 void client_reconfigure(struct client *client)
 {
 	if (client->pool) {
@@ -250,9 +257,11 @@ void client_reconfigure(struct client *client)
 		}
 		if (client->state == CLIENT_WAITING && is_turned_away(client))
 			return;
-		client->idle_timeout =
-			config_pool_settings(shard->config, entry, client_user_name(client))
-				.client_idle_timeout;
+
+		struct pool_settings settings =
+			config_pool_settings(shard->config, entry, client_user_name(client));
+
+		client_take_settings(client, &settings);
 	}
 	watch_deadlines(client);
 }

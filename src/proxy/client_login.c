@@ -134,7 +134,7 @@ static bool join_pool(struct client *client, struct error *err)
 	struct pool_settings settings = config_pool_settings(shard->config, entry, startup->user);
 
 	client->mode = settings.pool_mode;
-	client->idle_timeout = settings.client_idle_timeout;
+	client_take_settings(client, &settings);
 	client->counters = database_counters(pool_database(client->pool), shard->index);
 	return true;
 }

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/sequences.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
@@ -179,7 +180,8 @@ static uint32_t effects_of_execute(struct server *server, const char *name)
 
 enum step effects_admit(struct server *server, uint32_t effects)
 {
-	if (sequences_admit(server, effects) == STEP_WAIT)
+	if (((effects & EFFECT_PINS) && pinning_admit(server) == STEP_WAIT) ||
+	    sequences_admit(server, effects) == STEP_WAIT)
 		return STEP_WAIT;
 	server->link.effects |= effects;
 

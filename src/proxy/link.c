@@ -5,6 +5,7 @@
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
+#include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/probe.h"
 #include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/sequences.h"
@@ -67,6 +68,7 @@ static void unlink_client(struct server *server)
 	if (link->is_used &&
 	    (client->mode == POOL_MODE_SESSION || shard->config->server_reset_query_always))
 		server->needs_reset_query = true;
+	pinning_end(server);
 	server->client = NULL;
 	server->keeps_unnamed = false;
 	server->reply_is_passed = false;
@@ -225,22 +227,9 @@ static void greet(struct server *server)
 	client_login_greet(client, server->reported);
 }
 
-static void count_pins(struct server *server)
-{
-	struct link *link = &server->link;
-
-	link->pins &= ~(unsigned)PIN_LARGE_STATEMENT;
-	if (server->client->session.statements.oversized > 0 || server->keeps_unnamed)
-		link->pins |= PIN_LARGE_STATEMENT;
-	if (!link->pins)
-		link->pinned_at = 0;
-	else if (link->pinned_at == 0)
-		link->pinned_at = worker_now();
-}
-
 enum next {
 	NEXT_CLIENT,
-	NEXT_ERRAND, /* one has been started */
+	NEXT_NOTHING, /* an errand has been started, or the client has been closed */
 	NEXT_RELEASE,
 };
 
@@ -254,22 +243,23 @@ static enum next choose_next(struct server *server)
 		return NEXT_CLIENT;
 	if (server->group != GROUP_NONE) {
 		errand_sync(server, NULL);
-		return NEXT_ERRAND;
+		return NEXT_NOTHING;
 	}
 	if (client->mode == POOL_MODE_SESSION)
 		return NEXT_CLIENT;
 	if (link->portals)
 		name_table_clear(&link->portals);
 	if (effects_confirm_list(server))
-		return NEXT_ERRAND;
+		return NEXT_NOTHING;
 	if (link->effects && probe_is_due(server)) {
 		if (!aliases_import(server))
 			probe_start(server);
-		return NEXT_ERRAND;
+		return NEXT_NOTHING;
 	}
 	link->effects = 0;
 	link->list_is_fresh = false;
-	count_pins(server);
+	if (!pinning_settle(server))
+		return NEXT_NOTHING;
 	return link->pins || sequences_keep_server(server) ? NEXT_CLIENT : NEXT_RELEASE;
 }
 
@@ -294,7 +284,7 @@ static bool advance_with_client(struct server *server)
 
 	if (next == NEXT_RELEASE)
 		unlink_client(server);
-	if (next != NEXT_ERRAND)
+	if (next != NEXT_NOTHING)
 		resume_client(client);
 	return next == NEXT_RELEASE;
 }

@@ -10,6 +10,7 @@
 
 #include "pgsluice/proxy/ask.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/report.h"
 
 /* A list is checked this often, unless all checks together would pass this share of a core. */
 #define REFRESH_INTERVAL (2 * SECOND)
@@ -103,6 +104,25 @@ void watch_invalidate(struct pool *pool)
 	watch->epoch++;
 	watch->refresh_at = watch->rest_until;
 	pthread_mutex_unlock(&watch->lock);
+}
+
+struct hazard_row report_hazards(struct database *database)
+{
+	struct watch *watch = database_extra(database);
+	struct hazard_row row = {.state = "current"};
+
+	pthread_mutex_lock(&watch->lock);
+	row.list = hazards_ref(watch->list);
+	if (watch->is_failing)
+		row.state = "failing";
+	else if (!row.list)
+		row.state = "none";
+	else if (watch->good_until == 0)
+		row.state = "outdated";
+	else if (clock_now() >= watch->good_until)
+		row.state = "unconfirmed";
+	pthread_mutex_unlock(&watch->lock);
+	return row;
 }
 
 /* Refreshing */

@@ -35,6 +35,8 @@ bool show_clients(struct show *show);
 bool show_servers(struct show *show);
 bool show_pins(struct show *show);
 
+bool show_hazards(struct show *show);
+
 bool show_stats(struct show *show);
 bool show_stats_totals(struct show *show);
 bool show_stats_averages(struct show *show);

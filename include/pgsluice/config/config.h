@@ -25,6 +25,11 @@ enum pool_mode {
 	POOL_MODE_STATEMENT,
 };
 
+enum pinning {
+	PINNING_ALLOW,
+	PINNING_REFUSE,
+};
+
 enum auth_type {
 	AUTH_TYPE_ANY,
 	AUTH_TYPE_TRUST,
@@ -61,6 +66,10 @@ struct config {
 	int64_t reserve_pool_timeout;
 	int max_db_connections;
 	int max_user_connections;
+	enum pinning pinning;
+	int max_pinned_connections;
+	bool read_batching;
+	bool defer_begin;
 	bool server_round_robin;
 	int max_prepared_statements;                /* kept between clients; 0 keeps none */
 	struct name_list ignore_startup_parameters; /* any letter case */

@@ -19,6 +19,8 @@ struct pool_overrides {
 	int max_user_connections;
 	int64_t server_lifetime;
 	int64_t client_idle_timeout;
+	int pinning; /* an enum pinning */
+	int max_pinned_connections;
 };
 
 struct database_config {
@@ -54,6 +56,8 @@ struct pool_settings {
 	int max_user_connections;
 	int64_t server_lifetime;
 	int64_t client_idle_timeout;
+	enum pinning pinning;
+	int max_pinned_connections;
 };
 
 /* "pgbouncer" or "pgsluice". No entry has such a name, and "*" does not cover it. */

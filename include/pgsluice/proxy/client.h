@@ -10,6 +10,7 @@
 
 #include "pgsluice/base/hash.h"
 #include "pgsluice/base/log.h"
+#include "pgsluice/config/database.h"
 #include "pgsluice/pool/pool.h"
 #include "pgsluice/proxy/relay.h"
 #include "pgsluice/proxy/shard.h"
@@ -65,6 +66,8 @@ struct client {
 	bool is_counted;        /* against max_client_conn */
 	bool is_handed_over;    /* its stream is the console's */
 	uint8_t failed_replays;
+	bool may_pin;
+	unsigned most_pins;      /* in its pool; 0 is no limit */
 	struct refusal *refusal; /* or NULL */
 
 	struct session session;
@@ -125,6 +128,9 @@ void client_become_idle(struct client *client);
 
 /* Sends the ParameterStatus messages that make it believe `reported`. */
 void client_hear(struct client *client, struct atom *reported);
+
+/* Takes those that a reload may change. */
+void client_take_settings(struct client *client, const struct pool_settings *settings);
 
 /* Takes the shard's current settings. */
 void client_reconfigure(struct client *client);

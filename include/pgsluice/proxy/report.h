@@ -33,6 +33,17 @@ struct connection_row {
 	int backend_pid; /* of a client's server, or 0 */
 };
 
+struct database;
+
+/* What is known of the code in a database that can make session state. */
+struct hazard_row {
+	const char *state;    /* "none", "current", "unconfirmed", "outdated" or "failing" */
+	struct hazards *list; /* NULL, or a reference that the caller releases */
+};
+
+/* Any thread. */
+struct hazard_row report_hazards(struct database *database);
+
 typedef void connection_visitor(const struct connection_row *row, void *argument);
 
 void report_clients(connection_visitor *visit, void *argument);

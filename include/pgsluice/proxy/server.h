@@ -78,6 +78,7 @@ struct link {
 
 	unsigned pins;
 	int64_t pinned_at;
+	bool counts_as_pinned;
 
 	enum sequence_check sequence_check;
 	int64_t reserved_at; /* for a currval() that may follow, or 0 */

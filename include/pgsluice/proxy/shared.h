@@ -8,6 +8,7 @@
 
 struct pool_shared {
 	struct greetings greetings;
+	atomic_uint pinned;          /* servers that are, or are about to be */
 	atomic_bool reads_sequences; /* a client has called currval() or lastval() */
 };
 
