@@ -15,6 +15,7 @@ static const struct builtin builtins[] = {
 	{.name = "pg_advisory_lock_shared", .effects = EFFECT_ADVISORY | EFFECT_PINS},
 	{.name = "pg_try_advisory_lock", .effects = EFFECT_ADVISORY | EFFECT_PINS},
 	{.name = "pg_try_advisory_lock_shared", .effects = EFFECT_ADVISORY | EFFECT_PINS},
+	{.name = "pg_listening_channels", .effects = EFFECT_UNLISTEN},
 	{.name = "pg_advisory_unlock", .effects = EFFECT_UNPINS},
 	{.name = "pg_advisory_unlock_shared", .effects = EFFECT_UNPINS},
 	{.name = "pg_advisory_unlock_all", .effects = EFFECT_UNPINS},

@@ -167,7 +167,6 @@ static void look_at_deallocate(struct scan *scan, struct walk *at)
 static void look_at_discard(struct scan *scan, struct walk *at)
 {
 	if (walk_take_keyword(at, KEYWORD_ALL) && walk_at_last(at)) {
-		scan_add(scan, EFFECT_LISTEN);
 		setting_on_discard_all(scan);
 		verb_add_reference(scan, REFERENCE_DISCARD_ALL, at);
 	}
@@ -307,7 +306,7 @@ static const struct verb verbs[KEYWORD_COUNT] = {
 	[KEYWORD_RESET] = {true, .look = setting_on_reset},
 	[KEYWORD_DISCARD] = {true, .effects = EFFECT_UNPINS, .look = look_at_discard},
 	[KEYWORD_LISTEN] = {true, .effects = EFFECT_LISTEN},
-	[KEYWORD_UNLISTEN] = {true, .effects = EFFECT_LISTEN},
+	[KEYWORD_UNLISTEN] = {true, .effects = EFFECT_UNLISTEN},
 	[KEYWORD_LOAD] = {true, .look = look_at_load},
 	[KEYWORD_PREPARE] = {true, .look = look_at_prepare},
 	[KEYWORD_EXECUTE] = {true, .flags = RUNS_CODE, .look = look_at_execute},

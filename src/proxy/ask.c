@@ -156,6 +156,12 @@ void errand_sync(struct server *server, void (*then)(struct server *server))
 	write_header(ask_for(server, REQUEST_SYNC, &for_nobody), 'S', 0);
 }
 
+void errand_before_request(struct server *server)
+{
+	errand_sync(server, NULL);
+	server->group = GROUP_OURS;
+}
+
 void errand_query(struct server *server, const struct purpose *purpose, const char *sql,
                   void (*then)(struct server *server))
 {

@@ -11,6 +11,7 @@
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/session/settings.h"
 
 /* How long work may go on for a client that said goodbye and did not wait for its replies. */
@@ -298,6 +299,7 @@ void client_close(struct client *client, const char *reason)
 	if (client->server)
 		link_abandon(client->server);
 	client->state = CLIENT_CLOSED;
+	subscriber_end(client);
 	if (!client->is_handed_over)
 		stream_close(&client->stream);
 	alarm_clear(&client->alarm);

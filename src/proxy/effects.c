@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/sequences.h"
 #include "pgsluice/proxy/watch.h"
@@ -178,11 +179,19 @@ static uint32_t effects_of_execute(struct server *server, const char *name)
 
 /* Admission */
 
+enum step effects_prepare(struct server *server, uint32_t effects)
+{
+	if (sequences_prepare(server, effects) == STEP_WAIT)
+		return STEP_WAIT;
+	return listening_prepare(server, effects);
+}
+
 enum step effects_admit(struct server *server, uint32_t effects)
 {
 	if (((effects & EFFECT_PINS) && pinning_admit(server) == STEP_WAIT) ||
-	    sequences_admit(server, effects) == STEP_WAIT)
+	    effects_prepare(server, effects) == STEP_WAIT)
 		return STEP_WAIT;
+	sequences_note(server, effects);
 	server->link.effects |= effects;
 
 	/* How later texts are read may change, and only ReadyForQuery will say. */
@@ -217,6 +226,13 @@ static bool begins_with(const char *text, const char *word)
 	return strncmp(text, word, strlen(word)) == 0;
 }
 
+void effects_on_undo(struct server *server)
+{
+	server->link.has_undone = true;
+	if (server->link.channels == CHANNELS_PROPOSED)
+		server->link.channels = CHANNELS_DOUBTFUL;
+}
+
 void effects_on_tag(struct server *server, const char *tag)
 {
 	struct link *link = &server->link;
@@ -224,7 +240,7 @@ void effects_on_tag(struct server *server, const char *tag)
 	if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0)
 		link->has_set = true;
 	else if (strcmp(tag, "ROLLBACK") == 0)
-		link->has_undone = true;
+		effects_on_undo(server);
 	else if ((link->effects & EFFECT_DDL) && strcmp(tag, "COMMIT") == 0)
 		watch_invalidate(server->member.pool);
 	else if (server->client->mode == POOL_MODE_SESSION &&
@@ -248,6 +264,8 @@ void effects_on_idle(struct server *server)
 	}
 	if (has_met_ddl || (link->pins & PIN_UNREADABLE))
 		link->effects |= EFFECT_UNKNOWN;
+	if (link->channels == CHANNELS_PROPOSED)
+		link->channels = CHANNELS_PLACED;
 	if (link->effects) {
 		link->ddl_epoch = watch_epoch(pool);
 		sequences_on_idle(server);

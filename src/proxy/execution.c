@@ -5,7 +5,6 @@
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/replay.h"
-#include "pgsluice/proxy/sequences.h"
 
 /* Bits of a ledger entry's number. Its subject is a struct name_changes, or NULL. */
 #define DESTROYS_UNNAMED 1
@@ -157,8 +156,7 @@ enum step execution_inspect(struct server *server, struct statement *statement)
 	const struct statement_verdict *known = effects_of_statement(server, statement);
 	struct verdict verdict;
 
-	if (server->group != GROUP_CLIENTS &&
-	    sequences_prepare(server, known->effects) == STEP_WAIT)
+	if (server->group != GROUP_CLIENTS && effects_prepare(server, known->effects) == STEP_WAIT)
 		return STEP_WAIT;
 
 	/* The columns of an EXECUTE are those of the statement that it names. */

@@ -3,6 +3,7 @@
 
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
 #include "pgsluice/proxy/pinning.h"
@@ -10,6 +11,7 @@
 #include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/sequences.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
 
@@ -57,7 +59,8 @@ bool link_holds_anything(const struct server *server)
 
 	return link->is_used &&
 	       (!link_is_between_transactions(server) || link->pins ||
-	        (link->effects & EFFECTS_OF_STATE) || server->client->mode == POOL_MODE_SESSION);
+	        (link->effects & EFFECTS_OF_STATE) || link->takeover != TAKEOVER_NONE ||
+	        server->client->mode == POOL_MODE_SESSION);
 }
 
 static void unlink_client(struct server *server)
@@ -74,6 +77,7 @@ static void unlink_client(struct server *server)
 	server->reply_is_passed = false;
 	name_table_clear(&link->portals);
 	name_table_clear(&link->imports);
+	name_table_clear(&link->listened);
 	buffer_free(&link->touched);
 	buffer_free(&link->restore);
 	*link = (struct link){0};
@@ -121,7 +125,8 @@ void link_abandon(struct server *server)
 
 	if ((link->pins & PIN_STICKY) || (link->effects & EFFECT_STICKY))
 		server->is_spent = true;
-	if (link->pins || (link->effects & EFFECTS_OF_STATE) || link->unconfirmed_list)
+	if (link->pins || (link->effects & EFFECTS_OF_STATE) || link->unconfirmed_list ||
+	    link->takeover != TAKEOVER_NONE)
 		server->needs_discard = true;
 	unlink_client(server);
 	ask_flush(server);
@@ -150,6 +155,8 @@ bool link_before_ready(struct server *server)
 		             (uint64_t)(now - link->transaction_began));
 		link->transaction_began = 0;
 		effects_on_idle(server);
+		if (client->subscriber)
+			subscriber_flush(client);
 	}
 	client->request_began = now;
 	client->is_requesting = server->ledger.count > 1;
@@ -258,6 +265,10 @@ static enum next choose_next(struct server *server)
 	}
 	link->effects = 0;
 	link->list_is_fresh = false;
+	if ((link->takeover != TAKEOVER_NONE || client->subscriber) && listening_settle(server))
+		return NEXT_NOTHING;
+	if (server->hub)
+		return NEXT_RELEASE;
 	if (!pinning_settle(server))
 		return NEXT_NOTHING;
 	return link->pins || sequences_keep_server(server) ? NEXT_CLIENT : NEXT_RELEASE;
@@ -301,6 +312,6 @@ void link_advance(struct server *server)
 		return;
 	if (server->group != GROUP_NONE)
 		errand_sync(server, NULL);
-	else if (server->cancels == 0)
+	else if (server->cancels == 0 && !server->hub)
 		release(server);
 }

@@ -12,6 +12,7 @@
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
@@ -70,7 +71,6 @@ static const struct {
          "SELECT FROM pg_catalog.pg_lock_status() WHERE locktype" EQUALS "'advisory' AND pid" EQUALS
          "pg_catalog.pg_backend_pid() LIMIT 1"},
 	{PIN_CURSOR, EFFECT_CURSOR, "SELECT FROM pg_catalog.pg_cursors WHERE is_holdable LIMIT 1"},
-	{PIN_LISTEN, EFFECT_LISTEN, "SELECT FROM pg_catalog.pg_listening_channels() LIMIT 1"},
 };
 
 struct probe {
@@ -83,6 +83,8 @@ struct probe {
 	unsigned pins_found;
 	struct name_item *statements; /* on the server, copies aside */
 	uint32_t copies;
+	bool asks_channels;
+	struct name_item *channels;
 };
 
 static void free_probe(void *errand)
@@ -91,6 +93,7 @@ static void free_probe(void *errand)
 
 	buffer_free(&probe->settings);
 	name_table_clear(&probe->statements);
+	name_table_clear(&probe->channels);
 	free(probe);
 }
 
@@ -138,14 +141,16 @@ static bool on_pin(struct server *server, const struct ledger_entry *entry, uint
 	return false;
 }
 
-static bool on_statement(struct server *server, const struct ledger_entry *entry, uint8_t type,
-                         struct span body)
+/* A statement or a channel, by entry->number. */
+static bool on_name(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                    struct span body)
 {
 	struct probe *probe = server->errand;
 	struct reader row = reader_of(body);
+	struct name_item **names =
+		entry->number == PIN_LISTEN ? &probe->channels : &probe->statements;
 	struct buffer name = {0};
 
-	(void)entry;
 	if (type != 'D')
 		return false;
 	read_u16(&row);
@@ -153,7 +158,7 @@ static bool on_statement(struct server *server, const struct ledger_entry *entry
 	const char *name_text = text_of(&name, read_value(&row));
 	struct reader count = reader_of(read_value(&row));
 
-	if (name.failed || (name_text && !name_table_open(&probe->statements, name_text)))
+	if (name.failed || (name_text && !name_table_open(names, name_text)))
 		probe->settings.failed = true;
 	else if (!name_text)
 		probe->copies = read_u32(&count);
@@ -165,7 +170,7 @@ static bool on_statement(struct server *server, const struct ledger_entry *entry
 
 static const struct purpose for_setting = {ROUTE_NOBODY, on_setting, NULL};
 static const struct purpose for_pin = {ROUTE_NOBODY, on_pin, NULL};
-static const struct purpose for_statement = {ROUTE_NOBODY, on_statement, NULL};
+static const struct purpose for_name = {ROUTE_NOBODY, on_name, NULL};
 
 /* Prepares a query again only when the kind of reading changes. */
 struct setting_reader {
@@ -278,14 +283,17 @@ static void ask_about_pins(struct server *server, struct probe *probe)
 	}
 	if ((effects & (EFFECT_PREPARE | EFFECT_UNKNOWN)) ||
 	    (may_have_ended & PIN_HIDDEN_STATEMENT)) {
-		struct own_statement statement =
-			own_prepare(server, &for_statement, statements_query);
+		struct own_statement statement = own_prepare(server, &for_name, statements_query);
 		struct span prefix = span_of_text(copy_prefix());
 
 		probe->pins_asked |= PIN_HIDDEN_STATEMENT;
 		own_execute(&statement, 0, &prefix, 1);
 		own_close(&statement);
 	}
+	probe->asks_channels =
+		(effects & (EFFECT_LISTEN | EFFECT_UNKNOWN)) || (server->link.pins & PIN_LISTEN);
+	if (probe->asks_channels)
+		own_run(server, &for_name, PIN_LISTEN, "SELECT pg_catalog.pg_listening_channels()");
 }
 
 static void conclude(struct server *server);
@@ -372,6 +380,8 @@ static void take_answers(struct server *server, struct probe *probe)
 	if (probe->pins_asked & PIN_HIDDEN_STATEMENT)
 		compare_statements(server, probe);
 	link->pins = (link->pins & ~(probe->pins_asked | PIN_UNREADABLE)) | probe->pins_found;
+	if (probe->asks_channels)
+		listening_take(server, &probe->channels);
 	link->has_failed = false;
 	buffer_free(&link->touched);
 	if (!take_settings(server, probe))
@@ -411,7 +421,7 @@ bool probe_is_due(const struct server *server)
 	const struct link *link = &server->link;
 
 	return (link->effects & EFFECTS_OF_STATE) ||
-	       (link->pins && (link->effects & EFFECT_UNPINS));
+	       (link->pins && (link->effects & (EFFECT_UNPINS | EFFECT_UNLISTEN)));
 }
 
 void probe_start(struct server *server)

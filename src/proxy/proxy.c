@@ -168,6 +168,15 @@ static void reconfigure_clients(void *argument)
 {
 	(void)argument;
 	for_each_client(client_reconfigure);
+
+	/* A hub's server is never released, which is when any other would be closed. */
+	struct server *next;
+
+	for (struct server *server = LIST_FIRST(&shard->servers); server; server = next) {
+		next = LIST_NEXT(server, sibling);
+		if (server->hub && pool_member_is_stale(&server->member))
+			server_close(server, "database configuration changed");
+	}
 }
 
 bool proxy_reconfigure(const struct config *config, struct error *err)

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 
 #include "pgsluice/catalog/verdict.h"
+#include "pgsluice/proxy/subscriber.h"
 
 struct refusal {
 	struct error error;
@@ -78,6 +79,7 @@ void refusal_answer(struct client *client, enum request request, const struct me
 	if (!earns_ready)
 		return;
 	client->is_requesting = false;
+	subscriber_flush(client);
 	write_ready(client_output(client), 'I');
 	if (refusal && !refusal->takes_all)
 		forget(client);

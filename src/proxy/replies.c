@@ -4,7 +4,9 @@
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/fence.h"
+#include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/session/settings.h"
 
 /* PostgreSQL reports about 15 parameters. */
@@ -44,8 +46,13 @@ static void take_unasked(struct server *server, const struct message *message)
 	if (message->type == 'S') {
 		if (!replies_note_parameter(server, message->body))
 			server_fail(server, "malformed ParameterStatus from server");
-	} else if (is_for_client && (message->type == 'A' || ledger_is_empty(&server->ledger) ||
-	                             route_of_oldest(server) == ROUTE_CLIENT)) {
+	} else if (message->type == 'A' && server->hub) {
+		hub_on_notification(server->hub, message->raw);
+	} else if (message->type == 'A') {
+		if (is_for_client && listening_on_notification(server, message->body))
+			pass(server, message->raw);
+	} else if (is_for_client &&
+	           (ledger_is_empty(&server->ledger) || route_of_oldest(server) == ROUTE_CLIENT)) {
 		pass(server, message->raw);
 	}
 }
@@ -84,6 +91,8 @@ static bool note_tag(struct server *server, const struct ledger_entry *entry, st
 		atom_move(&server->settings, NULL);
 		server->is_tainted = server->base != NULL;
 		server->sequences = 0;
+		if (entry->client)
+			subscriber_end(entry->client);
 	}
 	if (entry->client)
 		effects_on_tag(server, tag);
@@ -105,7 +114,7 @@ static bool note_copy_in(struct server *server, const struct ledger_entry *entry
 static void note_error(struct server *server, const struct ledger_entry *entry, struct span body)
 {
 	if (entry->client) {
-		server->link.has_undone = true;
+		effects_on_undo(server);
 		server->link.has_failed = true;
 	} else if (!server->errand_has_failed) {
 		server->errand_has_failed = true;

@@ -75,8 +75,7 @@ static enum step clear_for_reading(struct server *server, uint32_t effects)
 		return STEP_GO;
 	if (server->status == 'I' && server->group != GROUP_CLIENTS) {
 		sequences_discard(server, &for_nobody);
-		errand_sync(server, NULL);
-		server->group = GROUP_OURS; /* keeps the server for this request */
+		errand_before_request(server);
 	} else if (server->status == 'I' && !link->group_has_run &&
 	           !(effects & EFFECT_SEQUENCE_READ)) {
 		/* It may be VACUUM or the like, which must be the first to run in its group. */
@@ -121,13 +120,10 @@ enum step sequences_prepare(struct server *server, uint32_t effects)
 	return STEP_GO;
 }
 
-enum step sequences_admit(struct server *server, uint32_t effects)
+void sequences_note(struct server *server, uint32_t effects)
 {
-	if (sequences_prepare(server, effects) == STEP_WAIT)
-		return STEP_WAIT;
 	if (effects & MAY_WRITE)
 		note_write(server);
-	return STEP_GO;
 }
 
 void sequences_on_idle(struct server *server)

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/hub.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
@@ -177,6 +178,8 @@ static bool give_up(struct server *server, const char *reason)
 		server_log(server, LEVEL_LOG, "closing because: %s (age=%ds)", reason,
 		           (int)((worker_now() - server->connected_at) / SECOND));
 	server->state = SERVER_CLOSING;
+	if (server->hub)
+		hub_on_loss(server->hub);
 	ask_drop_all(server);
 	if (server->errand)
 		server->drop(server->errand);

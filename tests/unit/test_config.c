@@ -490,18 +490,25 @@ TEST(a_user_wins_over_a_database_which_wins_over_the_globals)
 	              "client_idle_timeout = 7us\n"
 	              "[databases]\nplain =\n"
 	              "tuned = pool_mode=transaction pool_size=11 min_pool_size=12 reserve_pool=13 "
-	              "max_db_connections=14 server_lifetime=16us\n"
+	              "max_db_connections=14 server_lifetime=16us pinning=refuse "
+	              "max_pinned_connections=18\n"
 	              "zero = pool_size=0 min_pool_size=0 reserve_pool_size=0 max_db_connections=0 "
 	              "server_lifetime=0\n"
 	              "[users]\nann = pool_mode=statement pool_size=21 reserve_pool_size=23 "
 	              "max_user_connections=25 client_idle_timeout=27us\n"
 	              "zed = max_user_connections=0 client_idle_timeout=0\n");
-	expect_pool("plain", "bob", (struct pool_settings){POOL_MODE_SESSION, 1, 2, 3, 4, 5, 6, 7});
+	expect_pool(
+		"plain", "bob",
+		(struct pool_settings){POOL_MODE_SESSION, 1, 2, 3, 4, 5, 6, 7, PINNING_ALLOW, 0});
 	expect_pool("tuned", "bob",
-	            (struct pool_settings){POOL_MODE_TRANSACTION, 11, 12, 13, 14, 5, 16, 7});
+	            (struct pool_settings){POOL_MODE_TRANSACTION, 11, 12, 13, 14, 5, 16, 7,
+	                                   PINNING_REFUSE, 18});
 	expect_pool("tuned", "ann",
-	            (struct pool_settings){POOL_MODE_STATEMENT, 21, 12, 23, 14, 25, 16, 27});
-	expect_pool("zero", "zed", (struct pool_settings){POOL_MODE_SESSION, 0, 0, 0, 4, 5, 6, 7});
+	            (struct pool_settings){POOL_MODE_STATEMENT, 21, 12, 23, 14, 25, 16, 27,
+	                                   PINNING_REFUSE, 18});
+	expect_pool(
+		"zero", "zed",
+		(struct pool_settings){POOL_MODE_SESSION, 0, 0, 0, 4, 5, 6, 7, PINNING_ALLOW, 0});
 }
 
 TEST(only_what_a_server_connection_depends_on_makes_entries_differ)

@@ -6,7 +6,7 @@ enum effect {
 	EFFECT_TEMP = 1 << 1,           /* create temporary objects; any CREATE may */
 	EFFECT_ADVISORY = 1 << 2,       /* take session advisory locks */
 	EFFECT_CURSOR = 1 << 3,         /* declare a cursor WITH HOLD */
-	EFFECT_LISTEN = 1 << 4,         /* LISTEN or UNLISTEN */
+	EFFECT_LISTEN = 1 << 4,         /* begin to listen */
 	EFFECT_PREPARE = 1 << 5,        /* create or drop prepared statements */
 	EFFECT_SEQUENCE_READ = 1 << 6,  /* call currval() or lastval() */
 	EFFECT_SEQUENCE_WRITE = 1 << 7, /* call nextval() or setval(); any write may */
@@ -29,6 +29,9 @@ enum effect {
 	/* With SETTINGS: change a built-in setting that the verdict cannot name, or reset it
 	 * unseen. */
 	EFFECT_ANY_SETTING = 1 << 16,
+
+	/* Stop listening, or ask which channels the session listens to. */
+	EFFECT_UNLISTEN = 1 << 17,
 };
 
 /* A statement with none of these leaves nothing behind but the values of sequences. */

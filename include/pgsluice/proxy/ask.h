@@ -84,5 +84,8 @@ void errand_sync(struct server *server, void (*then)(struct server *server));
 void errand_query(struct server *server, const struct purpose *purpose, const char *sql,
                   void (*then)(struct server *server));
 
+/* Commits our own requests, and keeps the server for the request that the client is held at. */
+void errand_before_request(struct server *server);
+
 /* Fails on the server, so that its transaction aborts, and gives the client this error instead. */
 void ask_to_fail(struct server *server, const struct report *report);

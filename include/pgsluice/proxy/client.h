@@ -71,6 +71,7 @@ struct client {
 	struct refusal *refusal; /* or NULL */
 
 	struct session session;
+	struct subscriber *subscriber; /* while it listens through a hub */
 	struct pool_waiter waiter;
 
 	int64_t request_began; /* the one in progress; else when the last ended */

@@ -19,7 +19,10 @@ void effects_judge(struct server *server, struct span sql, struct sql_dialect di
 const struct statement_verdict *effects_of_statement(struct server *server,
                                                      struct statement *statement);
 
-/* Does what must come before a request with these effects, and notes them. */
+/* Does what must come before a request with these effects. That is best done outside a group. */
+enum step effects_prepare(struct server *server, uint32_t effects);
+
+/* The same, and notes them. */
 enum step effects_admit(struct server *server, uint32_t effects);
 
 /* The same for a whole verdict. `bound` is a Bind after its two names, or has no bytes. */
@@ -28,6 +31,9 @@ enum step effects_admit_verdict(struct server *server, const struct verdict *ver
 
 /* Notes the settings that it names. */
 void effects_touch_settings(struct server *server, const struct verdict *verdict);
+
+/* At an error or a rollback of the client's. */
+void effects_on_undo(struct server *server);
 
 /* At a command tag of the client's. */
 void effects_on_tag(struct server *server, const char *tag);

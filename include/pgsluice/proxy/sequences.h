@@ -12,11 +12,9 @@
 
 #include "pgsluice/proxy/requests.h"
 
-/* Before the Parse of a statement with these effects, while its group has not begun. */
+/* Before a request with these effects, and when it is sent. */
 enum step sequences_prepare(struct server *server, uint32_t effects);
-
-/* Before a request with these effects. */
-enum step sequences_admit(struct server *server, uint32_t effects);
+void sequences_note(struct server *server, uint32_t effects);
 
 /* Whether checkout should include sequences_discard(). */
 bool sequences_need_discarding(const struct server *server);

@@ -52,6 +52,23 @@ enum fence {
 	FENCE_WRITTEN,
 };
 
+/* Whether the channels that the client hears through the hub are on its server too. */
+enum channels {
+	CHANNELS_ABSENT,
+	CHANNELS_PLACED,
+	CHANNELS_PROPOSED, /* in the client's transaction */
+	CHANNELS_DOUBTFUL, /* and then something was rolled back */
+};
+
+/* The steps by which the hub takes channels over: see listening.h. */
+enum takeover {
+	TAKEOVER_NONE,
+	TAKEOVER_DUE,
+	TAKEOVER_ASKED,
+	TAKEOVER_MARKED, /* the client's server has heard the marker */
+	TAKEOVER_ENDING,
+};
+
 /* What holds from checkout to release. Zeroed between. */
 struct link {
 	enum barrier barrier;
@@ -76,6 +93,10 @@ struct link {
 	bool list_is_fresh;        /* the hazard list has been refreshed for this probe */
 	struct buffer restore;     /* start-up settings that the Query in flight resets */
 
+	enum channels channels;
+	enum takeover takeover;
+	struct name_item *listened; /* the channels being taken over */
+
 	unsigned pins;
 	int64_t pinned_at;
 	bool counts_as_pinned;
@@ -87,6 +108,7 @@ struct link {
 struct server {
 	struct stream stream;
 	struct client *client; /* or NULL */
+	struct hub *hub;       /* if it listens for its pool, which it then does for life */
 	enum server_state state;
 	bool is_broken;     /* memory ran out: nothing more is sent, and its stream will end */
 	bool has_lost_work; /* it may be running requests that the ledger no longer has */

@@ -8,6 +8,8 @@
 
 struct pool_shared {
 	struct greetings greetings;
+	pthread_mutex_t hub_lock;
+	LIST_HEAD(, hub) hubs;
 	atomic_uint pinned;          /* servers that are, or are about to be */
 	atomic_bool reads_sequences; /* a client has called currval() or lastval() */
 };

@@ -1,0 +1,186 @@
+/* listening.c - moves a client's channels between its server and the hub. Threads: its worker. */
+#include "pgsluice/proxy/listening.h"
+
+#include "pgsluice/catalog/effect.h"
+#include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/session/pins.h"
+#include "pgsluice/session/settings.h"
+
+static void run_command(struct server *server, const struct purpose *purpose, const char *verb,
+                        const char *channel)
+{
+	struct buffer sql = {0};
+
+	write_channel_command(&sql, verb, channel);
+	if (buffer_text(&sql))
+		own_run(server, purpose, 0, buffer_text(&sql));
+	else
+		server_out_of_memory(server);
+	buffer_free(&sql);
+}
+
+/* From the hub to the server */
+
+enum step listening_prepare(struct server *server, uint32_t effects)
+{
+	struct link *link = &server->link;
+	struct buffer names = {0};
+
+	if (!(effects & EFFECT_UNLISTEN) || !server->client->subscriber ||
+	    link->channels == CHANNELS_PLACED || link->channels == CHANNELS_PROPOSED)
+		return STEP_GO;
+	if (!ledger_is_empty(&server->ledger))
+		return STEP_WAIT;
+	if (server->status == 'E')
+		return STEP_GO;
+
+	bool commits = link_is_between_transactions(server);
+
+	subscriber_list(server->client, &names);
+	if (names.failed)
+		server_out_of_memory(server);
+	for (struct reader reader = reader_of(buffer_span(&names)); reader.left > 0;)
+		run_command(server, &for_errors, "LISTEN", read_string(&reader));
+	buffer_free(&names);
+	if (commits)
+		errand_before_request(server);
+	link->channels = commits ? CHANNELS_PLACED : CHANNELS_PROPOSED;
+	link->effects |= EFFECT_LISTEN;
+	return STEP_WAIT;
+}
+
+bool listening_on_notification(struct server *server, struct span body)
+{
+	struct notification notification = notification_read(body);
+	struct link *link = &server->link;
+
+	if (notification.is_marker && notification.marked_pid == server->client->pid &&
+	    link->takeover == TAKEOVER_ASKED)
+		link->takeover = TAKEOVER_MARKED;
+	return !notification.is_marker && link->takeover < TAKEOVER_MARKED &&
+	       subscriber_state(server->client, notification.channel) != SUBSCRIPTION_LIVE;
+}
+
+bool listening_may_tell(const struct client *client)
+{
+	const struct server *server = client->server;
+
+	if (!server)
+		return client->skip == SKIP_NOTHING;
+	return link_is_between_transactions(server) && !server->reply_is_partial &&
+	       !(server->link.effects & EFFECT_LISTEN) && server->link.takeover == TAKEOVER_NONE;
+}
+
+/* From the server to the hub */
+
+void listening_take(struct server *server, struct name_item **channels)
+{
+	struct link *link = &server->link;
+
+	name_table_clear(&link->listened);
+	link->listened = *channels;
+	*channels = NULL;
+	link->takeover = TAKEOVER_DUE;
+	link->pins &= ~(unsigned)PIN_LISTEN;
+}
+
+static bool has_any(const struct server *server, enum subscription_state state)
+{
+	for (const struct name_item *each = server->link.listened; each;
+	     each = name_table_next(each)) {
+		if (subscriber_state(server->client, each->name) == state)
+			return true;
+	}
+	return false;
+}
+
+static void finish(struct server *server)
+{
+	if (server->errand_has_failed)
+		server->is_spent = true;
+	name_table_clear(&server->link.listened);
+	server->link.takeover = TAKEOVER_NONE;
+}
+
+static bool stop_listening(struct server *server)
+{
+	server->link.takeover = TAKEOVER_ENDING;
+	own_run(server, &for_nobody, 0, "UNLISTEN *");
+	errand_sync(server, finish);
+	return true;
+}
+
+static void ask_hub(struct server *server)
+{
+	if (!server->client)
+		return;
+	if (server->errand_has_failed)
+		server_fail(server, "could not listen: %s", server->failure.text);
+	else if (!subscriber_add_joining(server->client, server->link.listened))
+		server_out_of_memory(server);
+}
+
+/* Makes the client a member. False if its server has to stay with it, or has become the hub. */
+static bool find_hub(struct server *server)
+{
+	struct client *client = server->client;
+	const char *encoding = settings_get(settings_span(server->reported), "client_encoding");
+	struct hub *hub = hub_join(client->pool, encoding ? encoding : "");
+
+	if (!hub && !server->link.pins && !server->keeps_unnamed &&
+	    client->session.statements.oversized == 0)
+		hub = hub_found(server, encoding ? encoding : "", server->link.listened);
+	if (!hub)
+		hub = hub_join(client->pool, encoding ? encoding : "");
+	if (!hub) {
+		server->link.pins |= PIN_LISTEN;
+		return false;
+	}
+	if (!subscriber_begin(client, hub) ||
+	    (server->hub && !subscriber_add_founding(client, server->link.listened))) {
+		server_out_of_memory(server);
+		return false;
+	}
+	return !server->hub;
+}
+
+static bool begin_takeover(struct server *server)
+{
+	struct link *link = &server->link;
+
+	/* If a rollback may have undone our LISTEN, a channel that is missing proves nothing. */
+	if (link->channels != CHANNELS_ABSENT &&
+	    (link->channels != CHANNELS_DOUBTFUL || has_any(server, SUBSCRIPTION_LIVE)))
+		subscriber_keep_only(server->client, link->listened);
+	link->channels = CHANNELS_ABSENT;
+	if (link->listened && !has_any(server, SUBSCRIPTION_NONE))
+		return stop_listening(server);
+	if (!link->listened || (!server->client->subscriber && !find_hub(server))) {
+		name_table_clear(&link->listened);
+		link->takeover = TAKEOVER_NONE;
+		return false;
+	}
+	link->takeover = TAKEOVER_ASKED;
+	run_command(server, &for_nobody, "LISTEN", NULL);
+	errand_sync(server, ask_hub);
+	return true;
+}
+
+bool listening_settle(struct server *server)
+{
+	struct client *client = server->client;
+	enum takeover takeover = server->link.takeover;
+
+	if (takeover == TAKEOVER_DUE && begin_takeover(server))
+		return true;
+	if (takeover == TAKEOVER_MARKED && subscriber_has_marker(client)) {
+		subscriber_finish_joining(client);
+		return stop_listening(server);
+	}
+	if (takeover == TAKEOVER_ASKED || takeover == TAKEOVER_MARKED) {
+		link_raise_barrier(server, BARRIER_ALL);
+		return true;
+	}
+	subscriber_flush(client);
+	return false;
+}
