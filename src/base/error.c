@@ -14,7 +14,7 @@ __attribute__((format(printf, 4, 0))) static void explain(struct error *err, con
 	struct error made;
 	int length = vsnprintf(made.text, sizeof(made.text), format, args);
 
-	if (reason && length >= 0 && (size_t)length < sizeof(made.text))
+	if (*reason && length >= 0 && (size_t)length < sizeof(made.text))
 		snprintf(made.text + length, sizeof(made.text) - (size_t)length, ": %s", reason);
 	snprintf(made.sqlstate, sizeof(made.sqlstate), "%s", sqlstate);
 	*err = made;
@@ -25,7 +25,7 @@ bool fail(struct error *err, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	explain(err, SQLSTATE_PROTOCOL_VIOLATION, NULL, format, args);
+	explain(err, SQLSTATE_PROTOCOL_VIOLATION, "", format, args);
 	va_end(args);
 	return false;
 }
@@ -35,7 +35,7 @@ bool fail_as(struct error *err, const char *sqlstate, const char *format, ...)
 	va_list args;
 
 	va_start(args, format);
-	explain(err, sqlstate, NULL, format, args);
+	explain(err, sqlstate, "", format, args);
 	va_end(args);
 	return false;
 }

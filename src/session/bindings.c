@@ -21,6 +21,9 @@ struct binding *bindings_find(struct bindings *set, const char *name)
 
 struct binding *bindings_open(struct bindings *set, const char *name)
 {
+	if (!*name)
+		return &set->unnamed;
+
 	struct binding *found = bindings_find(set, name);
 
 	if (found)

@@ -39,7 +39,7 @@ static inline uint8_t *buffer_bytes(const struct buffer *buffer)
 
 static inline struct span buffer_span(const struct buffer *buffer)
 {
-	return (struct span){buffer_bytes(buffer), buffer_length(buffer)};
+	return (struct span){buffer_bytes(buffer), buffer->memory ? buffer_length(buffer) : 0};
 }
 
 static inline struct span span_of_text(const char *text)
