@@ -33,7 +33,7 @@ $(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan or werror)
 endif
 OUT = $(BUILD)$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
 
-LIBRARIES = libevent_core libcrypto libpq inih libxxhash libidn libsystemd
+LIBRARIES = libevent_core libssl libcrypto libpq inih libxxhash libidn libsystemd
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DPGSLUICE_VERSION='"$(VERSION)"' -Iinclude -pthread \
 	-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	$(shell pkg-config --cflags $(LIBRARIES)) $(CPPFLAGS)

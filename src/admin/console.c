@@ -145,6 +145,7 @@ void console_open(struct stream *stream, const struct console_login *login)
 	alarm_init(&connection->poll, on_poll);
 	address_of_peer(connection->stream.fd, &connection->dialogue.peer);
 	address_of_self(connection->stream.fd, &connection->dialogue.local);
+	tls_describe(stream_tls(&connection->stream), connection->dialogue.tls);
 	dialogue_begin(&connection->dialogue, &console, login, worker_now(),
 	               stream_output(&connection->stream));
 	carry_on(connection);

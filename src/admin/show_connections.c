@@ -75,7 +75,7 @@ static void add_connection(struct table *table, const char *type, const struct c
 	add_pointer(table, row->self);
 	add_pointer(table, row->link);
 	table_int4(table, row->remote_pid);
-	table_text(table, ""); /* no connection uses TLS */
+	table_text(table, row->tls);
 	table_text(table, row->application_name ? row->application_name : "");
 	table_int4(table, row->prepared_statements);
 	add_id(table, row->id);
@@ -98,6 +98,7 @@ static void add_console_client(struct show *show, const struct dialogue *dialogu
 		.database = CONSOLE_NAME,
 		.state = "idle",
 		.application_name = dialogue->application_name,
+		.tls = dialogue->tls,
 		.peer = dialogue->peer,
 		.local = dialogue->local,
 		.connected_at = dialogue->connected_at,

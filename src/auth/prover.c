@@ -14,10 +14,6 @@
 #include "pgsluice/auth/keyring.h"
 #include "pgsluice/wire/writer.h"
 
-/* No channel binding and no authorization identity, as sent and in base64. */
-#define GS2_HEADER "n,,"
-#define GS2_HEADER_BASE64 "biws"
-
 #define LONGEST_SHOWN_REASON 64
 
 enum stage {
@@ -31,6 +27,7 @@ enum stage {
 struct prover {
 	struct exchange exchange;
 	enum stage stage;
+	bool must_bind;
 	size_t final_at; /* where the client-final message starts in the transcript */
 };
 
@@ -97,15 +94,32 @@ static bool on_md5(struct prover *prover, struct reader *body, struct buffer *ou
 	return secret_md5_answer(secret, salt, answer, err) && write_password(out, answer);
 }
 
-static bool read_mechanisms(struct reader *body, struct error *err)
+static bool fail_unbound(struct error *err)
 {
+	return fail(
+		err,
+		"channel_binding is require, but the server does not offer " SCRAM_BOUND_MECHANISM
+		" over TLS");
+}
+
+static bool choose_mechanism(struct prover *prover, struct reader *body, struct error *err)
+{
+	struct scram_channel *channel = &prover->exchange.channel;
 	const char *last = "none";
 	bool offered = false;
 
-	for (const char *name; *(name = read_string(body)); last = name)
+	channel->flag = channel->length > 0 ? SCRAM_NOT_OFFERED : SCRAM_UNBOUND;
+	for (const char *name; *(name = read_string(body)); last = name) {
 		offered = offered || strcmp(name, SCRAM_MECHANISM) == 0;
+		if (channel->length > 0 && strcmp(name, SCRAM_BOUND_MECHANISM) == 0)
+			channel->flag = SCRAM_BOUND;
+	}
 	if (!reader_done(body))
 		return fail_malformed(err);
+	if (channel->flag == SCRAM_BOUND)
+		return true;
+	if (prover->must_bind)
+		return fail_unbound(err);
 	return offered ||
 	       fail(err,
 	            "the server's SASL mechanism (%s) is not supported; only " SCRAM_MECHANISM
@@ -133,7 +147,7 @@ static bool on_sasl(struct prover *prover, struct reader *body, struct buffer *o
 	struct secret *secret = &prover->exchange.secret;
 	struct scram_transcript *transcript = &prover->exchange.transcript;
 
-	if (!read_mechanisms(body, err))
+	if (!choose_mechanism(prover, body, err))
 		return false;
 	if (secret->kind != SECRET_PLAIN && secret->kind != SECRET_SCRAM)
 		return fail_secret(secret, SCRAM_MECHANISM, err);
@@ -145,11 +159,13 @@ static bool on_sasl(struct prover *prover, struct reader *body, struct buffer *o
 	if (!scram_append_nonce(transcript, span_of_text(""), err))
 		return false;
 
+	enum scram_flag flag = prover->exchange.channel.flag;
+	const char *header = scram_header(flag);
 	size_t mark = write_begin(out, 'p');
 
-	write_string(out, SCRAM_MECHANISM);
-	write_u32(out, (uint32_t)(strlen(GS2_HEADER) + buffer_length(&transcript->text)));
-	buffer_append_text(out, GS2_HEADER);
+	write_string(out, flag == SCRAM_BOUND ? SCRAM_BOUND_MECHANISM : SCRAM_MECHANISM);
+	write_u32(out, (uint32_t)(strlen(header) + buffer_length(&transcript->text)));
+	buffer_append_text(out, header);
 	write_bytes(out, buffer_span(&transcript->text));
 	write_end(out, mark);
 	prover->stage = STAGE_SENT_FIRST;
@@ -227,7 +243,9 @@ static bool on_server_first(struct prover *prover, struct reader *message, struc
 	write_bytes(text, whole);
 	write_u8(text, ',');
 	prover->final_at = buffer_length(text);
-	buffer_append_text(text, "c=" GS2_HEADER_BASE64 ",r=");
+	buffer_append_text(text, "c=");
+	scram_append_channel(text, &exchange->channel);
+	buffer_append_text(text, ",r=");
 	write_bytes(text, nonce);
 
 	if (secret->kind == SECRET_PLAIN &&
@@ -303,6 +321,8 @@ static bool dispatch(struct prover *prover, struct reader *body, struct buffer *
 		            request->name);
 	if (!(request->stages & IN(prover->stage)))
 		return fail(err, "the server sent %s out of turn", request->name);
+	if (prover->must_bind && prover->stage == STAGE_OPEN && code != REQUEST_SASL)
+		return fail_unbound(err);
 	return request->answer(prover, body, out, err);
 }
 
@@ -330,6 +350,12 @@ void prover_free(struct prover *prover)
 	if (prover)
 		exchange_clear(&prover->exchange);
 	free(prover);
+}
+
+void prover_bind(struct prover *prover, struct span binding, bool is_required)
+{
+	scram_channel_set(&prover->exchange.channel, binding);
+	prover->must_bind = is_required;
 }
 
 enum auth_verdict prover_receive(struct prover *prover, struct span body, struct buffer *out,

@@ -7,6 +7,34 @@
 #include "pgsluice/wire/writer.h"
 
 #define NONCE_BYTES 18
+#define BOUND_HEADER "p=tls-server-end-point,,"
+
+void scram_channel_set(struct scram_channel *channel, struct span binding)
+{
+	INVARIANT(binding.length <= sizeof(channel->binding));
+	channel->length = binding.length;
+	if (binding.length > 0)
+		memcpy(channel->binding, binding.bytes, binding.length);
+}
+
+const char *scram_header(enum scram_flag flag)
+{
+	static const char *const headers[] = {
+		[SCRAM_UNBOUND] = "n,,", [SCRAM_NOT_OFFERED] = "y,,", [SCRAM_BOUND] = BOUND_HEADER};
+
+	return headers[flag];
+}
+
+void scram_append_channel(struct buffer *out, const struct scram_channel *channel)
+{
+	uint8_t whole[sizeof(BOUND_HEADER) + SCRAM_LONGEST_BINDING];
+	struct span header = span_of_text(scram_header(channel->flag));
+	size_t bound = channel->flag == SCRAM_BOUND ? channel->length : 0;
+
+	memcpy(whole, header.bytes, header.length);
+	memcpy(whole + header.length, channel->binding, bound);
+	base64_append(out, (struct span){whole, header.length + bound});
+}
 
 bool scram_parse_salting(struct span iterations, struct span salt, struct scram_salting *salting)
 {

@@ -37,7 +37,6 @@ struct verifier {
 	const char *hidden_cause;
 	int scram_iterations;
 	uint8_t md5_salt[MD5_SALT_LENGTH];
-	const char *binding; /* the client's gs2 header in base64 */
 	struct digest proof;
 	struct scram_keys keys; /* of the password that was sent or stored */
 };
@@ -157,21 +156,32 @@ static bool on_md5(struct verifier *verifier, struct reader *body, struct buffer
 	       judge_text(verifier, answer, right, out, err);
 }
 
-static bool read_gs2_header(struct verifier *verifier, struct reader *message, struct error *err)
+static bool read_binding_flag(struct scram_channel *channel, struct reader *message,
+                              struct error *err)
 {
-	if (scram_next_is(message, 'p'))
-		return fail(err, "the client requires SCRAM channel binding, which needs TLS");
-
+	bool asks_to_bind = scram_next_is(message, 'p');
 	struct span flag = scram_read_until(message, ',');
 
-	/* "y" says that the client could bind but thinks we cannot: true, as we offer no PLUS. */
+	if (channel->flag == SCRAM_BOUND)
+		return span_equals(flag, span_of_text("p=tls-server-end-point")) ||
+		       fail(err, "malformed SCRAM message: " SCRAM_BOUND_MECHANISM
+		                 " needs the channel binding tls-server-end-point");
+	if (asks_to_bind && channel->length == 0)
+		return fail(err, "the client requires SCRAM channel binding, which needs TLS");
 	if (span_equals(flag, span_of_text("n")))
-		verifier->binding = "biws";
-	else if (span_equals(flag, span_of_text("y")))
-		verifier->binding = "eSws";
-	else
+		return true;
+	if (!span_equals(flag, span_of_text("y")))
 		return fail(err, "malformed SCRAM message: unexpected channel-binding flag");
 
+	/* If we made an offer that the client did not see, someone on the path has removed it. */
+	channel->flag = SCRAM_NOT_OFFERED;
+	return channel->length == 0 || fail(err, "SCRAM channel binding negotiation error");
+}
+
+static bool read_gs2_header(struct verifier *verifier, struct reader *message, struct error *err)
+{
+	if (!read_binding_flag(&verifier->exchange.channel, message, err))
+		return false;
 	if (scram_read_until(message, ',').length > 0)
 		return fail_as(err, SQLSTATE_NOT_SUPPORTED,
 		               "a SCRAM authorization identity is not supported");
@@ -230,13 +240,16 @@ static bool on_client_first(struct verifier *verifier, struct reader *message, s
 static bool on_mechanism(struct verifier *verifier, struct reader *body, struct buffer *out,
                          struct error *err)
 {
+	struct scram_channel *channel = &verifier->exchange.channel;
 	const char *mechanism = read_string(body);
 	struct span response = read_value(body);
 	struct reader message = reader_of(response);
 
 	if (!reader_done(body))
 		return fail(err, "malformed SASLInitialResponse message");
-	if (strcmp(mechanism, SCRAM_MECHANISM) != 0)
+	if (channel->length > 0 && strcmp(mechanism, SCRAM_BOUND_MECHANISM) == 0)
+		channel->flag = SCRAM_BOUND;
+	else if (strcmp(mechanism, SCRAM_MECHANISM) != 0)
 		return fail(err, "client selected an invalid SASL authentication mechanism");
 	if (response.bytes)
 		return on_client_first(verifier, &message, out, err);
@@ -269,6 +282,23 @@ static bool judge_proof(struct verifier *verifier, struct buffer *out, struct er
 	return admit(verifier, out);
 }
 
+static bool check_channel(const struct scram_channel *channel, struct span given, struct error *err)
+{
+	struct buffer right = {0};
+	bool ok = true;
+
+	scram_append_channel(&right, channel);
+	if (right.failed)
+		ok = fail_out_of_memory(err);
+	else if (!span_equals(given, buffer_span(&right)))
+		ok = fail(err, "%s",
+		          channel->flag == SCRAM_BOUND
+		                  ? "SCRAM channel binding check failed"
+		                  : "unexpected SCRAM channel-binding attribute");
+	buffer_free(&right);
+	return ok;
+}
+
 static bool on_client_final(struct verifier *verifier, struct reader *message, struct buffer *out,
                             struct error *err)
 {
@@ -286,8 +316,8 @@ static bool on_client_final(struct verifier *verifier, struct reader *message, s
 	if (!base64_decode_digest(read_rest(message), &verifier->proof))
 		return fail(err,
 		            "malformed SCRAM message: expected a binding, a nonce and a proof");
-	if (!span_equals(binding, span_of_text(verifier->binding)))
-		return fail(err, "unexpected SCRAM channel-binding attribute");
+	if (!check_channel(&exchange->channel, binding, err))
+		return false;
 	if (!span_equals(nonce, scram_nonce(&exchange->transcript)))
 		return fail(err, "invalid SCRAM response: the nonce does not match");
 
@@ -360,6 +390,11 @@ void verifier_free(struct verifier *verifier)
 	crypto_free(verifier, sizeof(*verifier));
 }
 
+void verifier_bind(struct verifier *verifier, struct span binding)
+{
+	scram_channel_set(&verifier->exchange.channel, binding);
+}
+
 static enum auth_verdict verdict(const struct verifier *verifier, bool ok, const struct buffer *out,
                                  struct error *err)
 {
@@ -367,10 +402,20 @@ static enum auth_verdict verdict(const struct verifier *verifier, bool ok, const
 	                        err);
 }
 
+static bool offer_mechanisms(const struct verifier *verifier, struct buffer *out)
+{
+	size_t mark = begin_request(out, REQUEST_SASL);
+
+	if (verifier->exchange.channel.length > 0)
+		write_string(out, SCRAM_BOUND_MECHANISM);
+	write_string(out, SCRAM_MECHANISM);
+	write_u8(out, 0);
+	write_end(out, mark);
+	return true;
+}
+
 static bool challenge(struct verifier *verifier, struct buffer *out, struct error *err)
 {
-	static const uint8_t mechanisms[] = SCRAM_MECHANISM "\0";
-
 	switch (verifier->stage) {
 	case STAGE_TRUST:
 		return judge(verifier, true, "\"trust\" authentication failed", err) &&
@@ -381,8 +426,7 @@ static bool challenge(struct verifier *verifier, struct buffer *out, struct erro
 		return crypto_random(verifier->md5_salt, sizeof(verifier->md5_salt), err) &&
 		       write_request(out, REQUEST_MD5, md5_salt(verifier));
 	default:
-		return write_request(out, REQUEST_SASL,
-		                     (struct span){mechanisms, sizeof(mechanisms)});
+		return offer_mechanisms(verifier, out);
 	}
 }
 

@@ -60,7 +60,8 @@ static const char introduction[] =
 	"A number with a leading 0 is octal. A list is separated by commas or blanks.\n"
 	".PP\n"
 	"\\fB%include\\fR \\fIfile\\fR reads another file in place of that line, up to 10 deep.\n"
-	"A relative path there or in \\fBauth_file\\fR is looked for in the working directory,\n"
+	"A relative path there, in \\fBauth_file\\fR or to a TLS file is looked for\n"
+	"in the working directory,\n"
 	"then beside the file that gives it.\n";
 
 static const struct chapter {

@@ -41,7 +41,7 @@ char *config_unquote(char *text)
 	return NULL;
 }
 
-static char *locate(const char *path, const char *named_in)
+char *config_locate(const char *path, const char *named_in)
 {
 	const char *slash = named_in ? strrchr(named_in, '/') : NULL;
 	char *beside;
@@ -71,7 +71,7 @@ struct config_lines *config_lines_open(const char *path, const char *named_in, s
 		fail_out_of_memory(err);
 		return NULL;
 	}
-	lines->path = locate(path, named_in);
+	lines->path = config_locate(path, named_in);
 	if (!open_file(lines, err)) {
 		config_lines_close(lines);
 		return NULL;

@@ -218,7 +218,8 @@ static const struct config *load(const char *path, const struct config *running,
 	}
 
 	bool valid = draft_begin(draft) && read_ini(&loader, path) && keep_running_values(draft) &&
-	             fill_in_hosts(draft) && read_auth_file(&loader) && warn_if_no_users(draft);
+	             fill_in_hosts(draft) && read_auth_file(&loader) && warn_if_no_users(draft) &&
+	             draft_prepare_tls(draft);
 
 	for (size_t i = 0; i < count; i++)
 		free(loader.origins[i].path);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "pgsluice/config/draft.h"
+#include "pgsluice/net/tls.h"
 
 const char *config_find_secret(const struct config *config, const char *user)
 {
@@ -119,6 +120,8 @@ bool database_config_same_server(const struct database_config *a, const struct d
 	return same(a->host, b->host) && a->port == b->port &&
 	       same(database_config_dbname(a, requested), database_config_dbname(b, requested)) &&
 	       same(a->user, b->user) && same(a->password, b->password) &&
+	       a->sslmode == b->sslmode && a->channel_binding == b->channel_binding &&
+	       same(a->tls_name, b->tls_name) && tls_context_equals(a->tls, b->tls) &&
 	       same(a->connect_query, b->connect_query) &&
 	       same(a->client_encoding, b->client_encoding) && same(a->datestyle, b->datestyle) &&
 	       same(a->timezone, b->timezone) && same(a->application_name, b->application_name);

@@ -10,6 +10,7 @@
 
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/draft.h"
+#include "pgsluice/net/tls.h"
 
 struct config_entry *config_entry_find(struct config_entry *table, const char *name)
 {
@@ -25,6 +26,7 @@ static void entry_free(struct config_entry *entry)
 	if (entry->keys)
 		settings_release(entry->keys, &entry->database);
 	config_free_text(entry->text);
+	tls_context_free(entry->tls);
 	free(entry);
 }
 
@@ -174,6 +176,8 @@ void config_unref(const struct config *config)
 	table_free(owned->users);
 	table_free(owned->secrets);
 	table_free(owned->warnings);
+	table_free(owned->server_tls_contexts);
+	tls_context_free(owned->client_tls_context);
 	settings_release(&global_settings, owned);
 	free(owned);
 }

@@ -20,6 +20,12 @@
 #define SETTING(key, kind, initial, ...)                                                           \
 	FIELD(struct config, key, key, kind, .default_text = (initial), .help = __VA_ARGS__)
 #define RESTART_SETTING(...) SETTING(__VA_ARGS__, .needs_restart = true)
+#define TLS_SETTING(side, key, kind, initial, ...)                                                 \
+	FIELD(struct config, side.key, side##_##key, kind, .default_text = (initial),              \
+	      .help = __VA_ARGS__)
+#define TLS13_SETTING(side)                                                                        \
+	FIELD(struct config, side.tls13_ciphers, side##13_ciphers, text, .default_text = "",       \
+	      .help = TLS13_CIPHERS)
 
 #define DATABASE_KEY(key, kind, ...)                                                               \
 	FIELD(struct database_config, key, key, kind, .help = __VA_ARGS__)
@@ -42,7 +48,11 @@
 #define MAY_INHERIT .minimum = CONFIG_INHERIT
 #define KEEPALIVE_LIMIT .maximum = (32767 * SECOND)
 
-#define TLS_IS_OFF "TLS is not supported yet"
+#define TLS_PROTOCOLS                                                                              \
+	"The versions allowed: any of tlsv1.0 to tlsv1.3, secure (1.2 and 1.3) or all."
+#define TLS_CIPHERS                                                                                \
+	"The ciphers allowed up to TLS 1.2, as a list for OpenSSL. default is OpenSSL's."
+#define TLS13_CIPHERS "The cipher suites allowed in TLS 1.3, between colons. Empty is OpenSSL's."
 #define SYSLOG_IS_OFF "syslog is not supported yet"
 #define SYSTEM_RESOLVER "the system's resolver looks up host names"
 
@@ -132,6 +142,42 @@ static const struct setting global_rows[] = {
 	SETTING(admin_users, names, "", "The users who may run any console command."),
 	SETTING(stats_users, names, "", "The users who may run the console's SHOW commands."),
 
+	TLS_SETTING(client_tls, sslmode, sslmode, "disable",
+                    "Whether TCP clients use TLS. allow and prefer leave it to them, and require "
+                    "refuses plain ones. verify-ca and verify-full also demand a certificate from "
+                    "client_tls_ca_file's authorities."),
+	TLS_SETTING(
+		client_tls, cert_file, text, "",
+		"The certificate shown to clients, followed by any intermediate ones, in PEM form. "
+		"A reload reads every TLS file again, and drops no client."),
+	TLS_SETTING(client_tls, key_file, text, "",
+                    "Its private key, in PEM form with no passphrase."),
+	TLS_SETTING(client_tls, ca_file, text, "",
+                    "The authorities that sign clients' certificates. If it is set, a client that "
+                    "shows a certificate must show one of theirs."),
+	TLS_SETTING(client_tls, protocols, names, "secure", TLS_PROTOCOLS),
+	TLS_SETTING(client_tls, ciphers, text, "default", TLS_CIPHERS),
+	TLS13_SETTING(client_tls),
+	SETTING(client_tls_ecdhcurve, text, "auto",
+                "The curves allowed for key exchange, between colons. auto is OpenSSL's."),
+	SETTING(client_tls_dheparams, dheparams, "auto",
+                "none turns the DHE ciphers off. auto and legacy size their group by the key."),
+	TLS_SETTING(
+		server_tls, sslmode, sslmode, "prefer",
+		"Whether TCP servers are reached by TLS. allow tries without it first, and prefer "
+		"with it. require insists. verify-ca also checks the certificate's authority, and "
+		"verify-full its host name too. A reload that changes any server_tls setting or "
+		"file replaces the open servers."),
+	TLS_SETTING(server_tls, ca_file, text, "",
+                    "The authorities that sign servers' certificates. Empty is the system's."),
+	TLS_SETTING(server_tls, cert_file, text, "",
+                    "A certificate to show to servers, in PEM form."),
+	TLS_SETTING(server_tls, key_file, text, "",
+                    "Its private key, in PEM form with no passphrase."),
+	TLS_SETTING(server_tls, protocols, names, "secure", TLS_PROTOCOLS),
+	TLS_SETTING(server_tls, ciphers, text, "default", TLS_CIPHERS),
+	TLS13_SETTING(server_tls),
+
 	SETTING(logfile, text, "", "A file to log to, as well as to standard error."),
 	SETTING(stats_period, whole_seconds, "60",
                 "The period over which averages are taken and logged.", .minimum = SECOND),
@@ -189,11 +235,6 @@ static const struct setting global_rows[] = {
 	SETTING(tcp_socket_buffer, integer, "0",
                 "The size of each socket's kernel buffers, in bytes. 0 is the system's default."),
 
-	NO_EFFECT(client_tls13_ciphers, TLS_IS_OFF),
-	NO_EFFECT(client_tls_ciphers, TLS_IS_OFF),
-	NO_EFFECT(client_tls_dheparams, TLS_IS_OFF),
-	NO_EFFECT(client_tls_ecdhcurve, TLS_IS_OFF),
-	NO_EFFECT(client_tls_protocols, TLS_IS_OFF),
 	NO_EFFECT(dns_max_ttl, SYSTEM_RESOLVER),
 	NO_EFFECT(dns_nxdomain_ttl, SYSTEM_RESOLVER),
 	NO_EFFECT(dns_zone_check_period, SYSTEM_RESOLVER),
@@ -201,9 +242,6 @@ static const struct setting global_rows[] = {
 	NO_EFFECT(pkt_buf, "buffers size themselves"),
 	NO_EFFECT(resolv_conf, SYSTEM_RESOLVER),
 	NO_EFFECT(sbuf_loopcnt, "connections take turns without tuning"),
-	NO_EFFECT(server_tls13_ciphers, TLS_IS_OFF),
-	NO_EFFECT(server_tls_ciphers, TLS_IS_OFF),
-	NO_EFFECT(server_tls_protocols, TLS_IS_OFF),
 	NO_EFFECT(service_name, "it names a Windows service"),
 	NO_EFFECT(suspend_timeout, "there is no SUSPEND command"),
 	NO_EFFECT(syslog_facility, SYSLOG_IS_OFF),
@@ -218,10 +256,6 @@ static const struct setting global_rows[] = {
 	NOT_YET(auth_ldap_options, text, ""),
 	NOT_YET(auth_query, text, ""),
 	NOT_YET(auth_user, text, ""),
-	NOT_YET(client_tls_ca_file, text, ""),
-	NOT_YET(client_tls_cert_file, text, ""),
-	NOT_YET(client_tls_key_file, text, ""),
-	NOT_YET(client_tls_sslmode, sslmode, "disable"),
 	NOT_YET(disable_pqexec, boolean, "0"),
 	NOT_YET(idle_transaction_timeout, duration, "0"),
 	NOT_YET(login_notify_message, text, ""),
@@ -232,10 +266,6 @@ static const struct setting global_rows[] = {
 	NOT_YET(query_timeout, duration, "0"),
 	NOT_YET(query_wait_notify, duration, "0"),
 	NOT_YET(server_fast_close, boolean, "0"),
-	NOT_YET(server_tls_ca_file, text, ""),
-	NOT_YET(server_tls_cert_file, text, ""),
-	NOT_YET(server_tls_key_file, text, ""),
-	NOT_YET(server_tls_sslmode, sslmode, "disable"),
 	NOT_YET(syslog, boolean, "0"),
 	NOT_YET(transaction_timeout, duration, "0"),
 };
@@ -266,6 +296,22 @@ static const struct setting database_rows[] = {
 	DATABASE_KEY(datestyle, text, SENT_AT_STARTUP),
 	DATABASE_KEY(timezone, text, SENT_AT_STARTUP),
 	DATABASE_KEY(application_name, text, SENT_AT_STARTUP),
+	DATABASE_KEY(sslmode, sslmode, "Overrides server_tls_sslmode."),
+	DATABASE_KEY(
+		sslrootcert, text,
+		"Overrides server_tls_ca_file. As in libpq, it makes require check the authority, "
+		"and the value system means the system's authorities with verify-full."),
+	DATABASE_KEY(sslcert, text, "Overrides server_tls_cert_file."),
+	DATABASE_KEY(sslkey, text, "Overrides server_tls_key_file."),
+	DATABASE_KEY(
+		tls_name, host,
+		"The name that is sent to the server in TLS, and that verify-full looks for in its "
+		"certificate. The default is host."),
+	DATABASE_KEY(
+		channel_binding, channel_binding,
+		"Whether a SCRAM login is tied to the server's certificate. require refuses every "
+		"other kind of login.",
+		.default_text = "prefer"),
 	DATABASE_OVERRIDE(pool_mode, pool_mode, OVERRIDES),
 	DATABASE_OVERRIDE(pool_size, integer, "Overrides default_pool_size.", MAY_INHERIT),
 	DATABASE_OVERRIDE(min_pool_size, integer, OVERRIDES, MAY_INHERIT),

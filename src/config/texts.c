@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "pgsluice/config/database.h"
 #include "pgsluice/config/lines.h"
 #include "pgsluice/config/setting.h"
 #include "pgsluice/config/suggest.h"
@@ -163,8 +164,19 @@ const struct setting_type setting_type_auth_type =
                     .choices_not_yet = WORDS("cert", "hba", "pam", "ldap"));
 
 const struct setting_type setting_type_sslmode =
-	CHOICE_TYPE(.choices = WORDS("disable", "allow", "prefer"),
-                    .choices_not_yet = WORDS("require", "verify-ca", "verify-full"));
+	CHOICE_TYPE(.choices = WORDS([SSLMODE_DISABLE] = "disable", [SSLMODE_ALLOW] = "allow",
+                                     [SSLMODE_PREFER] = "prefer", [SSLMODE_REQUIRE] = "require",
+                                     [SSLMODE_VERIFY_CA] = "verify-ca",
+                                     [SSLMODE_VERIFY_FULL] = "verify-full"));
+
+const struct setting_type setting_type_dheparams =
+	CHOICE_TYPE(.choices = WORDS([DHEPARAMS_NONE] = "none", [DHEPARAMS_AUTO] = "auto",
+                                     [DHEPARAMS_LEGACY] = "legacy"));
+
+const struct setting_type setting_type_channel_binding =
+	CHOICE_TYPE(.choices = WORDS([CHANNEL_BINDING_DISABLE] = "disable",
+                                     [CHANNEL_BINDING_PREFER] = "prefer",
+                                     [CHANNEL_BINDING_REQUIRE] = "require"));
 
 const char *pool_mode_name(enum pool_mode mode)
 {

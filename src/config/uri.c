@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "pgsluice/config/draft.h"
+#include "pgsluice/net/address.h"
 
 /* Where Debian's libpq looks when no host is given. */
 #define DEFAULT_SOCKET_DIRECTORY "/var/run/postgresql"
@@ -17,15 +18,16 @@ static const struct demand {
 	const char *keyword;
 	const char *harmless[4];
 } demands[] = {
-	{"sslmode", {"prefer", "allow", "disable"}},
+	{"sslsni", {"1"}},
+	{"sslcompression", {"0"}},
 	{"gssencmode", {"prefer", "disable"}},
-	{"channel_binding", {"prefer", "disable"}},
 	{"target_session_attrs", {"any"}},
 };
 
 /* With the demands, what a whole configuration takes from libpq's defaults and environment. */
-static const char *const defaulted[] = {"host", "hostaddr", "port", "dbname",
-                                        "user", "password", NULL};
+static const char *const defaulted[] = {
+	"host",        "hostaddr", "port",   "dbname",          "user", "password", "sslmode",
+	"sslrootcert", "sslcert",  "sslkey", "channel_binding", NULL};
 
 static const struct preset {
 	const char *name;
@@ -62,15 +64,27 @@ static bool is_given(const PQconninfoOption *option)
 	return option->val && *option->val;
 }
 
+/* libpq lists hostaddr after host. As there, it wins, and the host's name is left for TLS. */
+static bool apply_address(struct config_draft *draft, struct database_config *database,
+                          const char *address)
+{
+	const char *name = database->host;
+
+	if (name && !address_is_directory(name) &&
+	    !draft_apply(draft, setting_find(&database_keys, "tls_name"), database, name))
+		return false;
+	return draft_apply(draft, setting_find(&database_keys, "host"), database, address);
+}
+
 static bool apply_option(struct config_draft *draft, struct database_config *database,
                          const PQconninfoOption *option)
 {
 	const char *keyword = option->keyword;
 	const struct demand *demand = find_demand(keyword);
-	/* libpq lists hostaddr after host, so it wins, as it does there. */
-	const struct setting *key =
-		setting_find(&database_keys, strcmp(keyword, "hostaddr") == 0 ? "host" : keyword);
+	const struct setting *key = setting_find(&database_keys, keyword);
 
+	if (strcmp(keyword, "hostaddr") == 0)
+		return apply_address(draft, database, option->val);
 	if (key)
 		return draft_apply(draft, key, database, option->val);
 	if (demand)
@@ -190,7 +204,7 @@ const struct config *config_from_uri(const char *uri, struct error *err)
 	struct config_draft draft = {.err = err};
 	PQconninfoOption *options = parse(uri, err);
 	bool valid = options && add_defaults(options, err) && draft_begin(&draft) &&
-	             build(&draft, options);
+	             build(&draft, options) && draft_prepare_tls(&draft);
 
 	options_free(options);
 	return draft_end(&draft, valid);

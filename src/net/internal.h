@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/types.h>
 
 #include "pgsluice/net/stream.h"
 
@@ -11,6 +12,9 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
 
 /* Unused input up to this size is copied in front of the next read, instead of the reverse. */
 #define STREAM_HEADROOM ((size_t)4096)
+
+/* A read can complete a TLS record that began in an earlier one. */
+#define STREAM_RECORD_SLACK ((size_t)17 * 1024)
 
 enum stream_state {
 	STREAM_CLOSED,
@@ -41,7 +45,8 @@ enum stream_queue_name {
 struct stream_commons {
 	TAILQ_HEAD(, stream) queues[QUEUE_COUNT];
 	struct stream *delivering; /* the stream inside on_data, unless that has closed it */
-	uint8_t space[STREAM_HEADROOM + STREAM_LARGEST_READ];
+	uint8_t space[STREAM_HEADROOM + STREAM_LARGEST_READ + STREAM_RECORD_SLACK];
+	uint8_t records[STREAM_LARGEST_READ]; /* never touched without TLS */
 };
 
 struct stream_commons *worker_commons(void);
@@ -57,11 +62,28 @@ bool stream_offer_resumed(struct stream *stream);
 /* `error` is an errno, or 0 for a clean end. A failed write is the truer cause, and wins. */
 void stream_report_end(struct stream *stream, int error);
 
-/* At most one send, and the half-close if that is due. */
+/* One send of `queue`, and of `more` after it. Returns how much of `more` is done. */
+size_t stream_write(struct stream *stream, struct buffer *queue, struct span more);
+
+/* Writes what the socket takes, and the half-close if that is due. */
 void stream_flush(struct stream *stream);
 
 /* Discards the output, and all that follows. */
 void stream_end_output(struct stream *stream);
+
+/* These three take any stream. One that is busy with a step of its handshake is not read. */
+bool stream_tls_is_busy(const struct stream *stream);
+bool stream_tls_is_mid_record(const struct stream *stream);
+bool stream_tls_explain(const struct stream *stream, struct error *err); /* if TLS has failed */
+
+/* Like recv() into the worker's space, after the headroom. */
+ssize_t stream_tls_receive(struct stream *stream, size_t most);
+
+/* Like stream_write() of the output. The caller appends the rest of `more` to that. */
+size_t stream_tls_transmit(struct stream *stream, struct span more);
+
+void stream_tls_discard_output(struct stream *stream);
+void stream_tls_release(struct stream *stream);
 
 /* The steps that end a turn. Each returns whether it found anything to do. */
 bool streams_offer_next(void);

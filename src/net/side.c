@@ -34,6 +34,7 @@ struct lane {
 static struct lane lanes[] = {
 	LANE(SIDE_RESOLVE, "resolver", true),
 	LANE(SIDE_COMPUTE, "compute", false),
+	LANE(SIDE_HANDSHAKE, "handshake", false),
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -85,7 +85,7 @@ static bool watch(struct stream *stream, uint8_t events)
 static void settle(struct stream *stream)
 {
 	stream_flush(stream);
-	if (stream->input == INPUT_HELD_BACK && !stream->is_paused)
+	if (stream->input == INPUT_HELD_BACK && !stream->is_paused && !stream_tls_is_busy(stream))
 		stream->input = INPUT_WATCHED;
 
 	/* An open socket is refused by epoll only for want of memory, or of its quota of that. */
@@ -147,25 +147,7 @@ static void discard_unread_input(int fd)
 	}
 }
 
-void stream_close(struct stream *stream)
-{
-	if (stream->state == STREAM_CLOSED)
-		return;
-	stream_detach(stream);
-	if (worker_self() && worker_commons()->delivering == stream)
-		worker_commons()->delivering = NULL;
-	stream->is_stuck = false;
-	stream_flush(stream);
-	discard_unread_input(stream->fd);
-	close(stream->fd);
-
-	buffer_free(&stream->in);
-	stream_end_output(stream);
-	stream->state = STREAM_CLOSED;
-	stream->fd = -1;
-}
-
-void stream_detach(struct stream *stream)
+static void leave_worker(struct stream *stream)
 {
 	if (stream->state != STREAM_ATTACHED)
 		return;
@@ -173,6 +155,34 @@ void stream_detach(struct stream *stream)
 	watch(stream, 0);
 	dequeue(stream);
 	stream->state = STREAM_DETACHED;
+}
+
+void stream_close(struct stream *stream)
+{
+	if (stream->state == STREAM_CLOSED)
+		return;
+	leave_worker(stream);
+	if (worker_self() && worker_commons()->delivering == stream)
+		worker_commons()->delivering = NULL;
+	stream->is_stuck = false;
+	/* Without a close_notify, libpq takes the end for an error. */
+	if (stream->tls)
+		stream_finish(stream);
+	stream_flush(stream);
+	discard_unread_input(stream->fd);
+	close(stream->fd);
+
+	buffer_free(&stream->in);
+	stream_end_output(stream);
+	stream_tls_release(stream);
+	stream->state = STREAM_CLOSED;
+	stream->fd = -1;
+}
+
+void stream_detach(struct stream *stream)
+{
+	INVARIANT(!stream_tls_is_busy(stream));
+	leave_worker(stream);
 }
 
 void stream_attach(struct stream *stream)

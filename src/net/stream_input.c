@@ -8,6 +8,7 @@
  */
 #include <errno.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "internal.h"
@@ -27,7 +28,9 @@ void stream_report_end(struct stream *stream, int error)
 	end_input(stream);
 	if (stream->error)
 		error = stream->error;
-	if (error == ENOMEM) {
+	if (stream_tls_explain(stream, &err)) {
+		error = EPROTO;
+	} else if (error == ENOMEM) {
 		fail_out_of_memory(&err);
 	} else if (error) {
 		errno = error;
@@ -90,7 +93,8 @@ static void receive(struct stream *stream)
 
 	INVARIANT(most > 0);
 
-	ssize_t got = recv(stream->fd, fresh, most, 0);
+	ssize_t got =
+		stream->tls ? stream_tls_receive(stream, most) : recv(stream->fd, fresh, most, 0);
 
 	if (got <= 0) {
 		if (got == 0 || (errno != EAGAIN && errno != EINTR))
@@ -129,7 +133,7 @@ static void hold_back(struct stream *stream)
 {
 	stream->input = INPUT_HELD_BACK;
 	stream_enqueue(stream);
-	if (stream->handler->on_hangup && peer_has_hung_up(stream->fd)) {
+	if (stream->is_paused && stream->handler->on_hangup && peer_has_hung_up(stream->fd)) {
 		end_input(stream);
 		stream->handler->on_hangup(stream);
 	}
@@ -142,7 +146,7 @@ void stream_on_readable(struct stream *stream)
 		return;
 	if (stream->state != STREAM_ATTACHED || stream->input == INPUT_ENDED || stream->in.failed)
 		return;
-	if (stream->is_paused) {
+	if (stream->is_paused || stream_tls_is_busy(stream)) {
 		hold_back(stream);
 		return;
 	}
@@ -169,4 +173,12 @@ void stream_resume(struct stream *stream)
 bool stream_has_input(const struct stream *stream)
 {
 	return buffer_length(&stream->in) > 0;
+}
+
+bool stream_has_more_coming(const struct stream *stream)
+{
+	int unread = 0;
+
+	return (ioctl(stream->fd, FIONREAD, &unread) == 0 && unread > 0) ||
+	       stream_tls_is_mid_record(stream);
 }

@@ -14,6 +14,8 @@
 void stream_end_output(struct stream *stream)
 {
 	buffer_free(&stream->out);
+	if (stream->tls)
+		stream_tls_discard_output(stream);
 	stream->output = OUTPUT_ENDED;
 	stream->is_stuck = false;
 }
@@ -23,12 +25,11 @@ static bool may_write(const struct stream *stream)
 	return stream->output != OUTPUT_ENDED && !stream->is_stuck && !stream->out.failed;
 }
 
-/* One send of the waiting output, and of `more` after it. Returns how much of `more` is done. */
-static size_t transmit(struct stream *stream, struct span more)
+size_t stream_write(struct stream *stream, struct buffer *queue, struct span more)
 {
-	size_t waiting = buffer_length(&stream->out);
+	size_t waiting = buffer_length(queue);
 	struct iovec pieces[] = {
-		{buffer_bytes(&stream->out), waiting},
+		{buffer_bytes(queue), waiting},
 		{(void *)more.bytes, more.length},
 	};
 	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = ARRAY_LENGTH(pieces)};
@@ -47,15 +48,21 @@ static size_t transmit(struct stream *stream, struct span more)
 	size_t sent = result < 0 ? 0 : (size_t)result;
 
 	stream->is_stuck = sent < waiting + more.length;
-	buffer_consume(&stream->out, sent < waiting ? sent : waiting);
+	buffer_consume(queue, sent < waiting ? sent : waiting);
 	return sent < waiting ? 0 : sent - waiting;
+}
+
+static size_t transmit(struct stream *stream, struct span more)
+{
+	return stream->tls ? stream_tls_transmit(stream, more)
+	                   : stream_write(stream, &stream->out, more);
 }
 
 void stream_flush(struct stream *stream)
 {
 	if (stream->output == OUTPUT_ENDED)
-		buffer_free(&stream->out);
-	if (may_write(stream) && buffer_length(&stream->out) > 0)
+		stream_end_output(stream);
+	if (may_write(stream) && (stream->tls || buffer_length(&stream->out) > 0))
 		transmit(stream, (struct span){0});
 	if (may_write(stream) && stream->output == OUTPUT_FINISHING) {
 		shutdown(stream->fd, SHUT_WR);

@@ -2,8 +2,9 @@
 #include "pgsluice/proxy/cancel.h"
 
 #include <openssl/crypto.h>
-#include <unistd.h>
 
+#include "pgsluice/proxy/encryption.h"
+#include "pgsluice/proxy/handover.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/refusal.h"
@@ -14,25 +15,27 @@
 #define MOST_AT_ONCE 8
 
 struct cancel {
-	int requester; /* libpq waits for this socket to close; or -1 */
+	struct parcel requester; /* libpq waits for its stream to close; zeroed if it is ours */
 	uint32_t pid;
 	size_t key_length;
 	uint8_t key[CANCEL_KEY_SIZE];
-	struct task task;
 
 	/* Once it is on its way. */
 	struct server *server; /* NULL if that has gone */
 	struct stream stream;
+	struct tls_session *tls; /* until the server has agreed to TLS */
+	struct buffer request;   /* likewise */
 	struct alarm alarm;
 	LIST_ENTRY(cancel) sibling;
 };
 
 static void free_cancel(struct task *task)
 {
-	struct cancel *cancel = CONTAINER_OF(task, struct cancel, task);
+	struct cancel *cancel = CONTAINER_OF(task, struct cancel, requester.task);
 
-	if (cancel->requester >= 0)
-		close(cancel->requester);
+	stream_close(&cancel->requester.stream);
+	tls_session_free(cancel->tls);
+	buffer_free(&cancel->request);
 	free(cancel);
 }
 
@@ -44,8 +47,8 @@ static void end(struct cancel *cancel, const char *failure)
 	stream_close(&cancel->stream);
 	alarm_clear(&cancel->alarm);
 	LIST_REMOVE(cancel, sibling);
-	cancel->task.run = free_cancel;
-	worker_after_turn(&cancel->task);
+	cancel->requester.task.run = free_cancel;
+	worker_after_turn(&cancel->requester.task);
 	if (!server)
 		return;
 	server->cancels--;
@@ -61,7 +64,35 @@ static void end(struct cancel *cancel, const char *failure)
 
 static void on_end(struct stream *stream, const struct error *err)
 {
-	end(CONTAINER_OF(stream, struct cancel, stream), err ? err->text : NULL);
+	struct cancel *cancel = CONTAINER_OF(stream, struct cancel, stream);
+
+	if (err)
+		end(cancel, err->text);
+	else
+		end(cancel, cancel->tls ? "the server closed the connection" : NULL);
+}
+
+static void send_request(struct cancel *cancel)
+{
+	stream_send(&cancel->stream, buffer_span(&cancel->request));
+	buffer_free(&cancel->request);
+}
+
+static size_t on_data(struct stream *stream, struct span bytes)
+{
+	struct cancel *cancel = CONTAINER_OF(stream, struct cancel, stream);
+	struct error err;
+
+	if (!cancel->tls)
+		return bytes.length;
+	if (encryption_read_answer(bytes, &err) != ENCRYPTION_AGREED) {
+		end(cancel, err.text);
+		return bytes.length;
+	}
+	stream_start_tls(stream, cancel->tls, (struct span){0});
+	cancel->tls = NULL;
+	send_request(cancel);
+	return bytes.length;
 }
 
 static void on_alarm(struct alarm *alarm)
@@ -69,17 +100,34 @@ static void on_alarm(struct alarm *alarm)
 	end(CONTAINER_OF(alarm, struct cancel, alarm), "cancel_wait_timeout");
 }
 
+/* The key of a server that is reached by TLS never travels without it. */
+static bool prepare(const struct server *server, struct cancel *cancel, struct error *err)
+{
+	const struct tls_session *model = stream_tls(&server->stream);
+	struct buffer *out = &cancel->request;
+	size_t mark = write_begin(out, 0);
+
+	write_u32(out, CANCEL_REQUEST_CODE);
+	write_u32(out, server->backend_pid);
+	buffer_append(out, server->key, server->key_length);
+	write_end(out, mark);
+	if (model)
+		cancel->tls = tls_connect_again(model);
+	return (!out->failed && (cancel->tls || !model)) || fail_out_of_memory(err);
+}
+
 /* False if the cancel is still the caller's. */
 static bool send_to(struct server *server, struct cancel *cancel)
 {
-	static const struct stream_handler handler = {.on_data = relay_discard, .on_end = on_end};
+	static const struct stream_handler handler = {.on_data = on_data, .on_end = on_end};
 	struct tcp_options options = proxy_tcp_options(shard->config);
 	struct error err;
 
 	if (server->cancels >= MOST_AT_ONCE)
 		return false;
 
-	int fd = socket_connect(&server->address, &options, &err);
+	int fd = prepare(server, cancel, &err) ? socket_connect(&server->address, &options, &err)
+	                                       : -1;
 
 	if (fd < 0) {
 		server_log(server, LEVEL_WARNING, "could not cancel a query: %s", err.text);
@@ -91,14 +139,10 @@ static bool send_to(struct server *server, struct cancel *cancel)
 	alarm_init(&cancel->alarm, on_alarm);
 	alarm_by(&cancel->alarm, clock_deadline(worker_now(), shard->config->cancel_wait_timeout));
 	stream_open(&cancel->stream, fd, &handler);
-
-	struct buffer *out = stream_output(&cancel->stream);
-	size_t mark = write_begin(out, 0);
-
-	write_u32(out, CANCEL_REQUEST_CODE);
-	write_u32(out, server->backend_pid);
-	buffer_append(out, server->key, server->key_length);
-	write_end(out, mark);
+	if (cancel->tls)
+		encryption_ask(&cancel->stream);
+	else
+		send_request(cancel);
 	return true;
 }
 
@@ -106,11 +150,8 @@ void cancel_server(struct server *server)
 {
 	struct cancel *cancel = calloc(1, sizeof(*cancel));
 
-	if (!cancel)
-		return;
-	cancel->requester = -1;
-	if (!send_to(server, cancel))
-		free(cancel);
+	if (cancel && !send_to(server, cancel))
+		free_cancel(&cancel->requester.task);
 }
 
 /* No server has seen the request, and none will. */
@@ -137,7 +178,7 @@ static struct client *owner_of(const struct cancel *cancel)
 
 static void deliver(struct task *task)
 {
-	struct cancel *cancel = CONTAINER_OF(task, struct cancel, task);
+	struct cancel *cancel = CONTAINER_OF(task, struct cancel, requester.task);
 	struct client *client = owner_of(cancel);
 	struct server *server = client ? client->server : NULL;
 
@@ -150,21 +191,20 @@ static void deliver(struct task *task)
 	free_cancel(task);
 }
 
-void cancel_request(int fd, uint32_t pid, struct span key)
+void cancel_request(struct client *requester, uint32_t pid, struct span key)
 {
 	struct shard *owner = shard_at(pid % MOST_SHARDS);
 	struct cancel *cancel = calloc(1, sizeof(*cancel));
 
 	if (!cancel || !owner || key.length > sizeof(cancel->key)) {
 		free(cancel);
-		if (fd >= 0)
-			close(fd);
+		client_close(requester, NULL);
 		return;
 	}
-	*cancel = (struct cancel){
-		.requester = fd, .pid = pid, .key_length = key.length, .task.run = deliver};
+	cancel->pid = pid;
+	cancel->key_length = key.length;
 	memcpy(cancel->key, key.bytes, key.length);
-	worker_post(owner->worker, &cancel->task);
+	handover_send(requester, &cancel->requester, owner->worker, deliver);
 }
 
 void cancel_forget_server(struct server *server)

@@ -4,12 +4,12 @@
  * Until it has authenticated, a peer learns nothing about databases or users,
  * and can make us hold only a start-up packet. Threads: its worker.
  */
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "pgsluice/auth/verifier.h"
 #include "pgsluice/config/database.h"
 #include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/encryption.h"
 #include "pgsluice/proxy/handover.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
@@ -257,6 +257,7 @@ static void authenticate(struct client *client)
 	const struct config *config = shard->config;
 	struct client_login *login = client->login;
 	const char *user = login->startup.user;
+	uint8_t binding[TLS_LONGEST_BINDING];
 	struct error err;
 
 	login->is_process_owner = is_process_owner(client);
@@ -266,13 +267,30 @@ static void authenticate(struct client *client)
 		login->verifier =
 			verifier_new(methods[config->auth_type], user,
 		                     config_find_secret(config, user), config->scram_iterations);
-	if (login->verifier)
-		follow(client, verifier_start(login->verifier, client_output(client), &err), &err);
-	else
+	if (!login->verifier) {
 		client_out_of_memory(client);
+		return;
+	}
+	verifier_bind(login->verifier, tls_binding(stream_tls(&client->stream), binding));
+	follow(client, verifier_start(login->verifier, client_output(client), &err), &err);
 }
 
 /* The start-up packet */
+
+static void log_attempt(const struct client *client)
+{
+	const struct startup *startup = &client->login->startup;
+	const struct tls_session *tls = stream_tls(&client->stream);
+	char description[TLS_DESCRIPTION_SIZE];
+	struct tls_names names;
+	struct error ignored;
+
+	client_log(client, LEVEL_LOG, "login attempt: db=%s user=%s tls=%s replication=%s",
+	           startup->database, startup->user, tls ? tls_describe(tls, description) : "no",
+	           startup->replication ? "yes" : "no");
+	if (tls && tls_peer_names(tls, &names, &ignored))
+		client_log(client, LEVEL_LOG, "client certificate: %s", names.subject);
+}
 
 static void begin_session(struct client *client)
 {
@@ -281,9 +299,10 @@ static void begin_session(struct client *client)
 
 	client->login->has_startup = true;
 	if (shard->config->log_connections)
-		client_log(client, LEVEL_LOG, "login attempt: db=%s user=%s tls=no replication=%s",
-		           startup->database, startup->user, startup->replication ? "yes" : "no");
-	if (startup->replication)
+		log_attempt(client);
+	if (encryption_is_lacking(client))
+		client_reject(client, "SSL required");
+	else if (startup->replication)
 		client_reject(client, "replication connections are not supported");
 	else if (!is_console && shard->drain != PROXY_SERVING)
 		client_reject(client, "pooler is shutting down");
@@ -309,16 +328,16 @@ static size_t take_packet(struct client *client, struct span bytes)
 		client_fail(client, &err);
 		return 0;
 	case STARTUP_DIRECT_TLS:
-		client_close(client, "TLS is not supported");
-		return 0;
+		encryption_accept_direct(client, &login->history, bytes);
+		return bytes.length;
 	case STARTUP_SSL_REQUEST:
+		encryption_answer(client, &login->history);
+		break;
 	case STARTUP_GSS_REQUEST:
 		write_u8(client_output(client), 'N');
 		break;
 	case STARTUP_CANCEL:
-		cancel_request(fcntl(client->stream.fd, F_DUPFD_CLOEXEC, 0), startup->cancel_pid,
-		               startup->cancel_key);
-		client_close(client, NULL);
+		cancel_request(client, startup->cancel_pid, startup->cancel_key);
 		break;
 	case STARTUP_SESSION:
 		begin_session(client);
@@ -343,10 +362,19 @@ static size_t on_data(struct stream *stream, struct span bytes)
 	return used;
 }
 
+static void on_end(struct stream *stream, const struct error *err)
+{
+	struct client *client = client_of_stream(stream);
+
+	/* Before its start-up packet a client would leave in silence, like a port check. */
+	if (err && client->login->history.ssl_settled && !client->login->has_startup)
+		client_log(client, LEVEL_WARNING, "%s", err->text);
+	client_on_end(stream, err);
+}
+
 void client_login_start(struct client *client, int fd)
 {
-	static const struct stream_handler handler = {on_data, NULL, client_on_end,
-	                                              client_on_hangup};
+	static const struct stream_handler handler = {on_data, NULL, on_end, client_on_hangup};
 
 	stream_open(&client->stream, fd, &handler);
 	client->stream.read_limit = LOGIN_READ;

@@ -1,4 +1,4 @@
-/* handover.c - passes a client to the console. Threads: its worker, then the control thread. */
+/* handover.c - passes a client's stream on. Threads: its worker, then the one that gets it. */
 #include "pgsluice/proxy/handover.h"
 
 #include <stdio.h>
@@ -6,30 +6,41 @@
 #include "pgsluice/session/settings.h"
 
 struct handover {
-	struct task task;
-	struct client *client; /* until the end of the turn */
-	struct stream stream;
+	struct parcel parcel;
 	struct console_login login;
 	char user[STARTUP_NAME_SIZE];
 	char application_name[STARTUP_NAME_SIZE];
 };
 
-static void arrive(struct task *task)
-{
-	struct handover *handover = CONTAINER_OF(task, struct handover, task);
-
-	proxy_hooks()->open_console(&handover->stream, &handover->login);
-	free(handover);
-}
-
 /* Only now does the stream hold all the input that has not been used. */
 static void depart(struct task *task)
 {
-	struct handover *handover = CONTAINER_OF(task, struct handover, task);
+	struct parcel *parcel = CONTAINER_OF(task, struct parcel, task);
 
-	handover->stream = handover->client->stream;
-	task->run = arrive;
-	worker_post(proxy_hooks()->control, task);
+	parcel->stream = parcel->client->stream;
+	task->run = parcel->arrive;
+	worker_post(parcel->destination, task);
+}
+
+void handover_send(struct client *client, struct parcel *parcel, struct worker *destination,
+                   void (*arrive)(struct task *task))
+{
+	*parcel = (struct parcel){
+		.task.run = depart, .client = client, .destination = destination, .arrive = arrive};
+	worker_after_turn(&parcel->task);
+
+	stream_pause(&client->stream);
+	stream_detach(&client->stream);
+	client->is_handed_over = true;
+	client_close(client, NULL);
+}
+
+static void arrive_at_console(struct task *task)
+{
+	struct handover *handover = CONTAINER_OF(task, struct handover, parcel.task);
+
+	proxy_hooks()->open_console(&handover->parcel.stream, &handover->login);
+	free(handover);
 }
 
 static bool may_use_console(const char *user)
@@ -64,12 +75,5 @@ void handover_to_console(struct client *client, const struct startup *startup,
 		.is_process_owner = is_process_owner,
 		.id = client->id,
 	};
-	handover->client = client;
-	handover->task.run = depart;
-	worker_after_turn(&handover->task);
-
-	stream_pause(&client->stream);
-	stream_detach(&client->stream);
-	client->is_handed_over = true;
-	client_close(client, NULL);
+	handover_send(client, &handover->parcel, proxy_hooks()->control, arrive_at_console);
 }

@@ -1,8 +1,6 @@
 /* refusal.c - answers a client's requests with an error, without a server. Threads: its worker. */
 #include "pgsluice/proxy/refusal.h"
 
-#include <sys/ioctl.h>
-
 #include "pgsluice/catalog/verdict.h"
 #include "pgsluice/proxy/subscriber.h"
 
@@ -87,8 +85,6 @@ void refusal_answer(struct client *client, enum request request, const struct me
 
 void refusal_end(struct client *client)
 {
-	int unread = 0;
-
-	if (ioctl(client->stream.fd, FIONREAD, &unread) < 0 || unread == 0)
+	if (!stream_has_more_coming(&client->stream))
 		forget(client);
 }

@@ -26,6 +26,7 @@ static void visit_client(const struct visit *visit, const struct client *client)
 	const struct server *server = client->server;
 	int64_t began = client->request_began ? client->request_began : client->connected_at;
 	char pins[PINS_TEXT_SIZE];
+	char tls[TLS_DESCRIPTION_SIZE];
 	uid_t uid;
 	pid_t pid = 0;
 	struct connection_row row = {
@@ -33,6 +34,7 @@ static void visit_client(const struct visit *visit, const struct client *client)
 		.database = client_database_name(client),
 		.state = states[client->state],
 		.application_name = application_name_in(client->session.heard),
+		.tls = tls_describe(stream_tls(&client->stream), tls),
 		.peer = client_address(client),
 		.connected_at = client->connected_at,
 		.requested_at = began,
@@ -67,11 +69,13 @@ static void visit_server(const struct visit *visit, const struct server *server)
 {
 	const struct client *client = server->client;
 	const struct pool *pool = server->member.pool;
+	char tls[TLS_DESCRIPTION_SIZE];
 	struct connection_row row = {
 		.user = pool_user(pool),
 		.database = database_name(pool_database(pool)),
 		.state = pool_member_state_name(&server->member, worker_now()),
 		.application_name = application_name_in(server->reported),
+		.tls = tls_describe(stream_tls(&server->stream), tls),
 		.peer = server->address,
 		.connected_at = server->connected_at,
 		.requested_at = server->requested_at ? server->requested_at : server->connected_at,

@@ -1,7 +1,8 @@
-/* server_login.c - connects to PostgreSQL and logs in. Threads: the server's worker. */
+/* server_login.c - logs in to PostgreSQL. Threads: the server's worker. */
 #include "pgsluice/auth/prover.h"
 #include "pgsluice/config/database.h"
-#include "pgsluice/net/resolver.h"
+#include "pgsluice/net/tls.h"
+#include "pgsluice/proxy/dial.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
@@ -11,15 +12,14 @@
 #include "pgsluice/session/settings.h"
 
 #define PROTOCOL_3_0 0x30000
+#define SQLSTATE_NOT_AUTHORIZED "28000"
 #define LONGEST_LOGIN_REPLY ((uint32_t)1024 * 1024)
 
 struct server_login {
 	const struct config *config; /* as it was when the slot was taken */
 	const struct database_config *entry;
-	struct lookup *lookup;
-	struct address_list addresses;
-	size_t tried;
-	bool has_heard;        /* from this address */
+	struct dial *dial;
+	bool has_heard;        /* on this connection */
 	struct prover *prover; /* until it has authenticated */
 	struct derivation *derivation;
 };
@@ -28,7 +28,7 @@ void server_login_free(struct server_login *login)
 {
 	if (!login)
 		return;
-	lookup_cancel(login->lookup);
+	dial_free(login->dial);
 	derivation_cancel(login->derivation);
 	prover_free(login->prover);
 	config_unref(login->config);
@@ -85,11 +85,14 @@ static void become_ready(struct server *server)
 
 	if (shard->config->log_connections) {
 		char text[ADDRESS_TEXT_SIZE];
+		char tls[TLS_DESCRIPTION_SIZE];
 		struct address local;
 
 		address_of_self(server->stream.fd, &local);
 		address_format(&local, text);
 		server_log(server, LEVEL_LOG, "new connection to server (from %s)", text);
+		if (*tls_describe(stream_tls(&server->stream), tls))
+			server_log(server, LEVEL_LOG, "SSL established: %s", tls);
 	}
 	server->state = SERVER_BUSY;
 	server->status = 'I';
@@ -184,6 +187,28 @@ static enum pool_failure failure_of(const struct error *err)
 	return strncmp(err->sqlstate, "57", 2) == 0 ? POOL_UNREACHABLE : POOL_REFUSED;
 }
 
+static void on_refusal(struct server *server, const struct error *err)
+{
+	/* pg_hba.conf may have a line for the other kind of connection. */
+	bool is_by_rule =
+		server->login->prover && strcmp(err->sqlstate, SQLSTATE_NOT_AUTHORIZED) == 0;
+
+	if (!is_by_rule || !dial_other_way(server->login->dial, err))
+		refused(server, failure_of(err), err);
+}
+
+/* The first reply shows that any handshake is over. */
+static void bind_to_channel(struct server *server)
+{
+	enum channel_binding wish = server->login->entry->channel_binding;
+	const struct tls_session *tls = stream_tls(&server->stream);
+	uint8_t space[TLS_LONGEST_BINDING];
+
+	prover_bind(server->login->prover,
+	            tls_binding(wish == CHANNEL_BINDING_DISABLE ? NULL : tls, space),
+	            wish == CHANNEL_BINDING_REQUIRE);
+}
+
 static size_t on_data(struct stream *stream, struct span bytes)
 {
 	struct server *server = server_of_stream(stream);
@@ -191,6 +216,8 @@ static size_t on_data(struct stream *stream, struct span bytes)
 	struct frame frame;
 	struct error err;
 
+	if (!server->login->has_heard)
+		bind_to_channel(server);
 	server->login->has_heard = true;
 	while (server->state == SERVER_LOGIN && !server->login->derivation &&
 	       read_frame(span_after(bytes, used), &frame) != FRAME_INCOMPLETE) {
@@ -205,8 +232,10 @@ static size_t on_data(struct stream *stream, struct span bytes)
 		if (body.length < frame.body_length)
 			break;
 		used += MESSAGE_HEADER_SIZE + body.length;
-		if (!take_reply(server, frame.type, body, &err))
-			refused(server, failure_of(&err), &err);
+		if (!take_reply(server, frame.type, body, &err)) {
+			on_refusal(server, &err);
+			return bytes.length;
+		}
 	}
 	return used;
 }
@@ -241,58 +270,42 @@ static void write_startup(struct server *server)
 	write_end(out, mark);
 }
 
-static void on_end(struct stream *stream, const struct error *err);
-
-/* `err` has the last address's failure. */
-static void try_next_address(struct server *server, struct error *err)
-{
-	static const struct stream_handler handler = {.on_data = on_data, .on_end = on_end};
-	struct server_login *login = server->login;
-	struct tcp_options options = proxy_tcp_options(login->config);
-	int fd = -1;
-
-	while (fd < 0 && login->tried < login->addresses.count) {
-		server->address = login->addresses.addresses[login->tried++];
-		fd = socket_connect(&server->address, &options, err);
-	}
-	if (fd < 0) {
-		unreachable(server, err);
-		return;
-	}
-	stream_open(&server->stream, fd, &handler);
-	write_startup(server);
-}
-
 static void on_end(struct stream *stream, const struct error *err)
 {
 	struct server *server = server_of_stream(stream);
-	struct error why;
 
-	fail_as(&why, SQLSTATE_CONNECTION_FAILURE, "%s",
-	        err ? err->text : "the server closed the connection during login");
-	stream_close(stream);
-	if (server->login->has_heard)
-		unreachable(server, &why);
-	else
-		try_next_address(server, &why);
+	dial_on_end(server->login->dial, err, server->login->has_heard);
 }
 
-static void on_resolved(void *owner, const struct address_list *found, const struct error *err)
+/* It comes again for each new connection. */
+static void on_connected(struct server *server)
 {
-	struct server *server = owner;
-	struct error why;
+	static const struct stream_handler handler = {.on_data = on_data, .on_end = on_end};
+	struct server_login *login = server->login;
+	const char *user = pool_user(server->member.pool);
+	const char *secret = login->entry->password;
+	struct error err;
 
-	server->login->lookup = NULL;
-	if (!found) {
-		unreachable(server, err);
+	prover_free(login->prover);
+	login->prover = prover_new(user, secret ? secret : config_find_secret(login->config, user));
+	if (!login->prover) {
+		fail_out_of_memory(&err);
+		unreachable(server, &err);
 		return;
 	}
-	server->login->addresses = *found;
-	try_next_address(server, &why);
+	login->has_heard = false;
+	server->stream.handler = &handler;
+	write_startup(server);
+}
+
+struct dial *server_login_dial(const struct server *server)
+{
+	return server->login->dial;
 }
 
 static bool begin(struct server *server, struct error *err)
 {
+	static const struct dial_hooks hooks = {on_connected, unreachable};
 	const struct pool *pool = server->member.pool;
 	struct server_login *login = server->login = calloc(1, sizeof(*login));
 
@@ -302,17 +315,8 @@ static bool begin(struct server *server, struct error *err)
 	login->entry = config_find_database(login->config, database_name(pool_database(pool)));
 	if (!login->entry)
 		return fail(err, "database removed");
-
-	const char *secret = login->entry->password;
-
-	login->prover =
-		prover_new(pool_user(pool),
-	                   secret ? secret : config_find_secret(login->config, pool_user(pool)));
-	if (!login->prover)
-		return fail_out_of_memory(err);
-	login->lookup =
-		lookup_start(login->entry->host, login->entry->port, on_resolved, server, err);
-	return login->lookup != NULL;
+	login->dial = dial_start(server, login->config, login->entry, &hooks, err);
+	return login->dial != NULL;
 }
 
 void server_login_start(struct server *server)

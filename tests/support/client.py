@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import socket
+import ssl
 import struct
 from collections.abc import Mapping
 from typing import Self
@@ -33,6 +34,8 @@ class Endpoint:
     user: str
     password: str
     database: str
+    tls: ssl.SSLContext | None = None  # for open_socket() and connect()
+    direct_tls: bool = False  # without an SSLRequest
 
     @property
     def uri(self) -> str:
@@ -57,7 +60,7 @@ class Endpoint:
         if not self.host.startswith("/"):
             sock = socket.create_connection((self.host, self.port), PATIENCE)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return sock
+            return self._encrypt(sock, self.tls) if self.tls else sock
         sock = socket.socket(socket.AF_UNIX)
         try:
             sock.connect(f"{self.host}/.s.PGSQL.{self.port}")
@@ -66,6 +69,13 @@ class Endpoint:
             raise
         sock.settimeout(PATIENCE)
         return sock
+
+    def _encrypt(self, sock: socket.socket, context: ssl.SSLContext) -> socket.socket:
+        with sock:
+            if not self.direct_tls:
+                sock.sendall(wire.SSL_REQUEST)
+                assert sock.recv(1) == b"S", "TLS was declined"
+            return context.wrap_socket(sock, server_hostname=self.host)
 
     def accepts(self) -> bool:
         """Waits for the other side to drop the probe, which then counts against no limit."""

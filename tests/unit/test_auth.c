@@ -61,14 +61,23 @@ static void end(struct login *login)
 	*login = (struct login){0};
 }
 
-static void begin(struct login *login, enum verifier_method method, const char *stored,
-                  const char *offered)
+/* Each end has its own view of the channel. */
+static void begin_bound(struct login *login, enum verifier_method method, const char *stored,
+                        const char *offered, const char *const bindings[2], bool is_required)
 {
 	end(login);
 	login->verifier = verifier_new(method, "alice", stored, ITERATIONS);
 	login->prover = prover_new("alice", offered);
+	verifier_bind(login->verifier, span_of_text(bindings[0]));
+	prover_bind(login->prover, span_of_text(bindings[1]), is_required);
 	login->server.verdict =
 		verifier_start(login->verifier, &login->server.out, &login->server.err);
+}
+
+static void begin(struct login *login, enum verifier_method method, const char *stored,
+                  const char *offered)
+{
+	begin_bound(login, method, stored, offered, (const char *[]){"", ""}, false);
 }
 
 static struct auth_job *run(struct side *side, struct auth_job *job)
@@ -185,16 +194,21 @@ static void server_first_attribute(char name, char value[SECRET_SIZE])
 	snprintf(value, SECRET_SIZE, "%.*s", (int)found.length, (const char *)found.bytes);
 }
 
-static void client_starts_sasl(const char *mechanism, const char *response)
+static void client_sends_initial_response(const char *mechanism, const char *response)
 {
 	struct buffer body = {0};
 
-	begin(&current, VERIFY_SCRAM, PASSWORD, NULL);
 	buffer_free(&current.server.out);
 	write_string(&body, mechanism);
 	write_value(&body, response ? span_of_text(response) : (struct span){0});
 	to_verifier(&current, buffer_span(&body));
 	buffer_free(&body);
+}
+
+static void client_starts_sasl(const char *mechanism, const char *response)
+{
+	begin(&current, VERIFY_SCRAM, PASSWORD, NULL);
+	client_sends_initial_response(mechanism, response);
 }
 
 static void server_sends(uint32_t request, const char *data)
@@ -606,6 +620,52 @@ static void threads_share_the_keyring(void **state)
 	}
 }
 
+static bool log_in_bound(enum verifier_method method, const char *at_server, const char *at_client,
+                         bool is_required)
+{
+	begin_bound(&current, method, "secret", "secret", (const char *[]){at_server, at_client},
+	            is_required);
+	return finish(&current);
+}
+
+static void a_login_is_bound_only_to_the_channel_that_both_ends_see(void **state)
+{
+	(void)state;
+	assert_true(log_in_bound(VERIFY_SCRAM, "one", "one", true));
+	assert_true(log_in_bound(VERIFY_SCRAM, "one", "", false));
+	assert_true(log_in_bound(VERIFY_SCRAM, "", "one", false));
+	assert_false(log_in_bound(VERIFY_SCRAM, "one", "another", false));
+	assert_failed(&current.server, "channel binding check failed");
+}
+
+static void a_prover_that_must_bind_answers_nothing_else(void **state)
+{
+	(void)state;
+	for (enum verifier_method method = VERIFY_TRUST; method <= VERIFY_SCRAM; method++) {
+		assert_false(log_in_bound(method, "", "one", true));
+		assert_failed(&current.client, "channel_binding is require");
+		assert_int_equal(buffer_length(&current.client.out), 0);
+	}
+}
+
+static void the_binding_flag_must_agree_with_the_mechanism(void **state)
+{
+	static const char *const cases[][3] = {
+		{SCRAM_BOUND_MECHANISM, "n,,n=,r=a", "needs the channel binding"},
+		{SCRAM_BOUND_MECHANISM, "p=tls-unique,,n=,r=a", "needs the channel binding"},
+		{SCRAM_MECHANISM, "p=tls-server-end-point,,n=,r=a", "unexpected channel-binding"},
+		{SCRAM_MECHANISM, "y,,n=,r=a", "negotiation error"},
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++) {
+		begin_bound(&current, VERIFY_SCRAM, "secret", "", (const char *[]){"one", ""},
+		            false);
+		client_sends_initial_response(cases[i][0], cases[i][1]);
+		assert_failed(&current.server, cases[i][2]);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -628,6 +688,9 @@ int main(void)
 		cmocka_unit_test(a_server_cannot_leave_scram_or_skip_its_proof),
 		cmocka_unit_test(a_server_cannot_ask_for_absurd_salting),
 		cmocka_unit_test(no_damaged_message_ends_in_a_login),
+		cmocka_unit_test(a_login_is_bound_only_to_the_channel_that_both_ends_see),
+		cmocka_unit_test(a_prover_that_must_bind_answers_nothing_else),
+		cmocka_unit_test(the_binding_flag_must_agree_with_the_mechanism),
 		cmocka_unit_test(threads_share_the_keyring),
 	};
 

@@ -363,8 +363,6 @@ TEST(a_missing_feature_is_refused_unless_it_is_off)
 	              "auth_user =\n[peers]\n[users]\nu = query_timeout=0\n");
 	REFUSES({SETTINGS "query_timeout = 5\n",
 	         "a.ini:2: query_timeout is not supported yet; remove it or set it to 0"},
-	        {SETTINGS "client_tls_sslmode = require\n", "not supported yet"},
-	        {SETTINGS "server_tls_sslmode = verify-full\n", "not supported yet"},
 	        {SETTINGS "auth_ldap_options = ldapbindpasswd=" PASSWORD, "not supported yet"},
 	        {SETTINGS "auth_type = hba\n", "not supported yet"},
 	        {SETTINGS "[peers]\n1 = host=x\n", "[peers] is not supported yet"},
@@ -649,15 +647,18 @@ TEST(what_a_uri_omits_comes_from_libpqs_defaults)
 	assert_string_equal(database("d")->host, "elsewhere");
 
 	setenv("PGSSLMODE", "require", 1);
-	expect_refused(config_from_uri("postgres://ann@x", &err), "sslmode=require");
+	expect_loaded(config_from_uri("postgres://ann@x", &err));
+	assert_int_equal(database("ann")->sslmode, SSLMODE_REQUIRE);
 }
 
 TEST(a_uri_that_cannot_be_honoured_says_what_to_do)
 {
 	static const struct example uris[] = {
 		{"postgresql://u@x/d", "or in PGPASSWORD"},
-		{"postgresql://u:" PASSWORD "@x/d?sslmode=require", "not supported yet"},
-		{"postgresql://u:" PASSWORD "@x/d?channel_binding=require", "not supported yet"},
+		{"postgresql://u:" PASSWORD "@x/d?gssencmode=require", "not supported yet"},
+		{"postgresql://u:" PASSWORD "@x/d?sslmode=require&sslrootcert=system",
+	         "verify-full"},
+		{"postgresql://u:" PASSWORD "@/d?channel_binding=require", "needs TLS"},
 		{"postgresql://u:" PASSWORD "@x/d?options=-cx%3D1", "options is not supported yet"},
 		{"postgresql://u:" PASSWORD "@[x/d", "could not parse the URI"},
 		{"postgresql://u:" PASSWORD "@x/pgsluice", "reserved for the console"},

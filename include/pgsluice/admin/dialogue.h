@@ -12,6 +12,7 @@
 #include "pgsluice/base/buffer.h"
 #include "pgsluice/config/config.h"
 #include "pgsluice/net/address.h"
+#include "pgsluice/net/tls.h"
 
 /* The console's own database and user, in the tables that list them. */
 #define CONSOLE_NAME "pgbouncer"
@@ -41,8 +42,9 @@ struct dialogue {
 	char application_name[64]; /* cut to PostgreSQL's length */
 	bool is_process_owner;
 	uint64_t id;
-	struct address peer; /* the caller fills in these two */
+	struct address peer; /* the caller fills in these three */
 	struct address local;
+	char tls[TLS_DESCRIPTION_SIZE];
 	int64_t connected_at;
 
 	TAILQ_ENTRY(dialogue) link;

@@ -24,6 +24,7 @@ enum auth_request {
 struct exchange {
 	struct secret secret;
 	struct scram_transcript transcript;
+	struct scram_channel channel;
 	struct auth_job *job; /* owned, until the caller takes it */
 	bool deriving;        /* from AUTH_DERIVE until the job is back */
 };

@@ -24,6 +24,12 @@ struct prover *prover_new(const char *user, const char *secret);
 void prover_free(struct prover *prover);
 
 /*
+ * Before the first message: uses SCRAM-SHA-256-PLUS if the server offers it and `binding`,
+ * which is copied, is not empty. If that is required, no other login is answered or accepted.
+ */
+void prover_bind(struct prover *prover, struct span binding, bool is_required);
+
+/*
  * Takes the body of an Authentication ('R') message. AUTH_SUCCEEDED answers
  * AuthenticationOk; until then the caller must not accept ReadyForQuery.
  */

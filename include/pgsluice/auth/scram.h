@@ -8,6 +8,8 @@
 #include "pgsluice/wire/reader.h"
 
 #define SCRAM_MECHANISM "SCRAM-SHA-256"
+#define SCRAM_BOUND_MECHANISM "SCRAM-SHA-256-PLUS"
+#define SCRAM_LONGEST_BINDING 64
 #define SCRAM_LONGEST_MESSAGE 1024
 #define SCRAM_LONGEST_SALT 256
 
@@ -30,6 +32,28 @@ struct scram_transcript {
 	size_t nonce_at;
 	size_t nonce_length;
 };
+
+/* What a client says of channel binding. */
+enum scram_flag {
+	SCRAM_UNBOUND,
+	SCRAM_NOT_OFFERED, /* it could bind, but saw no offer */
+	SCRAM_BOUND,
+};
+
+/* What ties an exchange to one TLS connection. */
+struct scram_channel {
+	enum scram_flag flag;
+	size_t length; /* 0 if there is nothing to bind to */
+	uint8_t binding[SCRAM_LONGEST_BINDING];
+};
+
+void scram_channel_set(struct scram_channel *channel, struct span binding);
+
+/* The gs2 header, with no authorization identity. */
+const char *scram_header(enum scram_flag flag);
+
+/* Appends the value of the attribute "c". */
+void scram_append_channel(struct buffer *out, const struct scram_channel *channel);
 
 static inline struct span scram_salt(const struct scram_salting *salting)
 {

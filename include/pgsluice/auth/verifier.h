@@ -29,6 +29,9 @@ struct verifier *verifier_new(enum verifier_method method, const char *user, con
 /* Accepts NULL. */
 void verifier_free(struct verifier *verifier);
 
+/* Before the first step: offers SCRAM-SHA-256-PLUS too, unless `binding` is empty. It is copied. */
+void verifier_bind(struct verifier *verifier, struct span binding);
+
 /* The first step. Never AUTH_DERIVE. */
 enum auth_verdict verifier_start(struct verifier *verifier, struct buffer *out, struct error *err);
 

@@ -38,6 +38,35 @@ enum auth_type {
 	AUTH_TYPE_SCRAM,
 };
 
+/* Each demands more than the one before. */
+enum sslmode {
+	SSLMODE_DISABLE,
+	SSLMODE_ALLOW,
+	SSLMODE_PREFER,
+	SSLMODE_REQUIRE,
+	SSLMODE_VERIFY_CA,
+	SSLMODE_VERIFY_FULL,
+};
+
+enum dheparams {
+	DHEPARAMS_NONE,
+	DHEPARAMS_AUTO,
+	DHEPARAMS_LEGACY,
+};
+
+/* The settings client_tls_NAME or server_tls_NAME. */
+struct tls_settings {
+	enum sslmode sslmode;
+	char *ca_file;
+	char *cert_file;
+	char *key_file;
+	struct name_list protocols;
+	char *ciphers;
+	char *tls13_ciphers;
+};
+
+struct tls_context;
+
 /*
  * Each setting is the field of its name. Texts are never NULL: unset is "".
  * Every int64_t is a duration in microseconds. Unless a comment says
@@ -80,6 +109,12 @@ struct config {
 	struct name_list admin_users;
 	struct name_list stats_users;
 
+	struct tls_settings client_tls;
+	char *client_tls_ecdhcurve;
+	enum dheparams client_tls_dheparams;
+	struct tls_context *client_tls_context; /* NULL if clients get no TLS */
+	struct tls_settings server_tls;         /* use those of struct database_config */
+
 	char *logfile;
 	int64_t stats_period; /* at least a second */
 	bool log_connections;
@@ -117,6 +152,7 @@ struct config {
 	struct config_entry *users;
 	struct config_entry *secrets;
 	struct config_entry *warnings;
+	struct config_entry *server_tls_contexts;
 };
 
 /* Each of these three returns a new reference, or NULL with the reason in err. */

@@ -23,6 +23,12 @@ struct pool_overrides {
 	int max_pinned_connections;
 };
 
+enum channel_binding {
+	CHANNEL_BINDING_DISABLE,
+	CHANNEL_BINDING_PREFER,
+	CHANNEL_BINDING_REQUIRE,
+};
+
 struct database_config {
 	const char *name; /* what clients ask for, or CONFIG_FALLBACK_NAME */
 	char *host;       /* a name, an address, "/socket/directory" or "@abstract"; never NULL */
@@ -37,6 +43,14 @@ struct database_config {
 	char *datestyle;
 	char *timezone;
 	char *application_name;
+	char *sslrootcert;
+	char *sslcert;
+	char *sslkey;
+	char *tls_name; /* stands for `host` in TLS */
+
+	int sslmode; /* the enum sslmode in force; disable for a Unix socket */
+	enum channel_binding channel_binding;
+	const struct tls_context *tls; /* NULL if sslmode is disable */
 
 	struct pool_overrides overrides;
 };
@@ -83,7 +97,8 @@ const char *database_config_dbname(const struct database_config *database, const
 
 /*
  * Whether a server opened for `requested` through one entry would do for the
- * other: the same address, database, login, startup parameters and connect_query.
+ * other: the same address, database, login, TLS settings and files, startup
+ * parameters and connect_query.
  */
 bool database_config_same_server(const struct database_config *a, const struct database_config *b,
                                  const char *requested);

@@ -15,6 +15,7 @@ struct config_entry {
 	};
 	const struct setting_table *keys; /* describes the union, if that is in use */
 	char *text; /* a secret, a warning, or the file:line of a database; may be NULL */
+	struct tls_context *tls; /* or NULL */
 	char name[];
 };
 
@@ -54,6 +55,9 @@ struct config_entry *draft_add_database(struct config_draft *draft, const char *
 /* A line of [databases] or [users]. These change the text. */
 bool draft_parse_database(struct config_draft *draft, const char *name, char *text);
 bool draft_parse_user(struct config_draft *draft, const char *name, char *text);
+
+/* The last step: reads the TLS files, and gives each database its sslmode and context. */
+bool draft_prepare_tls(struct config_draft *draft);
 
 /* Applies the parts that the URI has. */
 bool draft_apply_uri(struct config_draft *draft, struct database_config *database, const char *uri);

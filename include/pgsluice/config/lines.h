@@ -29,8 +29,12 @@ struct config_lines {
 
 /*
  * A relative path that names nothing in the working directory is looked for
- * beside the file `named_in`, if that is given.
+ * beside the file `named_in`, if that is given. The caller frees the result,
+ * which is NULL for lack of memory.
  */
+char *config_locate(const char *path, const char *named_in);
+
+/* Opens what config_locate() finds. */
 struct config_lines *config_lines_open(const char *path, const char *named_in, struct error *err);
 
 /* The error does not say where; config_lines_blame() adds that, and returns false. */

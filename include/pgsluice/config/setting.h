@@ -67,7 +67,8 @@ extern const struct setting_type setting_type_integer, setting_type_file_mode, s
 	setting_type_verbosity, setting_type_boolean, setting_type_duration,
 	setting_type_whole_seconds, setting_type_milliseconds, setting_type_text, setting_type_host,
 	setting_type_names, setting_type_names_any_case, setting_type_pool_mode,
-	setting_type_pinning, setting_type_auth_type, setting_type_sslmode;
+	setting_type_pinning, setting_type_auth_type, setting_type_sslmode, setting_type_dheparams,
+	setting_type_channel_binding;
 
 /* By name or alias, in any letter case. NULL if there is none. */
 const struct setting *setting_find(const struct setting_table *table, const char *name);

@@ -11,6 +11,7 @@
 enum side_lane {
 	SIDE_RESOLVE,
 	SIDE_COMPUTE,
+	SIDE_HANDSHAKE,
 };
 
 /* Embedded in a job that owns all that `work` touches. */

@@ -1,5 +1,5 @@
 /*
- * stream.h - a connected socket with flow control.
+ * stream.h - a connected socket with flow control, plain or TLS.
  *
  * Input is read into the worker's large buffer and output is written once a
  * turn, so a stream owns memory only while bytes are stuck. No function here
@@ -22,6 +22,7 @@
 #define STREAM_LARGEST_READ ((size_t)256 * 1024)
 
 struct stream;
+struct tls_session;
 
 struct stream_handler {
 	/*
@@ -58,6 +59,7 @@ struct stream {
 	int fd;                               /* -1 once closed */
 
 	/* The rest is private. */
+	struct tls_session *tls; /* or NULL */
 	struct buffer in;
 	struct buffer out;
 	struct event event;
@@ -80,6 +82,17 @@ struct stream {
  * and a closed one may be opened again at once.
  */
 void stream_open(struct stream *stream, int fd, const struct stream_handler *handler);
+
+/*
+ * Takes the session, and goes on in TLS. Output so far leaves as it is; what follows
+ * waits for the handshake, whose failure comes through on_end. `received` is what has
+ * been read of the handshake, and the caller must leave no input unused. A read may
+ * then exceed read_limit by one record. The stream stays attached until stream_tls().
+ */
+void stream_start_tls(struct stream *stream, struct tls_session *session, struct span received);
+
+/* For the questions of tls.h. NULL if it is plain, or the handshake has not succeeded. */
+const struct tls_session *stream_tls(const struct stream *stream);
 
 /* Writes what output the socket takes at once, and closes. Safe to repeat, and when detached. */
 void stream_close(struct stream *stream);
@@ -106,6 +119,9 @@ void stream_resume(struct stream *stream);
 
 /* Whether input has been read and not used. Not for use inside this stream's on_data. */
 bool stream_has_input(const struct stream *stream);
+
+/* Whether bytes have arrived that on_data has not been offered yet. It costs a system call. */
+bool stream_has_more_coming(const struct stream *stream);
 
 /*
  * For a change of worker: the old one detaches, and the new one attaches, with

@@ -8,8 +8,8 @@
 
 #include "pgsluice/proxy/server.h"
 
-/* Takes the socket that asked, and closes it once the cancel has been delivered. */
-void cancel_request(int fd, uint32_t pid, struct span key);
+/* Closes the client that asked, but its connection only once the cancel has been delivered. */
+void cancel_request(struct client *requester, uint32_t pid, struct span key);
 
 /* Cancels whatever the server is running. */
 void cancel_server(struct server *server);

@@ -64,7 +64,7 @@ struct client {
 	bool has_hung_up;       /* since then */
 	bool is_requesting;     /* it is owed a ReadyForQuery */
 	bool is_counted;        /* against max_client_conn */
-	bool is_handed_over;    /* its stream is the console's */
+	bool is_handed_over;    /* its stream has been passed on */
 	uint8_t failed_replays;
 	bool may_pin;
 	unsigned most_pins;      /* in its pool; 0 is no limit */

@@ -22,6 +22,7 @@ void client_login_free(struct client_login *login);
 
 void server_login_start(struct server *server);
 void server_login_time_out(struct server *server);
+struct dial *server_login_dial(const struct server *server);
 void server_login_free(struct server_login *login);
 
 /* Runs a login machine's PBKDF2 on a side thread. */

@@ -10,12 +10,14 @@
 #include <stdint.h>
 
 #include "pgsluice/net/address.h"
+#include "pgsluice/net/tls.h"
 
 struct connection_row {
 	const char *user;     /* "(nouser)" if not known yet */
 	const char *database; /* "(nodb)" likewise */
 	const char *state;    /* in PgBouncer's words */
 	const char *application_name;
+	const char *tls; /* "" if it is plain */
 	struct address peer;
 	struct address local;
 	int64_t connected_at; /* clock_now() instants */

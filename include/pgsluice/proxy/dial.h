@@ -1,0 +1,36 @@
+/*
+ * dial.h - gives a server a connection to log in on: to each of its host's
+ * addresses in turn, with TLS or without as its sslmode says.
+ *
+ * Threads: the server's worker.
+ */
+#pragma once
+
+#include "pgsluice/config/database.h"
+#include "pgsluice/proxy/server.h"
+
+struct dial;
+
+/* Either may free the dial. Neither is called from dial_start(). */
+struct dial_hooks {
+	/* The stream takes output, and needs a handler whose on_end calls dial_on_end(). */
+	void (*connected)(struct server *server);
+	void (*failed)(struct server *server, const struct error *err);
+};
+
+/* `config` and its `entry` must outlive the dial, which server_login_dial() must give. */
+struct dial *dial_start(struct server *server, const struct config *config,
+                        const struct database_config *entry, const struct dial_hooks *hooks,
+                        struct error *err);
+
+/* Tries whatever is left, unless PostgreSQL has been heard on the connection that has ended. */
+void dial_on_end(struct dial *dial, const struct error *err, bool has_heard);
+
+/*
+ * The server has refused this connection. Returns whether sslmode lets it be tried
+ * again the other way, plain or TLS; then the stream is the dial's again.
+ */
+bool dial_other_way(struct dial *dial, const struct error *refusal);
+
+/* Accepts NULL. */
+void dial_free(struct dial *dial);

@@ -1,0 +1,149 @@
+/*
+ * tls_peer.c - what a session has learnt about its two ends.
+ *
+ * Threads: one at a time for each session.
+ */
+#include <arpa/inet.h>
+#include <openssl/x509v3.h>
+#include <stdio.h>
+
+#include "tls_internal.h"
+
+bool tls_host_is_address(const char *host)
+{
+	struct in_addr unused;
+
+	return strchr(host, ':') || inet_pton(AF_INET, host, &unused) == 1;
+}
+
+static bool lists_addresses(const X509 *certificate)
+{
+	GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+	bool found = false;
+
+	for (int i = 0; i < sk_GENERAL_NAME_num(names); i++)
+		found = found || sk_GENERAL_NAME_value(names, i)->type == GEN_IPADD;
+	GENERAL_NAMES_free(names);
+	return found;
+}
+
+/* As in libpq, a certificate that lists no address may spell one as its name. */
+static bool is_for_host(X509 *certificate, const char *host)
+{
+	bool is_address = tls_host_is_address(host);
+	unsigned rules =
+		is_address ? X509_CHECK_FLAG_NO_WILDCARDS : X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS;
+
+	if (is_address && lists_addresses(certificate))
+		return X509_check_ip_asc(certificate, host, 0) == 1;
+	return X509_check_host(certificate, host, 0, rules, NULL) == 1;
+}
+
+int tls_verify(int is_trusted, X509_STORE_CTX *store)
+{
+	const SSL *ssl = X509_STORE_CTX_get_ex_data(store, SSL_get_ex_data_X509_STORE_CTX_idx());
+	const struct tls_session *session = SSL_get_app_data(ssl);
+
+	if (!is_trusted || !session->checks_host || X509_STORE_CTX_get_error_depth(store) > 0 ||
+	    is_for_host(X509_STORE_CTX_get0_cert(store), session->host))
+		return is_trusted;
+	X509_STORE_CTX_set_error(store, X509_V_ERR_HOSTNAME_MISMATCH);
+	return 0;
+}
+
+const char *tls_describe(const struct tls_session *session, char text[TLS_DESCRIPTION_SIZE])
+{
+	*text = '\0';
+	if (!session)
+		return text;
+
+	SSL *ssl = session->ssl;
+	int exchange = SSL_CIPHER_get_kx_nid(SSL_get_current_cipher(ssl));
+	int group = exchange == NID_kx_any || exchange == NID_kx_ecdhe
+	                    ? (int)SSL_get_negotiated_group(ssl)
+	                    : NID_undef;
+	bool has_curve = group != NID_undef && !(group & TLSEXT_nid_unknown);
+
+	snprintf(text, TLS_DESCRIPTION_SIZE, "%s/%s%s%s", SSL_get_version(ssl),
+	         SSL_get_cipher_name(ssl), has_curve ? "/ECDH=" : "",
+	         has_curve ? OBJ_nid2sn(group) : "");
+	return text;
+}
+
+struct span tls_binding(const struct tls_session *session, uint8_t space[TLS_LONGEST_BINDING])
+{
+	struct span none = {space, 0};
+	int algorithm;
+	unsigned length;
+
+	if (!session)
+		return none;
+
+	X509 *certificate = SSL_is_server(session->ssl) ? SSL_get_certificate(session->ssl)
+	                                                : SSL_get0_peer_certificate(session->ssl);
+
+	if (!certificate || !X509_get_signature_info(certificate, &algorithm, NULL, NULL, NULL))
+		return none;
+	if (algorithm == NID_md5 || algorithm == NID_sha1)
+		algorithm = NID_sha256;
+
+	/* Ed25519 signs without a digest, and so cannot be bound. */
+	const EVP_MD *digest = algorithm == NID_undef ? NULL : EVP_get_digestbynid(algorithm);
+
+	if (!digest || !X509_digest(certificate, digest, space, &length))
+		return none;
+	return (struct span){space, length};
+}
+
+static bool copy_name(char *space, size_t size, const void *name, long length)
+{
+	if (length < 0 || (size_t)length >= size || (length > 0 && memchr(name, 0, (size_t)length)))
+		return false;
+	snprintf(space, size, "%.*s", (int)length, length > 0 ? (const char *)name : "");
+	return true;
+}
+
+static bool copy_common_name(const X509_NAME *subject, struct tls_names *names)
+{
+	int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+	uint8_t *text = NULL;
+	int length = 0;
+
+	if (index >= 0)
+		length = ASN1_STRING_to_UTF8(
+			&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
+
+	bool ok = copy_name(names->common_name, sizeof(names->common_name), text, length);
+
+	OPENSSL_free(text);
+	return ok;
+}
+
+static bool copy_subject(const X509_NAME *subject, struct tls_names *names)
+{
+	BIO *memory = BIO_new(BIO_s_mem());
+	char *text = NULL;
+	long length = memory && X509_NAME_print_ex(memory, subject, 0, XN_FLAG_RFC2253) >= 0
+	                      ? BIO_get_mem_data(memory, &text)
+	                      : -1;
+	bool ok = copy_name(names->subject, sizeof(names->subject), text, length);
+
+	BIO_free(memory);
+	return ok;
+}
+
+bool tls_peer_names(const struct tls_session *session, struct tls_names *names, struct error *err)
+{
+	if (!session)
+		return fail(err, "TLS connection required");
+
+	const X509 *certificate = SSL_get0_peer_certificate(session->ssl);
+
+	if (!certificate || SSL_get_verify_result(session->ssl) != X509_V_OK)
+		return fail(err, "TLS client certificate required");
+
+	const X509_NAME *subject = X509_get_subject_name(certificate);
+
+	return (copy_common_name(subject, names) && copy_subject(subject, names)) ||
+	       fail(err, "the name in the TLS certificate is too long, or malformed");
+}

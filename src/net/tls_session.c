@@ -1,0 +1,245 @@
+/*
+ * tls_session.c - turns records into plain bytes and back, in memory.
+ *
+ * OpenSSL never sees a socket. Its writes always succeed and every whole record
+ * is decrypted at once, so no call is ever retried and no input hides in it.
+ *
+ * Threads: one at a time for each session.
+ */
+#include <openssl/err.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "internal.h"
+#include "tls_internal.h"
+
+/* More than any cipher adds to a record. */
+#define RECORD_OVERHEAD 128
+
+static BIO_METHOD *memory_method;
+
+static int read_source(BIO *bio, char *space, size_t size, size_t *length)
+{
+	struct tls_session *session = BIO_get_data(bio);
+	struct span *source = &session->source;
+
+	*length = size < source->length ? size : source->length;
+	if (*length == 0) {
+		BIO_set_retry_read(bio);
+		return 0;
+	}
+	BIO_clear_retry_flags(bio);
+	memcpy(space, source->bytes, *length);
+	*source = (struct span){source->bytes + *length, source->length - *length};
+	return 1;
+}
+
+static int write_sink(BIO *bio, const char *bytes, size_t size, size_t *length)
+{
+	struct tls_session *session = BIO_get_data(bio);
+
+	BIO_clear_retry_flags(bio);
+	buffer_append(session->sink, bytes, size);
+	*length = size;
+	return !session->sink->failed;
+}
+
+static long control(BIO *bio, int command, long number, void *pointer)
+{
+	(void)bio;
+	(void)number;
+	(void)pointer;
+	return command == BIO_CTRL_FLUSH;
+}
+
+static void make_memory_method(void)
+{
+	memory_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "stream");
+	if (!memory_method)
+		return;
+	BIO_meth_set_read_ex(memory_method, read_source);
+	BIO_meth_set_write_ex(memory_method, write_sink);
+	BIO_meth_set_ctrl(memory_method, control);
+}
+
+static struct tls_session *session_new(SSL_CTX *openssl, const char *host)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	size_t size = strlen(host) + 1;
+	struct tls_session *session = calloc(1, sizeof(*session) + size);
+
+	if (!session)
+		return NULL;
+	pthread_once(&once, make_memory_method);
+	memcpy(session->host, host, size);
+	session->ssl = SSL_new(openssl);
+
+	BIO *bio = session->ssl && memory_method && SSL_set_app_data(session->ssl, session)
+	                   ? BIO_new(memory_method)
+	                   : NULL;
+
+	if (!bio) {
+		tls_session_free(session);
+		return NULL;
+	}
+	BIO_set_data(bio, session);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(session->ssl, bio, bio);
+	return session;
+}
+
+struct tls_session *tls_accept(const struct tls_context *context, bool is_direct)
+{
+	struct tls_session *session = session_new(context->openssl, "");
+
+	if (session) {
+		session->needs_alpn = is_direct;
+		SSL_set_accept_state(session->ssl);
+	}
+	return session;
+}
+
+static struct tls_session *connect_with(SSL_CTX *openssl, bool checks_host, const char *host)
+{
+	struct tls_session *session = session_new(openssl, host);
+
+	if (!session)
+		return NULL;
+	session->checks_host = checks_host;
+	SSL_set_connect_state(session->ssl);
+	/* RFC 6066 allows no address as a server name. */
+	if (tls_host_is_address(host) || SSL_set_tlsext_host_name(session->ssl, session->host))
+		return session;
+	tls_session_free(session);
+	return NULL;
+}
+
+struct tls_session *tls_connect(const struct tls_context *context, const char *host)
+{
+	return connect_with(context->openssl, context->checks_host, host);
+}
+
+struct tls_session *tls_connect_again(const struct tls_session *model)
+{
+	return connect_with(SSL_get_SSL_CTX(model->ssl), model->checks_host, model->host);
+}
+
+void tls_session_free(struct tls_session *session)
+{
+	if (!session)
+		return;
+	SSL_free(session->ssl);
+	buffer_free(&session->wire);
+	free(session);
+}
+
+void tls_fail(struct tls_session *session, const char *reason)
+{
+	if (session->state != TLS_FAILED)
+		session->failure = reason;
+	session->state = TLS_FAILED;
+}
+
+void tls_explain(const struct tls_session *session, struct error *err)
+{
+	long verdict = SSL_get_verify_result(session->ssl);
+
+	fail_as(err, SQLSTATE_CONNECTION_FAILURE, "TLS %serror: %s",
+	        session->has_opened ? "" : "handshake ", session->failure);
+	if (verdict == X509_V_OK || SSL_get_verify_mode(session->ssl) == SSL_VERIFY_NONE)
+		return;
+	fail_as(err, SQLSTATE_CONNECTION_FAILURE, "%s: %s", err->text,
+	        X509_verify_cert_error_string(verdict));
+	if (verdict == X509_V_ERR_HOSTNAME_MISMATCH)
+		fail_as(err, SQLSTATE_CONNECTION_FAILURE, "%s (it is not for \"%s\")", err->text,
+		        session->host);
+}
+
+/* One connection's leftovers in the thread's queue of errors would fail another. */
+static void begin_call(struct tls_session *session, struct span source, struct buffer *sink)
+{
+	ERR_clear_error();
+	session->source = source;
+	session->sink = sink;
+}
+
+static void note_stop(struct tls_session *session, int result)
+{
+	int why = SSL_get_error(session->ssl, result);
+
+	if (why == SSL_ERROR_ZERO_RETURN && session->has_opened)
+		session->state = TLS_CLOSED_BY_PEER;
+	else if (why != SSL_ERROR_WANT_READ)
+		tls_fail(session, session->sink->failed ? "out of memory" : tls_take_reason());
+}
+
+static bool has_chosen_protocol(const SSL *ssl)
+{
+	const uint8_t *name;
+	unsigned length;
+
+	SSL_get0_alpn_selected(ssl, &name, &length);
+	return length > 0;
+}
+
+size_t tls_shake(struct tls_session *session, struct span records, struct buffer *sink)
+{
+	begin_call(session, records, sink);
+
+	int result = SSL_do_handshake(session->ssl);
+
+	if (result != 1) {
+		note_stop(session, result);
+	} else if (session->needs_alpn && !has_chosen_protocol(session->ssl)) {
+		tls_fail(session, "a direct TLS connection needs the ALPN protocol \"postgresql\"");
+	} else {
+		session->state = TLS_OPEN;
+		session->has_opened = true;
+	}
+	return records.length - session->source.length;
+}
+
+size_t tls_unseal(struct tls_session *session, struct span records, uint8_t *plain,
+                  struct buffer *sink)
+{
+	size_t room = records.length + STREAM_RECORD_SLACK;
+	size_t total = 0;
+
+	begin_call(session, records, sink);
+	while (session->state == TLS_OPEN && session->source.length > 0) {
+		size_t length;
+
+		if (SSL_read_ex(session->ssl, plain + total, room - total, &length))
+			total += length;
+		else
+			note_stop(session, 0);
+	}
+	return total;
+}
+
+void tls_seal(struct tls_session *session, struct span plain, struct buffer *sink)
+{
+	size_t records = plain.length / SSL3_RT_MAX_PLAIN_LENGTH + 1;
+	size_t length;
+
+	if (plain.length == 0)
+		return;
+	session->sink = sink;
+	buffer_reserve(sink, plain.length + records * RECORD_OVERHEAD);
+	if (!SSL_write_ex(session->ssl, plain.bytes, plain.length, &length))
+		tls_fail(session, sink->failed ? "out of memory" : tls_take_reason());
+}
+
+void tls_say_goodbye(struct tls_session *session, struct buffer *sink)
+{
+	if (SSL_get_shutdown(session->ssl) & SSL_SENT_SHUTDOWN)
+		return;
+	begin_call(session, (struct span){0}, sink);
+	SSL_shutdown(session->ssl);
+}
+
+bool tls_is_mid_record(const struct tls_session *session)
+{
+	/* The first misses a header whose body has not begun. */
+	return SSL_has_pending(session->ssl) || strcmp(SSL_rstate_string(session->ssl), "RB") == 0;
+}

@@ -1,0 +1,196 @@
+/*
+ * dial.c - gives a server a connection to log in on.
+ *
+ * Only allow and prefer ever change between plain and TLS, once for each
+ * address, and the log says when they do. Threads: the server's worker.
+ */
+#include "pgsluice/proxy/dial.h"
+
+#include "pgsluice/net/resolver.h"
+#include "pgsluice/proxy/encryption.h"
+#include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/login.h"
+
+struct dial {
+	struct server *server;
+	const struct config *config;
+	const struct database_config *entry;
+	const struct dial_hooks *hooks;
+	struct lookup *lookup;
+	struct address_list addresses;
+	size_t tried;
+
+	/* At this address. */
+	bool asks_for_tls;
+	bool has_begun_tls;
+	bool may_change;
+};
+
+static void try_next_address(struct dial *dial, struct error *err);
+
+static struct dial *dial_of(struct stream *stream)
+{
+	return server_login_dial(server_of_stream(stream));
+}
+
+static void give_up_address(struct dial *dial, struct error *err)
+{
+	stream_close(&dial->server->stream);
+	try_next_address(dial, err);
+}
+
+static bool begin_tls(struct dial *dial, struct error *err)
+{
+	const struct database_config *entry = dial->entry;
+	struct tls_session *session =
+		tls_connect(entry->tls, entry->tls_name ? entry->tls_name : entry->host);
+
+	if (!session)
+		return fail_out_of_memory(err);
+	dial->has_begun_tls = true;
+	stream_start_tls(&dial->server->stream, session, (struct span){0});
+	return true;
+}
+
+static size_t on_answer(struct stream *stream, struct span bytes)
+{
+	struct dial *dial = dial_of(stream);
+	struct error err;
+	enum encryption_answer answer = encryption_read_answer(bytes, &err);
+
+	if (answer == ENCRYPTION_DECLINED && dial->entry->sslmode < SSLMODE_REQUIRE) {
+		dial->may_change = false;
+		dial->hooks->connected(dial->server);
+	} else if (answer == ENCRYPTION_AGREED && begin_tls(dial, &err)) {
+		dial->hooks->connected(dial->server);
+	} else {
+		give_up_address(dial, &err);
+	}
+	return bytes.length;
+}
+
+static void on_no_answer(struct stream *stream, const struct error *err)
+{
+	dial_on_end(dial_of(stream), err, false);
+}
+
+static bool open_connection(struct dial *dial, struct error *err)
+{
+	static const struct stream_handler handler = {.on_data = on_answer, .on_end = on_no_answer};
+	struct server *server = dial->server;
+	struct tcp_options options = proxy_tcp_options(dial->config);
+	int fd = socket_connect(&server->address, &options, err);
+
+	if (fd < 0)
+		return false;
+	dial->has_begun_tls = false;
+	stream_open(&server->stream, fd, &handler);
+	if (dial->asks_for_tls)
+		encryption_ask(&server->stream);
+	else
+		dial->hooks->connected(server);
+	return true;
+}
+
+/* `err` has the last address's failure. */
+static void try_next_address(struct dial *dial, struct error *err)
+{
+	int sslmode = dial->entry->sslmode;
+
+	while (dial->tried < dial->addresses.count) {
+		dial->server->address = dial->addresses.addresses[dial->tried++];
+		dial->asks_for_tls = sslmode >= SSLMODE_PREFER;
+		dial->may_change = sslmode == SSLMODE_ALLOW || sslmode == SSLMODE_PREFER;
+		if (open_connection(dial, err))
+			return;
+	}
+	dial->hooks->failed(dial->server, err);
+}
+
+static bool change_way(struct dial *dial, const struct error *why)
+{
+	if (!dial->may_change)
+		return false;
+	dial->may_change = false;
+	dial->asks_for_tls = !dial->asks_for_tls;
+	server_log(dial->server, LEVEL_LOG, "trying again %s TLS: %s",
+	           dial->asks_for_tls ? "with" : "without", why->text);
+	return true;
+}
+
+static void reconnect(struct stream *stream, const struct error *unused)
+{
+	struct dial *dial = dial_of(stream);
+	struct error err;
+
+	(void)unused;
+	stream_close(stream);
+	if (!open_connection(dial, &err))
+		try_next_address(dial, &err);
+}
+
+bool dial_other_way(struct dial *dial, const struct error *refusal)
+{
+	/* The slot is for one backend, so the first must have gone. */
+	static const struct stream_handler handler = {.on_data = relay_discard,
+	                                              .on_end = reconnect};
+
+	if (!change_way(dial, refusal))
+		return false;
+	dial->server->stream.handler = &handler;
+	stream_finish(&dial->server->stream);
+	return true;
+}
+
+void dial_on_end(struct dial *dial, const struct error *err, bool has_heard)
+{
+	struct error why;
+
+	fail_as(&why, SQLSTATE_CONNECTION_FAILURE, "%s",
+	        err ? err->text : "the server closed the connection during login");
+	if (has_heard)
+		dial->hooks->failed(dial->server, &why);
+	else if (dial->has_begun_tls && change_way(dial, &why))
+		reconnect(&dial->server->stream, NULL);
+	else
+		give_up_address(dial, &why);
+}
+
+static void on_resolved(void *owner, const struct address_list *found, const struct error *err)
+{
+	struct dial *dial = owner;
+	struct error why;
+
+	dial->lookup = NULL;
+	if (!found) {
+		dial->hooks->failed(dial->server, err);
+		return;
+	}
+	dial->addresses = *found;
+	try_next_address(dial, &why);
+}
+
+struct dial *dial_start(struct server *server, const struct config *config,
+                        const struct database_config *entry, const struct dial_hooks *hooks,
+                        struct error *err)
+{
+	struct dial *dial = malloc(sizeof(*dial));
+
+	if (!dial) {
+		fail_out_of_memory(err);
+		return NULL;
+	}
+	*dial = (struct dial){.server = server, .config = config, .entry = entry, .hooks = hooks};
+	dial->lookup = lookup_start(entry->host, entry->port, on_resolved, dial, err);
+	if (dial->lookup)
+		return dial;
+	free(dial);
+	return NULL;
+}
+
+void dial_free(struct dial *dial)
+{
+	if (dial)
+		lookup_cancel(dial->lookup);
+	free(dial);
+}
