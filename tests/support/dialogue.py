@@ -3,10 +3,14 @@
 A backend answers a sequence of messages in the same way however they are timed. So the
 recording goes one message at a time, which tells the author of a program what state the session
 is in, while the replay pipelines the same messages and cuts them anywhere.
+
+Notifications may come later than they were recorded, and from another pid, but in the same order.
+The replay waits for them before it goes on, as it may go on to UNLISTEN.
 """
 
 import random
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -98,22 +102,51 @@ class Difference(AssertionError):
         super().__init__("\n".join(lines))
 
 
+def _ends_idle(step: Step) -> bool:
+    return step.replies[-1:] == [Message("Z", b"I")]
+
+
 def _bursts(steps: Sequence[Step], rng: random.Random) -> Iterator[range]:
     """Runs of steps to send without waiting; their usual length changes as the program goes."""
     start = 0
     eagerness = 1.0
+    is_notified = False
     for index, step in enumerate(steps, 1):
-        if index == len(steps) or (step.flushed and rng.random() < eagerness):
+        is_notified |= any(reply.kind == "A" for reply in step.replies)
+        must_wait = index == len(steps) or (is_notified and _ends_idle(step))
+        is_notified &= not must_wait
+        if must_wait or (step.flushed and rng.random() < eagerness):
             yield range(start, index)
             start = index
             eagerness = rng.choice([1.0, 1.0, 0.5, 0.15])
 
 
-def _next_reply(client: Client) -> Message | str:
+def _next_message(client: Client) -> Message | str:
     try:
         return wire.masked(client.receive())
     except (EOFError, OSError) as error:
         return repr(error)
+
+
+class _Notifications:
+    """Those of a recording that have yet to come."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = steps
+        self._due = deque(
+            (index, reply)
+            for index, step in enumerate(steps)
+            for reply in step.replies
+            if reply.kind == "A"
+        )
+
+    def has_any_before(self, index: int) -> bool:
+        return bool(self._due) and self._due[0][0] < index
+
+    def take(self, got: Message | str, at: int, sent: int) -> None:
+        index, want = self._due.popleft() if self._due else (at, None)
+        if got != want or index >= sent:
+            raise Difference(self._steps, min(index, at), sent, want, got)
 
 
 def _agree(want: Message, got: Message | str) -> bool:
@@ -125,6 +158,7 @@ def _agree(want: Message, got: Message | str) -> bool:
 
 def replay(client: Client, steps: Sequence[Step], rng: random.Random) -> None:
     """Raises Difference unless the client gets exactly the recorded replies."""
+    notifications = _Notifications(steps)
     ahead = 0  # bytes of this burst that went out with the one before
     for burst in _bursts(steps, rng):
         data = b"".join(steps[index].request for index in burst)[ahead:]
@@ -136,9 +170,13 @@ def replay(client: Client, steps: Sequence[Step], rng: random.Random) -> None:
         except ConnectionError:
             pass  # the replies will show how far it got, and why
         for index in burst:
-            for want in steps[index].replies:
-                if not _agree(want, got := _next_reply(client)):
+            for want in (reply for reply in steps[index].replies if reply.kind != "A"):
+                while isinstance(got := _next_message(client), Message) and got.kind == "A":
+                    notifications.take(got, index, burst.stop)
+                if not _agree(want, got):
                     raise Difference(steps, index, burst.stop, want, got)
+        while _ends_idle(steps[burst[-1]]) and notifications.has_any_before(burst.stop):
+            notifications.take(_next_message(client), burst.stop - 1, burst.stop)
     client.send(wire.TERMINATE)
     if extra := client.until_closed():
         raise Difference(steps, len(steps) - 1, len(steps), "nothing more", extra)

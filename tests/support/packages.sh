@@ -26,7 +26,8 @@ packages_of() {
 		;;
 	test)
 		echo libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-timeout \
-			python3-asyncpg libpostgresql-jdbc-java
+			python3-asyncpg libpostgresql-jdbc-java libhikaricp-java python3-django \
+			python3-psycopg2 ruby-activerecord ruby-pg
 		unless_found javac default-jdk-headless
 		unless_found node nodejs
 		unless_found npm npm

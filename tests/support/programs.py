@@ -84,8 +84,9 @@ class Author:
             self.prepared.pop("", None)
         return replies
 
-    def parse(self, name: str, sql: str) -> None:
-        types = [self.rng.choice([INT4, INT8])] if "$1" in sql and self.chance(0.5) else []
+    def parse(self, name: str, sql: str, may_type: bool = True) -> None:
+        is_typed = may_type and "$1" in sql and self.chance(0.5)
+        types = [self.rng.choice([INT4, INT8])] if is_typed else []
         replies = self.send(wire.parse(name, sql, types))
         if "1" in replies:
             self.prepared[name] = sql

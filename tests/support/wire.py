@@ -59,7 +59,7 @@ def outline(messages: Iterable[Message]) -> str:
 
 
 def masked(message: Message) -> Message:
-    """Without what differs between two right answers: table OIDs and source lines.
+    """Without what differs between two right answers: table OIDs, source lines and pids.
 
     In a failed transaction a statement cannot be prepared on a new server, so the routine that
     refuses it differs too.
@@ -67,6 +67,8 @@ def masked(message: Message) -> Message:
     if message.kind == "T":
         columns = (strings(name) + bytes(4) + rest[4:] for name, rest in message.columns())
         return Message("T", message.body[:2] + b"".join(columns))
+    if message.kind == "A":
+        return Message("A", bytes(4) + message.body[4:])
     if message.kind in ("E", "N"):
         hidden = (b"F", b"L", b"R") if b"\0C25P02\0" in message.body else (b"F", b"L")
         fields = (field for field in message.body.split(b"\0") if field[:1] not in hidden)

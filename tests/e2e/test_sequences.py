@@ -1,0 +1,74 @@
+"""lastval() and currval() give the client's own value or an error, never another client's."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import wire
+
+INSERT = "INSERT INTO t DEFAULT VALUES RETURNING id"
+READS = [
+    "SELECT lastval()",
+    "SELECT currval('t_id_seq')",
+    "SELECT latest()",
+    "BEGIN; SELECT lastval(); COMMIT",
+]
+
+
+@pytest.fixture(autouse=True)
+def schema(superuser):
+    superuser.query(
+        """SET ROLE app;
+           CREATE TABLE t (id serial);
+           CREATE FUNCTION latest() RETURNS bigint LANGUAGE sql AS 'SELECT lastval()'"""
+    )
+
+
+def read(client, sql):
+    """The value, or None if the session is said to have none."""
+    replies = client.ask(wire.query(sql))
+    if not wire.errors(replies):
+        return wire.rows(replies)[0][0]
+    assert wire.errors(replies)[0]["C"] == "55000"
+    client.query("ROLLBACK")
+    return None
+
+
+@pytest.mark.parametrize("sql", READS)
+def test_a_client_never_gets_the_value_of_another(route, sql):
+    a, b = route.connect(), route.connect()
+    own = a.value(INSERT)
+    assert read(b, sql) is None
+    b.value(INSERT)
+    assert read(a, sql) in (own, None)
+
+
+@pytest.mark.parametrize("sql", READS[:3])
+def test_a_value_from_the_same_transaction_is_always_there(route, sql):
+    route.connect().query(INSERT)
+    client = route.connect()
+    own = client.value(f"BEGIN; {INSERT}")
+    assert client.value(sql) == own
+
+
+@pytest.mark.parametrize("sql", READS)
+def test_once_a_pool_has_met_the_pattern_the_server_waits_for_it(pooler, sql):
+    a, b = pooler.connect(), pooler.connect()
+    read(a, sql)
+    for _ in range(3):
+        own = [a.value(INSERT), b.value(INSERT)]
+        assert [read(a, sql), read(b, sql)] == own
+
+
+@pytest.mark.threaded
+def test_values_are_not_mixed_up_under_contention(pooler):
+    def work(sql):
+        client = pooler.connect()
+        pairs = [(client.value(INSERT), read(client, sql)) for _ in range(15)]
+        client.close()
+        return pairs
+
+    with ThreadPoolExecutor(len(READS)) as threads:
+        pairs = [pair for pairs in threads.map(work, READS) for pair in pairs]
+    assert all(got in (own, None) for own, got in pairs)
+    assert any(got for _, got in pairs)
