@@ -1,18 +1,21 @@
 """Runs pgsluice and PgBouncer on the same ini in alternating rounds, and compares them."""
 
 import argparse
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from support import sample
+from support.certificates import LOOPBACK_NAMES, RSA_KEY, Authority, Identity
 from support.postgres import Postgres
+from support.process import scratch_directory
 
 from . import report
 from .loads import Round
@@ -25,6 +28,24 @@ class Contender:
     name: str
     binary: str
     settings: Mapping[str, object] = field(default_factory=dict)  # its own, asked for by name
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What every round shares."""
+
+    postgres: Postgres
+    authority: Authority
+    identity: Identity  # the server's, and each pooler's
+
+
+@contextlib.contextmanager
+def set_stage() -> Iterator[Stage]:
+    with scratch_directory("bench-", unprivileged=True) as directory:
+        authority = Authority(directory, "bench", RSA_KEY)
+        identity = authority.issue("host", LOOPBACK_NAMES, RSA_KEY)
+        with sample.database(SCALE, SERVER_SETTINGS | identity.postgres_settings()) as postgres:
+            yield Stage(postgres, authority, identity)
 
 
 def positive(text: str) -> int:
@@ -105,24 +126,28 @@ def describe(postgres: Postgres, contenders: list[Contender], options: argparse.
     ])
 
 
-def run_round(postgres: Postgres, row: Workload, contender: Contender, seconds: int) -> Figures:
-    settings = {**SETTINGS, **row.settings, **contender.settings}
+def run_round(stage: Stage, row: Workload, contender: Contender, seconds: int) -> Figures:
+    settings: dict[str, object] = {**SETTINGS, **row.settings, **contender.settings}
+    if row.tls:
+        settings |= {"client_tls_sslmode": "require", "server_tls_sslmode": "require",
+                     **stage.identity.settings("client")}
+    tls = stage.authority.client() if row.tls else None
     with (
-        sample.pooler(contender.binary, postgres, settings) as pooler,
+        sample.pooler(contender.binary, stage.postgres, settings) as pooler,
         tempfile.TemporaryDirectory(prefix="bench-") as directory,
     ):
-        return row.load.measure(Round(postgres, pooler, seconds, Path(directory)))
+        return row.load.measure(Round(stage.postgres, pooler, seconds, Path(directory), tls))
 
 
 def run_rounds(
-    postgres: Postgres, row: Workload, contenders: list[Contender], options: argparse.Namespace
+    stage: Stage, row: Workload, contenders: list[Contender], options: argparse.Namespace
 ) -> list[list[Figures]]:
     """In the order A B B A, so that neither a drift nor going first favours one."""
     results: list[list[Figures]] = [[] for _ in contenders]
     turns = list(zip(contenders, results))
     for _ in range(options.rounds):
         for contender, rounds in turns:
-            rounds.append(run_round(postgres, row, contender, options.seconds))
+            rounds.append(run_round(stage, row, contender, options.seconds))
         turns.reverse()
     return results
 
@@ -133,11 +158,11 @@ def main() -> None:
     version = pgbouncer_version(options.peer)
     contenders = [Contender("pgsluice", options.pgsluice, dict(options.set)),
                   Contender(f"PgBouncer {dotted(version)}", options.peer)]
-    with sample.database(SCALE, SERVER_SETTINGS) as postgres:
+    with set_stage() as stage:
         # Writes out the new tables and sets their hint bits now, not in the first round.
         for command in ("VACUUM FREEZE", "CHECKPOINT"):
-            postgres.sql(command, sample.DATABASE)
-        print(describe(postgres, contenders, options))
+            stage.postgres.sql(command, sample.DATABASE)
+        print(describe(stage.postgres, contenders, options))
         print(report.heading([each.name for each in contenders]))
         for row in options.workloads:
             print(f"\n{row.name}: {row.summary}", flush=True)
@@ -145,7 +170,7 @@ def main() -> None:
                 print(f"  Skipped: it needs PgBouncer {dotted(row.oldest_pgbouncer)} or later "
                       "(make bench PEER=path).")
             else:
-                print(report.rows(run_rounds(postgres, row, contenders, options)), flush=True)
+                print(report.rows(run_rounds(stage, row, contenders, options)), flush=True)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,12 @@
 
 import contextlib
 import resource
+import ssl
 import statistics
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -24,6 +25,7 @@ class Round:
     pooler: Pooler
     seconds: int
     directory: Path  # empty, and removed afterwards
+    tls: ssl.SSLContext | None  # for a client of ours, if the pooler requires TLS
 
 
 class Load(Protocol):
@@ -116,6 +118,24 @@ class Pgbench:
 
 
 @dataclass(frozen=True)
+class Storm:
+    """What steady clients see while others do nothing but log in, read once and leave."""
+
+    steady: Pgbench
+    others: int
+
+    def measure(self, this: Round) -> Figures:
+        # pgbench logs in synchronously, so each needs a thread.
+        with sample.running(
+            sample.endpoint(this.pooler), "pgbench", "--select-only", "--connect", "--no-vacuum",
+            f"--client={self.others}", f"--jobs={self.others}", f"--time={this.seconds + 2}",
+        ):
+            figures = self.steady.measure(this)
+        del figures[metrics.CPU_PER_TRANSACTION]  # most of it is the others'
+        return figures
+
+
+@dataclass(frozen=True)
 class Copy:
     """One psql copies 100 MB in rows of 100 bytes, again and again. The server stores nothing
     and reads no table, so that it limits the rate as little as it can."""
@@ -165,7 +185,7 @@ class Idle:
         with contextlib.ExitStack() as connections:
             def connect(count: int) -> None:
                 for _ in range(count):
-                    client = sample.endpoint(this.pooler).connect()
+                    client = replace(sample.endpoint(this.pooler), tls=this.tls).connect()
                     connections.callback(client.reset)  # leaves no port in TIME_WAIT
                     client.query("SELECT 1")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .loads import Copy, Idle, Load, Pgbench
+from .loads import Copy, Idle, Load, Pgbench, Storm
 
 SCALE = 10
 SERVER_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB", "autovacuum": "off"}
@@ -16,6 +16,7 @@ SETTINGS = {
     "listen_backlog": 4096,
     "log_connections": 0,
     "log_disconnections": 0,
+    "server_tls_sslmode": "disable",
 }
 
 
@@ -26,7 +27,10 @@ class Workload:
     load: Load
     settings: Mapping[str, object] = field(default_factory=dict)  # for both, over SETTINGS
     oldest_pgbouncer: tuple[int, ...] = ()
+    tls: bool = False  # required on both hops, with a 2,048-bit RSA certificate
 
+
+LARGE_RESULTS = Pgbench(20, "SELECT repeat('x', 1000) FROM generate_series(1, 100)")
 
 WORKLOADS = [
     Workload("read-1", "pgbench -S, 1 client", Pgbench(1)),
@@ -36,12 +40,18 @@ WORKLOADS = [
     Workload("prepared", "pgbench -S -M prepared, 200 clients", Pgbench(200, protocol="prepared"),
              {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),
-    Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients",
-             Pgbench(20, "SELECT repeat('x', 1000) FROM generate_series(1, 100)")),
+    Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients", LARGE_RESULTS),
     # pgbench logs in synchronously, so more clients would only queue inside it.
     Workload("login", "a SCRAM login for each read (pgbench -S -C), 2 clients",
              Pgbench(2, reconnect=True), {"auth_type": "scram-sha-256"}),
     Workload("copy-in", "COPY FROM STDIN, rows of 100 bytes", Copy(inwards=True)),
     Workload("copy-out", "COPY TO STDOUT, rows of 100 bytes", Copy(inwards=False)),
     Workload("idle", "10,000 idle clients", Idle(10_000), {"max_client_conn": 10_100}),
+    Workload("tls-read", "read-200 over TLS on both hops", Pgbench(200), tls=True),
+    Workload("tls-large", "large over TLS", LARGE_RESULTS, tls=True),
+    Workload("tls-login", "login over TLS", Pgbench(2, reconnect=True),
+             {"auth_type": "scram-sha-256"}, tls=True),
+    Workload("tls-storm", "pgbench -S, 4 clients, while 16 others log in over TLS without a rest",
+             Storm(Pgbench(4), 16), tls=True),
+    Workload("tls-idle", "1,000 idle TLS clients", Idle(1000), tls=True),
 ]
