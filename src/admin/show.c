@@ -46,6 +46,7 @@ static const struct topic {
 	const char *name;
 	bool (*fill)(struct show *show);
 } topics[] = {
+	{"BATCHING", show_batching},
 	{"CLIENTS", show_clients},
 	{"CONFIG", show_config},
 	{"DATABASES", show_databases},
@@ -53,6 +54,7 @@ static const struct topic {
 	{"PINS", show_pins},
 	{"POOLS", show_pools},
 	{"SERVERS", show_servers},
+	{"SHAPES", show_shapes},
 	{"STATS", show_stats},
 	{"STATS_AVERAGES", show_stats_averages},
 	{"STATS_TOTALS", show_stats_totals},

@@ -59,6 +59,7 @@
 #define PREAMBLE \
 	"SET TRANSACTION ISOLATION LEVEL READ COMMITTED;" \
 	"SET LOCAL statement_timeout = '60s';" \
+	"SET LOCAL lock_timeout = '250ms';" \
 	"SET LOCAL jit = off;" \
 	"SET LOCAL max_parallel_workers_per_gather = 0;" \
 	"SET LOCAL work_mem = '16MB';" \

@@ -132,6 +132,14 @@ static bool is_set_to_default(struct walk at, const struct phrase *phrase)
 	       (is_word(&at.token, "default") || (is_zone && is_word(&at.token, "local")));
 }
 
+/* Nobody can say whether code will reach its RESET, so that is found out afterwards. */
+static enum setting_change_kind kind_in(struct scan *scan, bool resets, bool is_local)
+{
+	if (resets && !is_local && scan->language != LANGUAGE_CLIENT)
+		scan_add(scan, EFFECT_ANY_SETTING);
+	return resets && scan->language == LANGUAGE_CLIENT ? SETTING_RESET : SETTING_SET;
+}
+
 static void add_named(struct scan *scan, struct walk *at, bool resets, bool is_local)
 {
 	const struct phrase *phrase = take_phrase(at);
@@ -141,13 +149,8 @@ static void add_named(struct scan *scan, struct walk *at, bool resets, bool is_l
 		return;
 
 	enum setting_change_kind kind =
-		resets || is_set_to_default(*at, phrase) ? SETTING_RESET : SETTING_SET;
+		kind_in(scan, resets || is_set_to_default(*at, phrase), is_local);
 
-	/* Nobody can say whether code will reach its RESET, so it is found out afterwards. */
-	if (kind == SETTING_RESET && !is_local && scan->language != LANGUAGE_CLIENT) {
-		scan_add(scan, EFFECT_ANY_SETTING);
-		kind = SETTING_SET;
-	}
 	if (!phrase)
 		add_change(scan->out, kind, (struct span){name.bytes, name.length}, is_local);
 	for (size_t i = 0; phrase && i < ARRAY_LENGTH(phrase->settings) && phrase->settings[i]; i++)
@@ -242,8 +245,7 @@ void setting_on_call(struct scan *scan, struct walk *at)
 	size_t depth = at->depth;
 	struct token first = take_argument(at, depth);
 
-	if (at->depth == depth)
-		take_argument(at, depth);
+	struct token second = at->depth == depth ? take_argument(at, depth) : first;
 
 	/* With fewer arguments it is a user's function, which the list knows. */
 	if (at->depth != depth)
@@ -258,7 +260,10 @@ void setting_on_call(struct scan *scan, struct walk *at)
 	uint16_t parameter = is_bound ? token_parameter(&first) : 0;
 
 	if (first.kind == TOKEN_STRING && token_value(&first, dialect, name.bytes, &name.length)) {
-		setting_add(scan->out, (struct span){name.bytes, name.length}, is_local);
+		bool resets = second.kind == TOKEN_NAME && is_word(&second, "null");
+
+		add_change(scan->out, kind_in(scan, resets, is_local),
+		           (struct span){name.bytes, name.length}, is_local);
 	} else if (!is_local) {
 		scan_add(scan, parameter ? EFFECT_SETTINGS : EFFECT_SETTINGS | EFFECT_UNKNOWN);
 		if (parameter)

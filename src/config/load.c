@@ -193,6 +193,11 @@ static bool read_auth_file(struct loader *loader)
 
 	bool valid = draft_read_auth_file(draft, lines);
 
+	/* From here on it is known by where it was found. */
+	char *found = lines->path;
+
+	lines->path = draft->config->auth_file;
+	draft->config->auth_file = found;
 	config_lines_close(lines);
 	return valid;
 }

@@ -17,6 +17,9 @@
 
 #define LOOK_INTERVAL (50 * MILLISECOND)
 
+/* How long clients may take over reading the last replies. */
+#define READER_PATIENCE (10 * SECOND)
+
 /* In order of haste. */
 enum phase {
 	PHASE_SERVING,
@@ -32,6 +35,7 @@ static const enum phase phase_of_mode[] = {
 };
 
 static enum phase phase;
+static int64_t last_busy;
 static struct alarm next_look;
 static struct task stop_task;
 
@@ -39,7 +43,12 @@ static void look(struct alarm *alarm)
 {
 	bool awaits_clients = phase == PHASE_WAITING_FOR_CLIENTS;
 
-	if (awaits_clients ? proxy_client_count() > 0 : pools_are_busy(NULL)) {
+	bool is_busy = awaits_clients ? proxy_client_count() > 0 : pools_are_busy(NULL);
+
+	if (is_busy)
+		last_busy = worker_now();
+	if (is_busy ||
+	    (worker_now() < last_busy + READER_PATIENCE && proxy_has_unwritten_replies())) {
 		alarm_by(alarm, worker_now() + LOOK_INTERVAL);
 		return;
 	}
@@ -58,6 +67,7 @@ static void drain(void)
 {
 	struct error err;
 
+	last_busy = worker_now();
 	doors_close_tcp();
 	if (phase == PHASE_WAITING_FOR_CLIENTS) {
 		proxy_drain(PROXY_WAIT_FOR_CLIENTS);

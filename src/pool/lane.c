@@ -23,13 +23,31 @@ void pool_schedule_lanes(struct pool *pool)
 			lane_schedule(&pool->lanes[i], AT_ONCE);
 }
 
-void waiter_enqueue(struct lane *lane, struct pool_waiter *waiter)
+/* At the end if `next` is NULL. */
+static void insert_waiter(struct lane *lane, struct pool_waiter *waiter, struct pool_waiter *next)
 {
 	waiter->waiting = true;
-	waiter->since = lane->pool->now;
-	TAILQ_INSERT_TAIL(&lane->waiters, waiter, link);
+	if (next)
+		TAILQ_INSERT_BEFORE(next, waiter, link);
+	else
+		TAILQ_INSERT_TAIL(&lane->waiters, waiter, link);
 	lane->waiting++;
 	lane->pool->waiting++;
+}
+
+void waiter_enqueue(struct lane *lane, struct pool_waiter *waiter)
+{
+	waiter->since = lane->pool->now;
+	insert_waiter(lane, waiter, NULL);
+}
+
+void waiter_requeue(struct lane *lane, struct pool_waiter *waiter)
+{
+	struct pool_waiter *next = TAILQ_FIRST(&lane->waiters);
+
+	while (next && next->since <= waiter->since)
+		next = TAILQ_NEXT(next, link);
+	insert_waiter(lane, waiter, next);
 }
 
 void waiter_dequeue(struct lane *lane, struct pool_waiter *waiter)

@@ -214,6 +214,14 @@ struct pool_member *pool_acquire(struct pool *pool, struct pool_waiter *waiter, 
 	return member;
 }
 
+void pool_requeue(struct pool *pool, struct pool_waiter *waiter, int64_t now)
+{
+	INVARIANT(!waiter->waiting);
+	pool_lock(pool, now);
+	waiter_requeue(&pool->lanes[waiter->worker], waiter);
+	finish(pool);
+}
+
 void pool_withdraw(struct pool *pool, struct pool_waiter *waiter, int64_t now)
 {
 	if (!waiter->waiting)

@@ -88,7 +88,8 @@ static void close_own(const struct own_statement *statement, uint8_t kind)
 struct own_statement own_prepare(struct server *server, const struct purpose *purpose,
                                  const char *sql)
 {
-	struct own_statement statement = {server, purpose, may_use_unnamed(server) ? "" : OWN_NAME};
+	struct own_statement statement = {server, purpose, may_use_unnamed(server) ? "" : OWN_NAME,
+	                                  0};
 
 	/* An error may have kept the last one from being closed. */
 	close_own(&statement, 'S');
@@ -98,8 +99,7 @@ struct own_statement own_prepare(struct server *server, const struct purpose *pu
 	return statement;
 }
 
-void own_execute(const struct own_statement *statement, uint32_t number, const struct span *values,
-                 size_t count)
+void own_execute(const struct own_statement *statement, const struct span *values, size_t count)
 {
 	enum {
 		FORMAT_BINARY = 1
@@ -121,7 +121,7 @@ void own_execute(const struct own_statement *statement, uint32_t number, const s
 
 	ask(server, (struct ledger_entry){.request = REQUEST_EXECUTE,
 	                                  .purpose = statement->purpose,
-	                                  .number = number});
+	                                  .number = statement->number});
 	mark = write_begin(out, 'E');
 	write_string(out, statement->name);
 	write_u32(out, 0);
@@ -138,8 +138,23 @@ void own_run(struct server *server, const struct purpose *purpose, uint32_t numb
 {
 	struct own_statement statement = own_prepare(server, purpose, sql);
 
-	own_execute(&statement, number, NULL, 0);
+	statement.number = number;
+	own_execute(&statement, NULL, 0);
 	own_close(&statement);
+}
+
+void own_close_portal(struct server *server, const struct purpose *purpose)
+{
+	write_target(ask_for(server, REQUEST_CLOSE, purpose), 'C', 'P', "");
+}
+
+void own_fail(struct server *server, const struct purpose *purpose, void *subject)
+{
+	ask(server,
+	    (struct ledger_entry){REQUEST_DESCRIBE, .purpose = purpose, .subject = subject});
+
+	/* The name is what PostgreSQL's log will show. */
+	write_target(server_output(server), 'D', 'P', "pgsluice refused a client's request");
 }
 
 static void begin_waiting(struct server *server, void (*then)(struct server *server))
@@ -154,6 +169,18 @@ void errand_sync(struct server *server, void (*then)(struct server *server))
 {
 	begin_waiting(server, then);
 	write_header(ask_for(server, REQUEST_SYNC, &for_nobody), 'S', 0);
+}
+
+bool errand_may_come_first(const struct server *server)
+{
+	const struct link *link = &server->link;
+
+	if (server->status == 'I' && server->group != GROUP_CLIENTS)
+		return true;
+
+	/* It would end the client's group anyway; and from PostgreSQL 18, not after an Execute. */
+	return (link->awaited == 'Q' || link->awaited == 'F') &&
+	       (link->has_ended_block || (server->status == 'I' && !link->group_has_run));
 }
 
 void errand_before_request(struct server *server)
@@ -200,10 +227,6 @@ void ask_to_fail(struct server *server, const struct report *report)
 		server_out_of_memory(server);
 		return;
 	}
-	ask(server, (struct ledger_entry){
-			    .request = REQUEST_DESCRIBE, .purpose = &purpose, .subject = error});
-
-	/* The name is what PostgreSQL's log will show. */
-	write_target(server_output(server), 'D', 'P', "pgsluice refused a client's request");
+	own_fail(server, &purpose, error);
 	ask_flush(server);
 }

@@ -160,8 +160,7 @@ static void cancel_unsent(struct client *client)
 	struct error err;
 
 	fail_as(&err, SQLSTATE_QUERY_CANCELED, "canceling statement due to user request");
-	if (client->state == CLIENT_WAITING)
-		client_stop_waiting(client);
+	client_stop_waiting(client);
 	if (refusal_begin(client, &err))
 		client_resume(client);
 }

@@ -8,9 +8,12 @@
 #include <unistd.h>
 
 #include "pgsluice/config/database.h"
+#include "pgsluice/proxy/batch.h"
+#include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/session/settings.h"
 
@@ -199,17 +202,52 @@ bool client_seek_server(struct client *client)
 	}
 	client->state = CLIENT_WAITING;
 	client->active_at = worker_now();
-	client_hold(client);
 	watch_deadlines(client);
 	return false;
 }
 
-void client_stop_waiting(struct client *client)
+void client_leave_queue(struct client *client)
 {
 	pool_withdraw(client->pool, &client->waiter, worker_now());
+	rider_withdraw(client);
 	counters_add(client->counters, COUNTER_WAIT_TIME,
 	             (uint64_t)(worker_now() - client->active_at));
-	client_become_idle(client);
+}
+
+void client_wait_again(struct client *client)
+{
+	client->state = CLIENT_WAITING;
+	pool_requeue(client->pool, &client->waiter, worker_now());
+	watch_deadlines(client);
+}
+
+void client_stop_waiting(struct client *client)
+{
+	if (client->state == CLIENT_RIDING) {
+		batch_drop_rider(client);
+	} else if (client->state == CLIENT_WAITING) {
+		client_leave_queue(client);
+		client->ride.shape = 0;
+		client_become_idle(client);
+	}
+}
+
+void client_count_query(struct client *client, uint8_t status)
+{
+	int64_t now = worker_now();
+
+	counters_add(client->counters, COUNTER_QUERIES, 1);
+	counters_add(client->counters, COUNTER_QUERY_TIME, (uint64_t)(now - client->request_began));
+	if (client->transaction_began == 0)
+		client->transaction_began = client->request_began;
+	if (status == 'I') {
+		counters_add(client->counters, COUNTER_TRANSACTIONS, 1);
+		counters_add(client->counters, COUNTER_TRANSACTION_TIME,
+		             (uint64_t)(now - client->transaction_began));
+		client->transaction_began = 0;
+	}
+	client->request_began = now;
+	client->is_requesting = false;
 }
 
 void client_become_idle(struct client *client)
@@ -245,6 +283,17 @@ void client_take_settings(struct client *client, const struct pool_settings *set
 	client->most_pins = (unsigned)settings->max_pinned_connections;
 }
 
+/* Session mode passes statements through, and so cannot take over or give up any. */
+static bool may_change_mode(const struct client *client, enum pool_mode mode)
+{
+	const struct bindings *statements = &client->session.statements;
+
+	if (client->mode != POOL_MODE_SESSION && mode != POOL_MODE_SESSION)
+		return true;
+	return client->state == CLIENT_IDLE && !client->subscriber && !statements->named &&
+	       !statements->unnamed.latest && client->begin.state == BEGIN_NONE;
+}
+
 void client_reconfigure(struct client *client)
 {
 	if (client->pool) {
@@ -263,6 +312,8 @@ void client_reconfigure(struct client *client)
 			config_pool_settings(shard->config, entry, client_user_name(client));
 
 		client_take_settings(client, &settings);
+		if (may_change_mode(client, settings.pool_mode))
+			client->mode = settings.pool_mode;
 	}
 	watch_deadlines(client);
 }
@@ -277,6 +328,7 @@ static void free_client(struct task *task)
 	atom_unref(client->session.startup);
 	atom_unref(client->session.settings);
 	atom_unref(client->session.heard);
+	likeness_free(&client->likeness);
 	atom_unref(client->user);
 	free(client->refusal);
 	free(client);
@@ -294,12 +346,12 @@ void client_close(struct client *client, const char *reason)
 	if (client->is_counted)
 		counted_clients--;
 	relay_flush();
-	if (client->state == CLIENT_WAITING)
-		client_stop_waiting(client);
+	client_stop_waiting(client);
 	if (client->server)
 		link_abandon(client->server);
 	client->state = CLIENT_CLOSED;
 	subscriber_end(client);
+	begin_forget(client);
 	if (!client->is_handed_over)
 		stream_close(&client->stream);
 	alarm_clear(&client->alarm);
@@ -356,7 +408,8 @@ void client_leave(struct client *client)
 	static const struct stream_handler handler = {.on_data = relay_discard,
 	                                              .on_end = client_on_end};
 
-	if (buffer_length(client_output(client)) == 0) {
+	relay_flush();
+	if (!stream_has_output(&client->stream)) {
 		client_close(client, "client close request");
 		return;
 	}

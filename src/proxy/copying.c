@@ -79,9 +79,9 @@ void copying_close_retired(struct server *server)
 
 /* Keys */
 
-static struct atom *current_context(const struct server *server)
+static struct atom *current_context(const struct server *server, const struct client *client)
 {
-	const struct session *session = &server->client->session;
+	const struct session *session = &client->session;
 
 	/* While settings may have changed unheard, a copy is good for this one statement alone. */
 	if (server->link.has_set || (server->link.effects & EFFECT_SETTINGS))
@@ -97,7 +97,7 @@ bool copying_learn(struct server *server, struct statement *statement, uint8_t t
 		return true;
 	if (type == 't')
 		return statement_set_parameters(statement, body);
-	atom_move(&statement->key.context, current_context(server));
+	atom_move(&statement->key.context, current_context(server, server->client));
 	if (statement->key.context)
 		statement->key.result = statement_result_of(body);
 	return statement->key.result != NULL;
@@ -114,13 +114,14 @@ static void keep_copy(struct server *server, const struct statement_key *key, ui
 	copies_trim(&server->copies, most > 0 ? (unsigned)most : 1);
 }
 
-uint32_t copying_find(struct server *server, struct statement *statement)
+uint32_t copying_find(struct server *server, const struct client *client,
+                      struct statement *statement)
 {
 	if (statement->fresh_id || !statement->key.result)
 		return statement->fresh_id;
 
 	uint32_t id = copies_find(&server->copies, &statement->key);
-	struct atom *context = id ? NULL : current_context(server);
+	struct atom *context = id ? NULL : current_context(server, client);
 
 	/* A copy made now would be read under today's settings, so one made under them will do. */
 	if (context) {
@@ -170,7 +171,7 @@ struct replay {
 	struct statement *statement;
 	enum copy_kind kind;
 	uint32_t id;
-	bool is_parsed;
+	bool may_exist; /* on the server, unknown to its tables */
 };
 
 /* PostgreSQL gives a statement's parameters before it finds that the rest is out of date. */
@@ -194,11 +195,14 @@ static void refuse_changed_result(struct server *server, const struct statement 
 	ask_to_fail(server, &changed);
 }
 
-static void compare_result(struct server *server, struct replay *replay, struct span description)
+bool copying_confirm(struct server *server, void *subject, struct span description)
 {
-	struct statement *statement = replay->statement;
-	struct statement_key key = {statement->key.definition, statement_result_of(description),
-	                            current_context(server)};
+	struct replay *replay = subject;
+	const struct statement *statement = replay->statement;
+	struct statement_key key = statement->key;
+
+	key.result = statement_result_of(description);
+
 	bool is_same = key.result == statement->key.result;
 
 	if (!key.result || !key.context)
@@ -209,73 +213,96 @@ static void compare_result(struct server *server, struct replay *replay, struct 
 		aliases_add(server, statement->name, is_same ? statement->serial : 0);
 	else if (is_same)
 		server->unnamed = statement->serial;
-	replay->is_parsed = false;
-	atom_move(&statement->key.context, key.context);
+	replay->may_exist = false;
 	atom_unref(key.result);
-	if (!is_same)
-		refuse_changed_result(server, statement);
+	return is_same;
 }
 
 static bool on_replay_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
                             struct span body)
 {
 	struct replay *replay = entry->subject;
+	struct statement *statement = replay->statement;
 
 	if (type == 'E') {
 		if (strcmp(report_field(body, 'C'), SQLSTATE_FAILED_TRANSACTION) != 0)
-			begin_failed_describe(server, replay->statement);
+			begin_failed_describe(server, statement);
 	} else if (type == '1') {
-		replay->is_parsed = true;
-	} else if (!copying_learn(server, replay->statement, type, body)) {
+		replay->may_exist = true;
+	} else if (!copying_learn(server, statement, type, body)) {
 		server_out_of_memory(server);
 	} else if (type != 't') {
-		compare_result(server, replay, body);
+		atom_move(&statement->key.context, current_context(server, server->client));
+		if (!copying_confirm(server, replay, body))
+			refuse_changed_result(server, statement);
 	}
 	return true;
 }
 
-static void end_replay(struct server *server, const struct ledger_entry *entry,
-                       enum outcome outcome)
+void copying_end_replay(struct server *server, const struct ledger_entry *entry,
+                        enum outcome outcome)
 {
 	struct replay *replay = entry->subject;
 
 	(void)outcome;
-	if (replay->is_parsed && replay->kind == COPY_SHARED)
+	if (replay->may_exist && replay->kind == COPY_SHARED)
 		copies_retire(&server->copies, replay->id);
-	if (replay->is_parsed && replay->kind == COPY_ALIAS)
+	if (replay->may_exist && replay->kind == COPY_ALIAS)
 		aliases_add(server, replay->statement->name, 0);
 	statement_unref(replay->statement);
 	free(replay);
 }
 
-enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind)
+/* Returns the number of a shared copy. The purposes are those of the Parse and the Describe. */
+static uint32_t send_replay(struct server *server, struct replay wanted, uint32_t number,
+                            const struct purpose *parsing, const struct purpose *describing)
 {
-	static const struct purpose parsing = {ROUTE_ERRORS, on_replay_reply, NULL};
-	static const struct purpose describing = {ROUTE_ERRORS, on_replay_reply, end_replay};
 	struct replay *replay = malloc(sizeof(*replay));
+	struct statement *statement = wanted.statement;
 	char name[SQL_NAME_SIZE];
 
 	if (!replay) {
 		server_out_of_memory(server);
-		return STEP_WAIT;
+		return 0;
 	}
-	*replay = (struct replay){.statement = statement_ref(statement), .kind = kind};
 	statement_cut_name(name, statement->name);
-	if (kind == COPY_SHARED) {
-		replay->id = copying_next_id(server);
-		copy_name(name, replay->id);
+	if (wanted.kind == COPY_SHARED) {
+		wanted.id = copying_next_id(server);
+		copy_name(name, wanted.id);
 	}
+	*replay = wanted;
+	statement_ref(statement);
+	ask(server, (struct ledger_entry){REQUEST_PARSE, number, parsing, .subject = replay});
+	write_parse(server_output(server), name, atom_span(statement->key.definition));
+	ask(server, (struct ledger_entry){REQUEST_DESCRIBE, number, describing, .subject = replay});
+	write_target(server_output(server), 'D', 'S', name);
+	return wanted.id;
+}
+
+enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind)
+{
+	static const struct purpose parsing = {ROUTE_ERRORS, on_replay_reply, NULL};
+	static const struct purpose describing = {ROUTE_ERRORS, on_replay_reply,
+	                                          copying_end_replay};
+
 	if (kind == COPY_UNNAMED)
 		server->unnamed = UNNAMED_UNKNOWN;
 	else
 		counters_add(server->client->counters, COUNTER_SERVER_PARSES, 1);
-
-	ask(server, (struct ledger_entry){REQUEST_PARSE, .purpose = &parsing, .subject = replay});
-	write_parse(server_output(server), name, atom_span(statement->key.definition));
-	ask(server,
-	    (struct ledger_entry){REQUEST_DESCRIBE, .purpose = &describing, .subject = replay});
-	write_target(server_output(server), 'D', 'S', name);
+	send_replay(server, (struct replay){.statement = statement, .kind = kind}, 0, &parsing,
+	            &describing);
 	return STEP_WAIT;
+}
+
+uint32_t copying_prepare_unconfirmed(struct server *server, const struct client *client,
+                                     struct statement *statement, uint32_t number,
+                                     const struct purpose *parsing,
+                                     const struct purpose *describing)
+{
+	struct replay replay = {.statement = statement, .kind = COPY_SHARED, .may_exist = true};
+
+	counters_add(client->counters, COUNTER_SERVER_PARSES, 1);
+	return send_replay(server, replay, number, parsing, describing);
 }
 
 /* Errors */

@@ -44,23 +44,46 @@ static bool has_details(const struct verdict *verdict)
 	       buffer_length(&verdict->references) > 0;
 }
 
+struct statement_verdict effects_of_text(struct watched_list watched, struct span sql,
+                                         struct sql_dialect dialect)
+{
+	struct verdict verdict;
+
+	judge(watched.version ? watched.list : NULL, sql, dialect, &verdict);
+
+	struct statement_verdict summary = {
+		.list_version = watched.version,
+		.effects = verdict.effects,
+		.shape = verdict.shape,
+		.read = verdict.read,
+		.kind = verdict.kind,
+		.begin_has_options = verdict.begin_has_options,
+		.is_known = true,
+		.has_details = has_details(&verdict),
+	};
+
+	verdict_free(&verdict);
+	return summary;
+}
+
+const struct statement_verdict *effects_by_list(struct watched_list watched,
+                                                struct statement *statement)
+{
+	static const struct statement_verdict unread = {.effects = EFFECT_UNKNOWN,
+	                                                .read = READ_UNKNOWN};
+	struct statement_verdict *known = &statement->verdict;
+
+	if (!statement->key.definition)
+		return &unread;
+	if (!known->is_known || known->list_version != watched.version)
+		*known = effects_of_text(watched, statement_text(statement), statement->dialect);
+	return known;
+}
+
 const struct statement_verdict *effects_of_statement(struct server *server,
                                                      struct statement *statement)
 {
-	struct watched_list watched = list_for(server);
-	struct statement_verdict *known = &statement->verdict;
-	struct verdict verdict;
-
-	if (known->is_known && known->list_version == watched.version)
-		return known;
-	*known = (struct statement_verdict){watched.version, EFFECT_UNKNOWN, .is_known = true};
-	if (statement->key.definition) {
-		judge(watched.list, statement_text(statement), statement->dialect, &verdict);
-		known->effects = verdict.effects;
-		known->has_details = has_details(&verdict);
-		verdict_free(&verdict);
-	}
-	return known;
+	return effects_by_list(list_for(server), statement);
 }
 
 /* Settings */
@@ -186,12 +209,12 @@ enum step effects_prepare(struct server *server, uint32_t effects)
 	return listening_prepare(server, effects);
 }
 
-enum step effects_admit(struct server *server, uint32_t effects)
+enum step effects_admit(struct server *server, uint32_t effects, uint64_t shape)
 {
 	if (((effects & EFFECT_PINS) && pinning_admit(server) == STEP_WAIT) ||
 	    effects_prepare(server, effects) == STEP_WAIT)
 		return STEP_WAIT;
-	sequences_note(server, effects);
+	sequences_note(server, effects, shape);
 	server->link.effects |= effects;
 
 	/* How later texts are read may change, and only ReadyForQuery will say. */
@@ -216,7 +239,7 @@ enum step effects_admit_verdict(struct server *server, const struct verdict *ver
 		effects_touch_settings(server, verdict);
 		effects |= touch_bound_settings(&server->link, verdict, bound);
 	}
-	return effects_admit(server, effects);
+	return effects_admit(server, effects, verdict->shape);
 }
 
 /* What the server says */
@@ -237,15 +260,24 @@ void effects_on_tag(struct server *server, const char *tag)
 {
 	struct link *link = &server->link;
 
-	if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0)
+	if (strcmp(tag, "SET") == 0 || strcmp(tag, "RESET") == 0) {
 		link->has_set = true;
-	else if (strcmp(tag, "ROLLBACK") == 0)
+		link->has_undone = false;
+	} else if (strcmp(tag, "ROLLBACK") == 0) {
+		link->has_ended_block = true;
 		effects_on_undo(server);
-	else if ((link->effects & EFFECT_DDL) && strcmp(tag, "COMMIT") == 0)
-		watch_invalidate(server->member.pool);
-	else if (server->client->mode == POOL_MODE_SESSION &&
-	         (begins_with(tag, "CREATE") || begins_with(tag, "ALTER")))
-		link->effects |= EFFECT_DDL; /* other pools may share the database's list */
+	} else if (strcmp(tag, "COMMIT") == 0) {
+		link->has_ended_block = true;
+		if (link->effects & EFFECT_DDL)
+			watch_invalidate(server->member.pool);
+	} else {
+		link->has_ended_block = false;
+
+		/* Other pools may share the database's list. */
+		if (server->client->mode == POOL_MODE_SESSION &&
+		    (begins_with(tag, "CREATE") || begins_with(tag, "ALTER")))
+			link->effects |= EFFECT_DDL;
+	}
 }
 
 void effects_on_idle(struct server *server)

@@ -69,7 +69,7 @@ static enum step admit_query(struct server *server, const struct message *messag
 				aliases_foresee(server, &verdict, sql, client->session.dialect);
 	}
 	if (step == STEP_GO && (verdict.effects & EFFECT_SETTINGS)) {
-		replay_foresee_resets(client, &verdict, &server->link.restore);
+		replay_foresee_resets(server, &verdict, &server->link.restore);
 		if (buffer_length(&server->link.restore) > 0) {
 			entry->number |= RESTORES_SETTINGS;
 			link_raise_barrier(server, BARRIER_ALL);
@@ -86,8 +86,8 @@ enum step execution_query(struct server *server, const struct message *message)
 	enum step step = STEP_GO;
 
 	if (!message_is_whole(message))
-		step = is_session ? STEP_GO : effects_admit(server, EFFECT_UNKNOWN);
-	else if (!is_session || server->client->session.startup)
+		step = is_session ? STEP_GO : effects_admit(server, EFFECT_UNKNOWN, 0);
+	else if (!is_session || replay_has_resets(server))
 		step = admit_query(server, message, &entry);
 	if (step == STEP_WAIT)
 		return STEP_WAIT;
@@ -118,7 +118,7 @@ enum step execution_call(struct server *server, const struct message *message)
 	struct reader reader = reader_of(message->body);
 
 	if (!is_large_object_function(read_u32(&reader)) &&
-	    effects_admit(server, EFFECT_UNKNOWN) == STEP_WAIT)
+	    effects_admit(server, EFFECT_UNKNOWN, 0) == STEP_WAIT)
 		return STEP_WAIT;
 	return requests_pass(server, message,
 	                     (struct ledger_entry){REQUEST_CALL, .purpose = &for_client});
@@ -181,7 +181,7 @@ enum step execution_bind(struct server *server, struct statement *statement, con
 
 	note_portal(server, portal, known->has_details ? statement : NULL);
 	if (!known->has_details)
-		return effects_admit(server, known->effects);
+		return effects_admit(server, known->effects, known->shape);
 	judge_statement(server, statement, &verdict);
 
 	enum step step = aliases_align_text(server, &verdict);
@@ -209,7 +209,7 @@ static enum step execute_with_care(struct server *server, const struct message *
 	}
 	if (step == STEP_GO) {
 		requests_pass(server, message, entry);
-		replay_foresee_resets(server->client, &verdict, &restore);
+		replay_foresee_resets(server, &verdict, &restore);
 		replay_restore(server, &for_errors, &restore);
 	}
 	verdict_free(&verdict);
@@ -237,7 +237,7 @@ static bool resets_startup_settings(struct server *server, const struct statemen
 	struct verdict verdict;
 
 	judge_statement(server, statement, &verdict);
-	replay_foresee_resets(server->client, &verdict, &restore);
+	replay_foresee_resets(server, &verdict, &restore);
 
 	bool resets = buffer_length(&restore) > 0;
 
@@ -265,7 +265,7 @@ static void watch_session_statement(struct server *server, const struct message 
 
 enum step execution_session_parse(struct server *server, const struct message *message)
 {
-	if (server->client->session.startup)
+	if (replay_has_resets(server))
 		watch_session_statement(server, message);
 	return requests_pass(server, message,
 	                     (struct ledger_entry){REQUEST_PARSE, .purpose = &for_client});

@@ -2,6 +2,7 @@
 #include "pgsluice/proxy/link.h"
 
 #include "pgsluice/proxy/aliases.h"
+#include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/login.h"
@@ -9,8 +10,10 @@
 #include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/probe.h"
 #include "pgsluice/proxy/replay.h"
+#include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/sequences.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/shortcut.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
@@ -30,7 +33,9 @@ void link_begin(struct client *client, struct server *server)
 		aliases_close_all(server);
 	replay_settings(server);
 	server->last_client = client->id;
-	if (!client->login)
+	if (client->login)
+		ask_flush(server);
+	else
 		client_resume(client);
 }
 
@@ -137,7 +142,6 @@ bool link_before_ready(struct server *server)
 {
 	struct client *client = server->client;
 	struct link *link = &server->link;
-	int64_t now = worker_now();
 
 	if (server->status != 'I' && client->mode == POOL_MODE_STATEMENT) {
 		client_reject(client, "transaction blocks not allowed in statement pooling mode");
@@ -145,24 +149,20 @@ bool link_before_ready(struct server *server)
 	}
 	if (client->session.heard != server->reported)
 		client_hear(client, server->reported);
-	counters_add(client->counters, COUNTER_QUERIES, 1);
-	counters_add(client->counters, COUNTER_QUERY_TIME, (uint64_t)(now - client->request_began));
-	if (link->transaction_began == 0)
-		link->transaction_began = client->request_began;
+	if (client->ride.shape)
+		rider_note_solo_run(server);
 	if (server->status == 'I') {
-		counters_add(client->counters, COUNTER_TRANSACTIONS, 1);
-		counters_add(client->counters, COUNTER_TRANSACTION_TIME,
-		             (uint64_t)(now - link->transaction_began));
-		link->transaction_began = 0;
 		effects_on_idle(server);
+		shortcut_note_answer(client->pool);
 		if (client->subscriber)
 			subscriber_flush(client);
 	}
-	client->request_began = now;
+	client_count_query(client, server->status);
 	client->is_requesting = server->ledger.count > 1;
 	client->failed_replays = 0;
 	link->has_set = false;
 	link->has_undone = false;
+	link->has_ended_block = false;
 	return true;
 }
 
@@ -197,6 +197,7 @@ static bool clean(struct server *server)
 
 	/* Until a command tag says that all of it has gone. */
 	server->is_tainted = true;
+	server->last_client = 0;
 	if (*query)
 		errand_query(server, &for_nobody, query, after_cleanup);
 	return *query != '\0';
@@ -204,12 +205,21 @@ static bool clean(struct server *server)
 
 static void release(struct server *server)
 {
-	if (server->status != 'I' || server->is_spent) {
-		server_close(server, "its session cannot be reset");
+	if (server->needs_rollback) {
+		server->needs_rollback = false;
+		errand_query(server, &for_nobody, "ROLLBACK", NULL);
 		return;
 	}
-	if (clean(server) || (server->uses_list && watch_refresh(server, false)))
+	if (server->status != 'I' || server->is_spent) {
+		server_close(server, server->is_spent
+		                             ? "its session cannot be reset"
+		                             : "a configured query left a transaction open");
 		return;
+	}
+	if (clean(server) || replay_disarm(server) ||
+	    (server->uses_list && watch_refresh(server, false)) || rider_time_round_trip(server))
+		return;
+	server->has_served = true;
 	server->uses_list = false;
 	server->state = SERVER_IDLE;
 	server->gone_by = NEVER;
@@ -248,6 +258,10 @@ static enum next choose_next(struct server *server)
 	if (!link_is_between_transactions(server) || server->cancels > 0 ||
 	    (client->has_request && (!link->is_used || server->group != GROUP_NONE)))
 		return NEXT_CLIENT;
+	if (begin_is_owed(client)) {
+		begin_send(server, true);
+		return NEXT_NOTHING;
+	}
 	if (server->group != GROUP_NONE) {
 		errand_sync(server, NULL);
 		return NEXT_NOTHING;
@@ -286,6 +300,7 @@ static bool advance_with_client(struct server *server)
 	struct client *client = server->client;
 
 	server->link.barrier = BARRIER_NONE;
+	server->link.bytes_kept = 0;
 	if (client->login) {
 		greet(server);
 		return true;

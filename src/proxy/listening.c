@@ -6,6 +6,9 @@
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 
+/* Both servers hear the marker within milliseconds, unless they are not in one database. */
+#define MARKER_PATIENCE (15 * SECOND)
+
 static void run_command(struct server *server, const struct purpose *purpose, const char *verb,
                         const char *channel)
 {
@@ -34,7 +37,7 @@ enum step listening_prepare(struct server *server, uint32_t effects)
 	if (server->status == 'E')
 		return STEP_GO;
 
-	bool commits = link_is_between_transactions(server);
+	bool commits = errand_may_come_first(server);
 
 	subscriber_list(server->client, &names);
 	if (names.failed)
@@ -65,6 +68,8 @@ bool listening_may_tell(const struct client *client)
 {
 	const struct server *server = client->server;
 
+	if (client->begin.state != BEGIN_NONE)
+		return false;
 	if (!server)
 		return client->skip == SKIP_NOTHING;
 	return link_is_between_transactions(server) && !server->reply_is_partial &&
@@ -105,6 +110,7 @@ static void finish(struct server *server)
 static bool stop_listening(struct server *server)
 {
 	server->link.takeover = TAKEOVER_ENDING;
+	server->gone_by = NEVER;
 	own_run(server, &for_nobody, 0, "UNLISTEN *");
 	errand_sync(server, finish);
 	return true;
@@ -155,12 +161,20 @@ static bool begin_takeover(struct server *server)
 	link->channels = CHANNELS_ABSENT;
 	if (link->listened && !has_any(server, SUBSCRIPTION_NONE))
 		return stop_listening(server);
+
+	/* It is not in the database that the hub is, or will be. */
+	if (link->listened && pool_member_is_stale(&server->member)) {
+		client_reject(server->client, "database configuration changed");
+		return true;
+	}
 	if (!link->listened || (!server->client->subscriber && !find_hub(server))) {
 		name_table_clear(&link->listened);
 		link->takeover = TAKEOVER_NONE;
 		return false;
 	}
 	link->takeover = TAKEOVER_ASKED;
+	server->gone_by = worker_now() + MARKER_PATIENCE;
+	alarm_by(&server->alarm, server->gone_by);
 	run_command(server, &for_nobody, "LISTEN", NULL);
 	errand_sync(server, ask_hub);
 	return true;

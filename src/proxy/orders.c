@@ -1,6 +1,7 @@
 /* orders.c - carries out what the pools decide. Threads: any worker. */
 #include "pgsluice/proxy/orders.h"
 
+#include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/link.h"
 
 static struct server *server_of(const struct pool_order *order)
@@ -17,10 +18,16 @@ static void lend(const struct pool_order *order)
 {
 	struct client *client = client_of(order);
 
-	counters_add(client->counters, COUNTER_WAIT_TIME,
-	             (uint64_t)(worker_now() - client->active_at));
+	if (batch_depart(client, server_of(order)))
+		return;
+	client_leave_queue(client);
 	link_begin(client, server_of(order));
-	link_advance(server_of(order));
+
+	/* A login gives the server straight back, and thousands may be waiting: no recursion. */
+	if (client->login)
+		alarm_by(&server_of(order)->alarm, worker_now());
+	else
+		link_advance(server_of(order));
 }
 
 static void end_check(struct server *server)

@@ -108,6 +108,33 @@ static enum step look_up(struct server *server, struct target *target)
 	return binding_is_certain(binding, server->client->group) ? STEP_GO : STEP_WAIT;
 }
 
+static bool gives_no_rows(const struct statement *statement)
+{
+	return statement->key.result && atom_span(statement->key.result).length == 0;
+}
+
+static void end_parse(struct server *server, const struct ledger_entry *entry,
+                      enum outcome outcome);
+
+/* With no columns to compare, it can go just ahead of its Bind, as the client's own Parse did. */
+static enum step parse_ahead(struct server *server, struct target *target)
+{
+	static const struct purpose purpose = {ROUTE_ERRORS, NULL, end_parse};
+	struct statement *statement = target->statement;
+	char name[SQL_NAME_SIZE];
+
+	binding_propose(bindings_find(statements_of(server), target->name), statement,
+	                server->client->group);
+	counters_add(server->client->counters, COUNTER_SERVER_PARSES, 1);
+	target->id = statement->fresh_id = copying_next_id(server);
+	copy_name(name, target->id);
+	ask(server, (struct ledger_entry){REQUEST_PARSE, .purpose = &purpose,
+	                                  .subject = statement_ref(statement)});
+	write_parse(server_output(server), name, atom_span(statement->key.definition));
+	copying_adopt(server, statement);
+	return STEP_GO;
+}
+
 /* Makes sure that the server has it, or lacks it as the client does. */
 static enum step place(struct server *server, struct target *target)
 {
@@ -122,8 +149,11 @@ static enum step place(struct server *server, struct target *target)
 	if (!statement->key.definition || aliases_have(server, statement))
 		return STEP_GO;
 	target->is_renamed = true;
-	target->id = copying_find(server, statement);
-	return target->id ? STEP_GO : copying_replay(server, statement, COPY_SHARED);
+	target->id = copying_find(server, server->client, statement);
+	if (target->id)
+		return STEP_GO;
+	return gives_no_rows(statement) ? parse_ahead(server, target)
+	                                : copying_replay(server, statement, COPY_SHARED);
 }
 
 /* Sends the message with the copy's name in place of target->name, which points into it. */
@@ -196,6 +226,7 @@ static enum step send_parse(struct server *server, const struct message *message
 	if (!binding)
 		return out_of_memory(server);
 	binding_propose(binding, statement, client->group);
+	server->link.bytes_kept += statement->size;
 	if (is_named) {
 		counters_add(client->counters, COUNTER_CLIENT_PARSES, 1);
 		counters_add(client->counters, COUNTER_SERVER_PARSES, 1);
@@ -220,7 +251,8 @@ enum step prepared_parse(struct server *server, const struct message *message)
 	struct target target = {.name = read_string(&reader)};
 	struct span definition = {0};
 
-	if (message_is_whole(message)) {
+	if (message_is_whole(message) &&
+	    (!*target.name || bindings_have_room(statements_of(server)))) {
 		definition = (struct span){reader.next, reader.left};
 		read_string(&reader);
 	}
@@ -318,6 +350,7 @@ static enum step describe_without_rows(struct server *server, struct statement *
 	char name[SQL_NAME_SIZE];
 
 	copy_name(name, 0);
+	server->link.bytes_kept += statement_parameters(statement).length;
 	ask(server, (struct ledger_entry){REQUEST_CLOSE, .purpose = &purpose,
 	                                  .subject = statement_ref(statement)});
 	write_target(server_output(server), 'C', 'S', name);
@@ -348,7 +381,7 @@ enum step prepared_describe(struct server *server, const struct message *message
 
 	struct statement *statement = target.statement;
 
-	if (statement && statement->key.result && atom_span(statement->key.result).length == 0)
+	if (statement && gives_no_rows(statement))
 		return describe_without_rows(server, statement);
 	if ((statement && execution_inspect(server, statement) == STEP_WAIT) ||
 	    place(server, &target) == STEP_WAIT)

@@ -187,7 +187,7 @@ static void read_setting(struct setting_reader *reader, enum reading reading, co
 		reader->statement =
 			own_prepare(reader->server, &for_setting, reading_queries[reading]);
 	reader->reading = reading;
-	own_execute(&reader->statement, 0, &value, 1);
+	own_execute(&reader->statement, &value, 1);
 }
 
 /* Reading the role resets it until the Sync, so the rest is read with the rights of a replay. */
@@ -287,7 +287,7 @@ static void ask_about_pins(struct server *server, struct probe *probe)
 		struct span prefix = span_of_text(copy_prefix());
 
 		probe->pins_asked |= PIN_HIDDEN_STATEMENT;
-		own_execute(&statement, 0, &prefix, 1);
+		own_execute(&statement, &prefix, 1);
 		own_close(&statement);
 	}
 	probe->asks_channels =

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/net/side.h"
+#include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/orders.h"
@@ -85,6 +86,11 @@ static void free_pool_shared(void *extra)
 	greetings_free(&((struct pool_shared *)extra)->greetings);
 }
 
+static void free_database_shared(void *extra)
+{
+	watch_free(&((struct database_shared *)extra)->watch);
+}
+
 static void enter_shard(void *argument)
 {
 	shard = argument;
@@ -105,6 +111,7 @@ static bool add_shard(const struct config *config, struct error *err)
 	}
 	added->config = config_ref(config);
 	orders_init(added);
+	begin_init(added);
 	shards[shard_count++] = added;
 	worker_call(added->worker, enter_shard, added);
 	return true;
@@ -115,6 +122,8 @@ static void leave_shard(void *argument)
 	(void)argument;
 	cancel_stop();
 	alarm_clear(&shard->orders_alarm);
+	alarm_clear(&shard->deferred_alarm);
+	shapes_free(shard->shapes);
 }
 
 static void remove_shards(void)
@@ -143,8 +152,8 @@ bool proxy_start(const struct config *config, const struct proxy_hooks *given, s
 		.wake = orders_wake,
 		.pool_extra_size = sizeof(struct pool_shared),
 		.pool_extra_free = free_pool_shared,
-		.database_extra_size = watch_size(),
-		.database_extra_free = watch_free,
+		.database_extra_size = sizeof(struct database_shared),
+		.database_extra_free = free_database_shared,
 	};
 	while (ok && shard_count < (unsigned)config->workers)
 		ok = add_shard(config, err);
@@ -205,6 +214,20 @@ static void take_drain(void *argument)
 void proxy_drain(enum proxy_drain drain)
 {
 	shards_call(take_drain, &drain);
+}
+
+static void look_for_unwritten(void *found)
+{
+	for (const struct client *client = shard->clients; client; client = client->hh.next)
+		*(bool *)found |= stream_has_output(&client->stream);
+}
+
+bool proxy_has_unwritten_replies(void)
+{
+	bool found = false;
+
+	shards_call(look_for_unwritten, &found);
+	return found;
 }
 
 /* Stopping */

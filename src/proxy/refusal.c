@@ -2,6 +2,7 @@
 #include "pgsluice/proxy/refusal.h"
 
 #include "pgsluice/catalog/verdict.h"
+#include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/subscriber.h"
 
 struct refusal {
@@ -71,14 +72,17 @@ void refusal_answer(struct client *client, enum request request, const struct me
 
 	if (refusal && !refusal->takes_all)
 		refusal->takes_all = may_begin(client, message);
-	if (refusal && request != REQUEST_SYNC && client->skip == SKIP_NOTHING)
+	if (refusal && request != REQUEST_SYNC && client->skip == SKIP_NOTHING) {
 		write_error(client_output(client), "ERROR", &refusal->error);
+		begin_fail(client);
+	}
 	client->skip = earns_ready ? SKIP_NOTHING : SKIP_TO_SYNC;
 	if (!earns_ready)
 		return;
 	client->is_requesting = false;
-	subscriber_flush(client);
-	write_ready(client_output(client), 'I');
+	if (client->begin.state == BEGIN_NONE)
+		subscriber_flush(client);
+	write_ready(client_output(client), begin_status(client));
 	if (refusal && !refusal->takes_all)
 		forget(client);
 }

@@ -53,7 +53,7 @@ static void set(struct setter *setter, const char *name, const char *value)
 		setter->statement =
 			own_prepare(setter->statement.server, setter->statement.purpose, set_one);
 	setter->is_prepared = true;
-	own_execute(&setter->statement, 0, values, ARRAY_LENGTH(values));
+	own_execute(&setter->statement, values, ARRAY_LENGTH(values));
 }
 
 static void set_stage(struct setter *setter, struct span from, struct span to, enum stage stage)
@@ -226,7 +226,7 @@ void replay_settings(struct server *server)
 	own_run(server, &unawaited, 0, "BEGIN ISOLATION LEVEL READ COMMITTED");
 	write_changes(server, &unawaited, scrubs);
 	own_run(server, &unawaited, 0, "COMMIT");
-	write_target(ask_for(server, REQUEST_CLOSE, &unawaited), 'C', 'P', "");
+	own_close_portal(server, &unawaited);
 
 	/* A failure skips only as far as the client's first Sync. */
 	link_raise_barrier(server, BARRIER_AFTER_SYNC);
@@ -244,21 +244,26 @@ static void foresee_reset_of_all(struct span startup, struct buffer *restore)
 	}
 }
 
-void replay_foresee_resets(const struct client *client, const struct verdict *verdict,
+void replay_foresee_resets(const struct server *server, const struct verdict *verdict,
                            struct buffer *restore)
 {
-	struct span startup = settings_span(client->session.startup);
+	struct span startup = settings_span(server->client->session.startup);
+	struct span base = settings_span(server->base);
 	struct reader changes = reader_of(buffer_span(&verdict->setting_changes));
 	struct setting_change change;
 
-	while (startup.length > 0 && verdict_next_setting_change(&changes, &change)) {
+	while (replay_has_resets(server) && verdict_next_setting_change(&changes, &change)) {
 		const char *value = settings_get(startup, change.name);
 
-		if (change.kind == SETTING_RESET_ALL)
+		if (!value)
+			value = settings_get(base, change.name);
+		if (change.kind == SETTING_RESET_ALL) {
+			foresee_reset_of_all(base, restore);
 			foresee_reset_of_all(startup, restore);
-		else if (value)
+		} else if (value) {
 			settings_put(restore, change.name,
 			             change.kind == SETTING_RESET ? value : NULL);
+		}
 	}
 }
 
@@ -269,4 +274,16 @@ void replay_restore(struct server *server, const struct purpose *purpose, struct
 	else if (buffer_length(restore) > 0)
 		set_all(server, purpose, settings_span(NULL), buffer_span(restore));
 	buffer_free(restore);
+}
+
+bool replay_disarm(struct server *server)
+{
+	static const char name[] = "idle_session_timeout";
+
+	if (!settings_get(settings_span(server->settings), name))
+		return false;
+	if (!settings_keep_with(&server->settings, server->settings, name, NULL))
+		server_out_of_memory(server);
+	errand_query(server, &for_nobody, "RESET idle_session_timeout", NULL);
+	return true;
 }

@@ -2,6 +2,7 @@
 #include "pgsluice/proxy/replies.h"
 
 #include "pgsluice/proxy/aliases.h"
+#include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/fence.h"
 #include "pgsluice/proxy/listening.h"
@@ -28,6 +29,7 @@ bool replies_note_parameter(struct server *server, struct span body)
 static void pass(struct server *server, struct span bytes)
 {
 	server->reply_is_passed = true;
+	server->link.bytes_passed += bytes.length;
 	counters_add(server->client->counters, COUNTER_BYTES_SENT, bytes.length);
 	relay_forward(&server->client->stream, bytes);
 }
@@ -43,6 +45,8 @@ static void take_unasked(struct server *server, const struct message *message)
 {
 	bool is_for_client = server->client && server->link.is_used;
 
+	if (server->batch)
+		batch_on_unasked(server);
 	if (message->type == 'S') {
 		if (!replies_note_parameter(server, message->body))
 			server_fail(server, "malformed ParameterStatus from server");
@@ -116,6 +120,7 @@ static void note_error(struct server *server, const struct ledger_entry *entry, 
 	if (entry->client) {
 		effects_on_undo(server);
 		server->link.has_failed = true;
+		server->link.is_used = true;
 	} else if (!server->errand_has_failed) {
 		server->errand_has_failed = true;
 		fail_as_reported(&server->failure, body);
@@ -206,6 +211,11 @@ static void take_answer(struct server *server, const struct message *message, en
 
 /* Framing */
 
+static bool is_too_long(struct frame frame)
+{
+	return frame.body_length + MESSAGE_HEADER_SIZE > (uint32_t)shard->config->max_packet_size;
+}
+
 /* How much of a body must be at hand, or UINT32_MAX if that is too much. */
 static uint32_t length_to_collect(const struct server *server, struct frame frame,
                                   enum reply_role role)
@@ -232,6 +242,10 @@ static size_t take_message(struct server *server, struct span bytes)
 	enum reply_role role = ledger_role(&server->ledger, frame.type);
 	uint32_t collected = length_to_collect(server, frame, role);
 
+	if (status == FRAME_VALID && is_too_long(frame)) {
+		server_fail(server, "bad packet header: a reply is longer than max_packet_size");
+		return 0;
+	}
 	if (status == FRAME_INVALID || collected == UINT32_MAX ||
 	    (role == REPLY_UNEXPECTED && frame.type != 'E')) {
 		server_fail(server, "unexpected message from server: type 0x%02X, length %u",
@@ -269,7 +283,8 @@ static size_t take_rows(struct server *server, struct span bytes)
 	    route_of_oldest(server) != ROUTE_CLIENT)
 		return 0;
 	while (length < bytes.length &&
-	       read_frame(span_after(bytes, length), &frame) == FRAME_VALID && frame.type == type)
+	       read_frame(span_after(bytes, length), &frame) == FRAME_VALID && frame.type == type &&
+	       !is_too_long(frame))
 		length += MESSAGE_HEADER_SIZE + (size_t)frame.body_length;
 	if (length > bytes.length) {
 		server->reply_left = (uint32_t)(length - bytes.length);

@@ -21,8 +21,10 @@ static const char *application_name_in(const struct atom *reported)
 
 static void visit_client(const struct visit *visit, const struct client *client)
 {
-	static const char *const states[] = {
-		[CLIENT_IDLE] = "idle", [CLIENT_WAITING] = "waiting", [CLIENT_LINKED] = "active"};
+	static const char *const states[] = {[CLIENT_IDLE] = "idle",
+	                                     [CLIENT_WAITING] = "waiting",
+	                                     [CLIENT_LINKED] = "active",
+	                                     [CLIENT_RIDING] = "active"};
 	const struct server *server = client->server;
 	int64_t began = client->request_began ? client->request_began : client->connected_at;
 	char pins[PINS_TEXT_SIZE];

@@ -1,11 +1,14 @@
 /* requests.c - reads a client's messages and sends them to its server. Threads: its worker. */
 #include "pgsluice/proxy/requests.h"
 
+#include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/execution.h"
 #include "pgsluice/proxy/fence.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/refusal.h"
+#include "pgsluice/proxy/rider.h"
+#include "pgsluice/proxy/shortcut.h"
 
 /* PostgreSQL's two limits on a body. */
 #define SMALL 10000
@@ -19,6 +22,7 @@
 
 /* A longer pipeline waits for its replies. */
 #define MOST_OWED 8192
+#define MOST_KEPT ((size_t)4 * 1024 * 1024)
 
 enum kind {
 	KIND_UNKNOWN,
@@ -98,7 +102,9 @@ static bool is_barred(const struct server *server, const struct rule *rule)
 {
 	enum barrier barrier = server->link.barrier;
 
-	if (server->ledger.count >= MOST_OWED)
+	if (server->ledger.count >= MOST_OWED ||
+	    (server->link.bytes_kept > MOST_KEPT &&
+	     (rule->request == REQUEST_PARSE || rule->request == REQUEST_DESCRIBE)))
 		return true;
 	if (rule->kind == KIND_SYNC)
 		return barrier == BARRIER_ALL && server->ledger.copy != LEDGER_COPY_OPEN;
@@ -151,7 +157,7 @@ static enum step send_request(struct client *client, const struct rule *rule,
 		              message->type);
 		return STEP_WAIT;
 	}
-	if (is_barred(server, rule))
+	if (is_barred(server, rule) || (begin_is_owed(client) && !begin_send(server, false)))
 		return STEP_WAIT;
 	if (rule->kind == KIND_REQUEST && buffer_length(&server->copies.retired) > 0)
 		copying_close_retired(server);
@@ -285,7 +291,13 @@ static size_t take_rest(struct client *client, struct span bytes)
 /* Whether the side that its input would fill is full. Its on_drained resumes the client. */
 static bool is_blocked(struct client *client)
 {
-	return stream_is_full(client->server ? &client->server->stream : &client->stream);
+	struct server *server = client->server;
+
+	if (server && stream_is_full(&server->stream))
+		return true;
+
+	/* A server that owes replies is paused instead, and then takes no more by itself. */
+	return (!server || ledger_is_empty(&server->ledger)) && stream_is_full(&client->stream);
 }
 
 static size_t take_messages(struct client *client, struct span bytes)
@@ -305,17 +317,34 @@ static size_t take_messages(struct client *client, struct span bytes)
 	return used;
 }
 
+static bool is_queued(const struct client *client)
+{
+	return client->state == CLIENT_WAITING || client->state == CLIENT_RIDING;
+}
+
+/* Whether its next byte begins a request that nothing before has a bearing on. */
+static bool is_at_leisure(const struct client *client)
+{
+	return client->state == CLIENT_IDLE && client->mode != POOL_MODE_SESSION &&
+	       client->request_left == 0 && client->skip == SKIP_NOTHING && !client->refusal &&
+	       client->begin.state == BEGIN_NONE;
+}
+
 static size_t on_data(struct stream *stream, struct span bytes)
 {
 	struct client *client = client_of_stream(stream);
 
-	if (client->state == CLIENT_WAITING || is_blocked(client)) {
+	if (is_queued(client) || is_blocked(client)) {
+		client->has_request |= is_queued(client);
 		client_hold(client);
 		return 0;
 	}
 	client->has_request = false;
 
-	size_t used = take_messages(client, bytes);
+	bool is_fresh =
+		is_at_leisure(client) && bytes.length <= (size_t)shard->config->max_packet_size;
+	size_t used = is_fresh && shortcut_answer(client, bytes) ? bytes.length
+	                                                         : take_messages(client, bytes);
 
 	relay_flush();
 	if (client->state == CLIENT_CLOSED)
@@ -325,6 +354,8 @@ static size_t on_data(struct stream *stream, struct span bytes)
 		client_hold(client);
 		if (client->server)
 			ask_flush(client->server);
+		else if (is_fresh && used == 0 && client->state == CLIENT_WAITING)
+			rider_consider(client, bytes);
 	} else if (client->refusal && used == bytes.length && client->request_left == 0) {
 		refusal_end(client);
 	}
@@ -342,7 +373,7 @@ static void on_drained(struct stream *stream)
 
 	if (client->server)
 		server_resume(client->server);
-	if (client->state != CLIENT_WAITING)
+	if (!is_queued(client))
 		client_resume(client);
 }
 

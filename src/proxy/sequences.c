@@ -11,6 +11,9 @@
 #define SHORT_RESERVATION (100 * MILLISECOND)
 #define LONG_RESERVATION (5 * SECOND)
 
+/* A pool that has not met a read for this long goes back to its cheaper ways. */
+#define PATTERN_LASTS (3600 * SECOND)
+
 #define MAY_READ (EFFECT_SEQUENCE_READ | EFFECT_UNKNOWN)
 #define MAY_WRITE (EFFECT_SEQUENCE_WRITE | EFFECT_UNKNOWN)
 
@@ -23,8 +26,37 @@ static const char has_called_nextval[] =
 
 static bool pool_reads_sequences(const struct server *server)
 {
-	return atomic_load_explicit(&pool_shared(server->member.pool)->reads_sequences,
-	                            memory_order_relaxed);
+	return worker_now() < pool_shared(server->member.pool)->reads_sequences_until;
+}
+
+/* The low bits of an entry of write_shapes, whose others are those of a shape. */
+enum sequel {
+	SEQUEL_UNKNOWN,
+	SEQUEL_NO_READ, /* a server was kept from others for it, in vain */
+	SEQUEL_READ,
+	SEQUEL_MASK,
+};
+
+static _Atomic uint64_t *entry_for_last_write(const struct server *server)
+{
+	uint64_t shape = server->client->session.write_shape;
+
+	return &pool_shared(server->member.pool)->write_shapes[(shape >> 32) % WRITE_SHAPES];
+}
+
+static enum sequel sequel_of_last_write(const struct server *server)
+{
+	uint64_t difference = *entry_for_last_write(server) ^
+	                      (server->client->session.write_shape & ~(uint64_t)SEQUEL_MASK);
+
+	return difference < SEQUEL_MASK ? (enum sequel)difference : SEQUEL_UNKNOWN;
+}
+
+static void note_sequel(const struct server *server, enum sequel sequel)
+{
+	if (sequel_of_last_write(server) < sequel)
+		*entry_for_last_write(server) =
+			(server->client->session.write_shape & ~(uint64_t)SEQUEL_MASK) | sequel;
 }
 
 static bool has_foreign_values(const struct server *server)
@@ -73,7 +105,7 @@ static enum step clear_for_reading(struct server *server, uint32_t effects)
 	/* Nothing runs in a failed transaction but the ROLLBACK that a text may begin with. */
 	if (server->status == 'E')
 		return STEP_GO;
-	if (server->status == 'I' && server->group != GROUP_CLIENTS) {
+	if (errand_may_come_first(server)) {
 		sequences_discard(server, &for_nobody);
 		errand_before_request(server);
 	} else if (server->status == 'I' && !link->group_has_run &&
@@ -106,6 +138,7 @@ static bool must_yield(struct server *server, uint32_t effects)
 	    !link_is_between_transactions(server) || !pool_has_waiters(server->member.pool))
 		return false;
 	server->link.reserved_at = 0;
+	note_sequel(server, SEQUEL_NO_READ);
 	return true;
 }
 
@@ -113,17 +146,24 @@ enum step sequences_prepare(struct server *server, uint32_t effects)
 {
 	if (must_yield(server, effects))
 		return STEP_WAIT;
-	if (effects & EFFECT_SEQUENCE_READ)
-		pool_shared(server->member.pool)->reads_sequences = true;
+	if (effects & EFFECT_SEQUENCE_READ) {
+		pool_shared(server->member.pool)->reads_sequences_until =
+			worker_now() + PATTERN_LASTS;
+		if (!(server->link.effects & MAY_WRITE))
+			note_sequel(server, SEQUEL_READ);
+	}
 	if ((effects & MAY_READ) && has_foreign_values(server))
 		return clear_for_reading(server, effects);
 	return STEP_GO;
 }
 
-void sequences_note(struct server *server, uint32_t effects)
+void sequences_note(struct server *server, uint32_t effects, uint64_t shape)
 {
-	if (effects & MAY_WRITE)
-		note_write(server);
+	if (!(effects & MAY_WRITE))
+		return;
+	note_write(server);
+	if (!(effects & EFFECT_SEQUENCE_READ))
+		server->client->session.write_shape = shape;
 }
 
 void sequences_on_idle(struct server *server)
@@ -137,16 +177,20 @@ void sequences_on_idle(struct server *server)
 	/* One that reads as well extends nothing, or its client would never give way. */
 	if ((link->effects & MAY_WRITE) && pool_reads_sequences(server) &&
 	    (link->reserved_at == 0 || !(link->effects & MAY_READ)))
-		link->reserved_at = worker_now();
+		link->reserved_at =
+			sequel_of_last_write(server) == SEQUEL_NO_READ ? 0 : worker_now();
 }
 
 bool sequences_keep_server(struct server *server)
 {
 	int64_t age = worker_now() - server->link.reserved_at;
 
-	if (server->link.reserved_at == 0 || age >= LONG_RESERVATION ||
-	    (age >= SHORT_RESERVATION && pool_has_waiters(server->member.pool)))
+	if (server->link.reserved_at == 0 || age >= LONG_RESERVATION)
 		return false;
+	if (age >= SHORT_RESERVATION && pool_has_waiters(server->member.pool)) {
+		note_sequel(server, SEQUEL_NO_READ);
+		return false;
+	}
 	alarm_by(&server->alarm, worker_now() + SHORT_RESERVATION - age % SHORT_RESERVATION);
 	return true;
 }

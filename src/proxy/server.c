@@ -9,12 +9,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/hub.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
+#include "pgsluice/proxy/shortcut.h"
 
 /* A backend that neither ends nor takes a cancel for this long is out of reach. */
 #define CLOSE_PATIENCE (15 * SECOND)
@@ -34,6 +36,12 @@ static void cancel_abandoned_work(struct server *server)
 	server->cancel_delay = clock_earlier(2 * server->cancel_delay, LONGEST_CANCEL_DELAY);
 }
 
+void server_cancel_until_done(struct server *server)
+{
+	server->cancel_delay = FIRST_CANCEL_DELAY;
+	cancel_abandoned_work(server);
+}
+
 static void on_alarm(struct alarm *alarm)
 {
 	struct server *server = CONTAINER_OF(alarm, struct server, alarm);
@@ -42,6 +50,8 @@ static void on_alarm(struct alarm *alarm)
 		alarm_by(&server->alarm, server->gone_by);
 		if (server->cancel_delay > 0)
 			cancel_abandoned_work(server);
+		else if (server->batch)
+			batch_on_alarm(server);
 		else
 			link_advance(server);
 	} else if (server->state == SERVER_LOGIN) {
@@ -49,7 +59,7 @@ static void on_alarm(struct alarm *alarm)
 	} else if (server->state == SERVER_CLOSING) {
 		server_finish(server);
 	} else {
-		server_lose(server, "server did not answer");
+		server_fail(server, "server did not answer in time");
 	}
 }
 
@@ -136,6 +146,7 @@ static void free_server(struct task *task)
 	name_table_clear(&server->aliases);
 	buffer_free(&server->link.touched);
 	atom_unref(server->settings);
+	likeness_free(&server->likeness);
 	atom_unref(server->base);
 	atom_unref(server->reported);
 	atom_unref(server->defaults);
@@ -177,6 +188,15 @@ static bool give_up(struct server *server, const char *reason)
 	if (reason && shard->config->log_disconnections)
 		server_log(server, LEVEL_LOG, "closing because: %s (age=%ds)", reason,
 		           (int)((worker_now() - server->connected_at) / SECOND));
+	if (reason && server->state == SERVER_BUSY && !server->has_served) {
+		struct error why;
+
+		/* Without this the pool would open another at once, to the same end. */
+		fail(&why, "server login failed: %s", reason);
+		pool_login_failed(&server->member,
+		                  server->status == 'I' ? POOL_UNREACHABLE : POOL_REFUSED, &why,
+		                  worker_now());
+	}
 	server->state = SERVER_CLOSING;
 	if (server->hub)
 		hub_on_loss(server->hub);
@@ -200,8 +220,7 @@ void server_close(struct server *server, const char *reason)
 	if (give_up(server, reason)) {
 		/* What has not left yet never will. EOF is safe even in mid-message. */
 		buffer_free(server_output(server));
-		server->cancel_delay = FIRST_CANCEL_DELAY;
-		cancel_abandoned_work(server);
+		server_cancel_until_done(server);
 	} else if (is_logged_in) {
 		write_header(server_output(server), 'X', 0);
 	}
@@ -256,6 +275,7 @@ void server_fail(struct server *server, const char *format, ...)
 
 void server_on_fatal(struct server *server)
 {
+	shortcut_note_loss(server->member.pool);
 	dismiss_client(server, NULL, false);
 	ask_drop_all(server);
 	server->has_lost_work = false;
@@ -265,6 +285,7 @@ void server_on_fatal(struct server *server)
 void server_lose(struct server *server, const char *reason)
 {
 	if (server->state < SERVER_CLOSING) {
+		shortcut_note_loss(server->member.pool);
 		dismiss_client(server, "server conn crashed?", false);
 		give_up(server, reason);
 	}

@@ -11,6 +11,7 @@
 #include "pgsluice/proxy/ask.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/report.h"
+#include "pgsluice/proxy/shared.h"
 
 /* A list is checked this often, unless all checks together would pass this share of a core. */
 #define REFRESH_INTERVAL (2 * SECOND)
@@ -20,26 +21,6 @@
 /* After DDL, a list that is slow to build is left alone for this many times its cost. */
 #define QUICK_BUILD (100 * MILLISECOND)
 #define REBUILD_SHARE 4
-
-struct watch {
-	_Atomic uint64_t version; /* of the list; 0 while there is none */
-	_Atomic int64_t good_until;
-	_Atomic int64_t refresh_at;
-	atomic_uint epoch;
-	atomic_uint generation; /* of the database entry that the list is about */
-
-	pthread_mutex_t lock; /* guards these, and every change of the above but a claim */
-	struct hazards *list;
-	int64_t as_of;
-	int64_t rest_until;
-	bool is_failing;
-
-	/* Each is its shard's. */
-	struct {
-		struct hazards *list;
-		uint64_t version;
-	} seen[MOST_SHARDS];
-};
 
 struct refresh {
 	struct hazards *old;
@@ -51,18 +32,11 @@ struct refresh {
 
 static struct watch *watch_of(struct pool *pool)
 {
-	return database_extra(pool_database(pool));
+	return &database_shared(pool)->watch;
 }
 
-size_t watch_size(void)
+void watch_free(struct watch *watch)
 {
-	return sizeof(struct watch);
-}
-
-void watch_free(void *extra)
-{
-	struct watch *watch = extra;
-
 	hazards_unref(watch->list);
 	for (size_t i = 0; i < MOST_SHARDS; i++)
 		hazards_unref(watch->seen[i].list);
@@ -108,7 +82,7 @@ void watch_invalidate(struct pool *pool)
 
 struct hazard_row report_hazards(struct database *database)
 {
-	struct watch *watch = database_extra(database);
+	struct watch *watch = &((struct database_shared *)database_extra(database))->watch;
 	struct hazard_row row = {.state = "current"};
 
 	pthread_mutex_lock(&watch->lock);

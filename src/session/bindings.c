@@ -76,6 +76,8 @@ static unsigned count_oversized(const struct statement *statement)
 
 void bindings_set(struct bindings *set, struct binding *binding, struct statement *statement)
 {
+	set->size += statement ? statement->size : 0;
+	set->size -= binding->settled ? binding->settled->size : 0;
 	set->oversized += count_oversized(statement);
 	set->oversized -= count_oversized(binding->settled);
 	statement_assign(&binding->settled, statement);
@@ -97,6 +99,11 @@ void bindings_clear(struct bindings *set)
 	HASH_ITER(hh, set->named, named, next) {
 		bindings_set(set, &named->binding, NULL);
 	}
+}
+
+bool bindings_have_room(const struct bindings *set)
+{
+	return set->size < (size_t)64 * 1024 * 1024;
 }
 
 unsigned bindings_count(const struct bindings *set)

@@ -127,6 +127,32 @@ bool settings_next_difference(struct settings_comparison *comparison,
 	}
 }
 
+/* False for lack of memory. */
+static bool remember(struct nameless *memory, struct atom *set)
+{
+	if (memory->of == set)
+		return true;
+	if (!settings_keep_with(&memory->set, set, "application_name", NULL))
+		return false;
+	atom_assign(&memory->of, set);
+	return true;
+}
+
+bool settings_are_alike(struct atom *one, struct nameless *one_memory, struct atom *other,
+                        struct nameless *other_memory)
+{
+	return one == other || (remember(one_memory, one) && remember(other_memory, other) &&
+	                        one_memory->set == other_memory->set);
+}
+
+void likeness_free(struct likeness *likeness)
+{
+	atom_unref(likeness->settings.of);
+	atom_unref(likeness->settings.set);
+	atom_unref(likeness->reported.of);
+	atom_unref(likeness->reported.set);
+}
+
 bool setting_is_identity(const char *name)
 {
 	return strcmp(name, "role") == 0 || strcmp(name, "session_authorization") == 0;

@@ -15,6 +15,7 @@ struct statement *statement_new(const char *name, struct span definition,
 	if (!statement)
 		return NULL;
 	*statement = (struct statement){.serial = serial, .references = 1, .dialect = dialect};
+	statement->size = (uint32_t)(sizeof(*statement) + definition.length);
 	memcpy(statement->name, name, length);
 	statement->name[length] = '\0';
 	if (!definition.bytes)

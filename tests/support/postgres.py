@@ -17,6 +17,7 @@ SUPERUSER = "postgres"
 
 DEFAULT_SETTINGS: dict[str, object] = {
     "listen_addresses": "127.0.0.1,::1",
+    "password_encryption": "scram-sha-256",
     "fsync": "off",
     "full_page_writes": "off",
     "synchronous_commit": "off",

@@ -201,7 +201,8 @@ static void the_text_shows_state(void **state)
 	EACH(effects, EFFECT_UNPINS, "SELECT pg_advisory_unlock_all()");
 	EACH(effects, EFFECT_ADVISORY, "SELECT (1::bigint).pg_advisory_lock");
 	EACH(effects, EFFECT_LISTEN, "LISTEN c");
-	EACH(effects, EFFECT_UNLISTEN, "UNLISTEN *", "SELECT pg_listening_channels()");
+	EACH(effects, EFFECT_UNLISTEN, "UNLISTEN *");
+	EACH(effects, EFFECT_UNLISTEN | NEW, "SELECT pg_listening_channels()");
 	EACH(effects, EFFECT_SEQUENCE_READ, "SELECT lastval()");
 	EACH(effects, EFFECT_COPY_IN | WRITES, "COPY t (a) FROM STDIN (FORMAT csv)",
 	     "COPY t FROM stdout");

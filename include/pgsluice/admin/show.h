@@ -36,6 +36,8 @@ bool show_servers(struct show *show);
 bool show_pins(struct show *show);
 
 bool show_hazards(struct show *show);
+bool show_batching(struct show *show);
+bool show_shapes(struct show *show);
 
 bool show_stats(struct show *show);
 bool show_stats_totals(struct show *show);

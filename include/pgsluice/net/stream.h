@@ -108,6 +108,18 @@ void stream_send(struct stream *stream, struct span bytes);
 
 bool stream_is_full(struct stream *stream);
 
+/* Whether the socket has yet to take some of the output. */
+static inline bool stream_has_output(const struct stream *stream)
+{
+	return buffer_length(&stream->out) > 0 || stream->is_stuck;
+}
+
+/* What has been appended and not yet written or encrypted. */
+static inline size_t stream_unwritten(const struct stream *stream)
+{
+	return buffer_length(&stream->out);
+}
+
 /* Ends our direction once the output is written. Input goes on until the peer's end. */
 void stream_finish(struct stream *stream);
 
@@ -119,6 +131,17 @@ void stream_resume(struct stream *stream);
 
 /* Whether input has been read and not used. Not for use inside this stream's on_data. */
 bool stream_has_input(const struct stream *stream);
+
+/* That input itself, and dropping all of it. Likewise. */
+static inline struct span stream_unused_input(const struct stream *stream)
+{
+	return buffer_span(&stream->in);
+}
+
+static inline void stream_drop_input(struct stream *stream)
+{
+	buffer_free(&stream->in);
+}
 
 /* Whether bytes have arrived that on_data has not been offered yet. It costs a system call. */
 bool stream_has_more_coming(const struct stream *stream);

@@ -83,6 +83,9 @@ bool pool_next_order(unsigned worker, int64_t now, struct pool_order *order, int
 /* A member of the waiter's worker, now lent to it; or NULL, and it waits for an order. */
 struct pool_member *pool_acquire(struct pool *pool, struct pool_waiter *waiter, int64_t now);
 
+/* One that has left the queue takes its old place again. It gets its member by an order. */
+void pool_requeue(struct pool *pool, struct pool_waiter *waiter, int64_t now);
+
 /* Leaves the queue; no order will name it. Does nothing if it is not waiting. */
 void pool_withdraw(struct pool *pool, struct pool_waiter *waiter, int64_t now);
 

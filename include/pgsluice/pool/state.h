@@ -129,6 +129,7 @@ void lane_schedule(struct lane *lane, int64_t due);
 void pool_schedule_lanes(struct pool *pool);
 
 void waiter_enqueue(struct lane *lane, struct pool_waiter *waiter);
+void waiter_requeue(struct lane *lane, struct pool_waiter *waiter);
 void waiter_dequeue(struct lane *lane, struct pool_waiter *waiter);
 
 /* Keeps the counts and the idle list right. The member then belongs to `lane`. */

@@ -61,20 +61,26 @@ struct own_statement {
 	struct server *server;
 	const struct purpose *purpose;
 	const char *name;
+	uint32_t number; /* for the purpose, in the entry of each Execute */
 };
 
 struct own_statement own_prepare(struct server *server, const struct purpose *purpose,
                                  const char *sql);
 
-/* Values and results are binary, with NULL bytes for NULL. `number` is for the purpose. */
-void own_execute(const struct own_statement *statement, uint32_t number, const struct span *values,
-                 size_t count);
+/* Values and results are binary, with NULL bytes for NULL. */
+void own_execute(const struct own_statement *statement, const struct span *values, size_t count);
 
 void own_close(const struct own_statement *statement);
 
 /* All three, for a statement with no parameters. */
 void own_run(struct server *server, const struct purpose *purpose, uint32_t number,
              const char *sql);
+
+/* The unnamed portal of a statement that ends or begins a transaction outlives that. */
+void own_close_portal(struct server *server, const struct purpose *purpose);
+
+/* A request that cannot succeed. */
+void own_fail(struct server *server, const struct purpose *purpose, void *subject);
 
 /*
  * Makes an errand of our own requests so far: the client waits, and `then` runs
@@ -83,6 +89,9 @@ void own_run(struct server *server, const struct purpose *purpose, uint32_t numb
 void errand_sync(struct server *server, void (*then)(struct server *server));
 void errand_query(struct server *server, const struct purpose *purpose, const char *sql,
                   void (*then)(struct server *server));
+
+/* Whether the next would commit nothing of the client's. The ledger must be empty. */
+bool errand_may_come_first(const struct server *server);
 
 /* Commits our own requests, and keeps the server for the request that the client is held at. */
 void errand_before_request(struct server *server);

@@ -15,6 +15,7 @@
 #include "pgsluice/proxy/relay.h"
 #include "pgsluice/proxy/shard.h"
 #include "pgsluice/session/bindings.h"
+#include "pgsluice/session/settings.h"
 #include "pgsluice/stats/counters.h"
 
 #define CANCEL_KEY_SIZE 32
@@ -23,6 +24,7 @@ enum client_state {
 	CLIENT_IDLE,
 	CLIENT_WAITING, /* in its pool's queue */
 	CLIENT_LINKED,
+	CLIENT_RIDING, /* in a batch */
 	CLIENT_CLOSED,
 };
 
@@ -40,9 +42,35 @@ struct session {
 	struct atom *heard;    /* the parameters that it has been told */
 	struct bindings statements;
 	uint64_t sequences;         /* equals that of the server where it last called nextval() */
+	uint64_t write_shape;       /* of the statement that did */
 	struct sql_dialect dialect; /* follows from `heard` */
 	bool settings_are_proven;   /* a server has taken them from us */
 	bool identity_goes_first;   /* some of them need the rights of its role */
+};
+
+enum begin_state {
+	BEGIN_NONE,
+	BEGIN_SENT,
+	BEGIN_DEFERRED, /* in the shard's queue */
+	BEGIN_OVERDUE,
+	BEGIN_FAILED, /* so has the transaction, before any server knew of it */
+};
+
+/* See begin.h. */
+struct begin {
+	enum begin_state state;
+	struct atom *sql; /* NULL for a plain one */
+	int64_t due;
+	TAILQ_ENTRY(client) link;
+};
+
+/* See rider.h. */
+struct ride {
+	uint64_t shape; /* of a plain read that has had to queue, or 0 */
+	uint64_t list_version;
+	bool is_listed;
+	TAILQ_ENTRY(client) link;
+	struct seat *seat;
 };
 
 struct client {
@@ -73,9 +101,13 @@ struct client {
 	struct session session;
 	struct subscriber *subscriber; /* while it listens through a hub */
 	struct pool_waiter waiter;
+	struct begin begin;
+	struct ride ride;
+	struct likeness likeness;
 
-	int64_t request_began; /* the one in progress; else when the last ended */
-	int64_t active_at;     /* when it joined the queue, or last became idle */
+	int64_t request_began;     /* the one in progress; else when the last ended */
+	int64_t transaction_began; /* or 0 */
+	int64_t active_at;         /* when it joined the queue, or last became idle */
 	int64_t idle_timeout;
 	int64_t connected_at;
 	int64_t gone_by; /* when a client that is leaving is given up, or NEVER */
@@ -119,11 +151,20 @@ void client_hold(struct client *client);
 /* Does nothing unless it is held. */
 void client_resume(struct client *client);
 
-/* Links it to a server and returns true, or queues and holds it. It may be closed instead. */
+/* Links it to a server and returns true, or queues it. It may be closed instead. */
 bool client_seek_server(struct client *client);
 
-/* Leaves the queue. */
+/* Whether or not the pool has taken it out already. The caller gives it another state. */
+void client_leave_queue(struct client *client);
+
+/* Takes its old place in the queue again, with its old deadline. */
+void client_wait_again(struct client *client);
+
+/* It becomes idle, if it was waiting or riding. */
 void client_stop_waiting(struct client *client);
+
+/* Just before it is told ReadyForQuery. */
+void client_count_query(struct client *client, uint8_t status);
 
 void client_become_idle(struct client *client);
 

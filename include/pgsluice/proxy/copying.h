@@ -39,8 +39,22 @@ enum copy_kind {
  */
 enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind);
 
+/*
+ * Prepares it again for a caller that does not wait, and returns the copy's number. Both
+ * requests are entered with `number`. The second's purpose passes the columns to
+ * copying_confirm(), which says whether they are the same, and has the third as its on_end.
+ */
+uint32_t copying_prepare_unconfirmed(struct server *server, const struct client *client,
+                                     struct statement *statement, uint32_t number,
+                                     const struct purpose *parsing,
+                                     const struct purpose *describing);
+bool copying_confirm(struct server *server, void *subject, struct span description);
+void copying_end_replay(struct server *server, const struct ledger_entry *entry,
+                        enum outcome outcome);
+
 /* The number of a copy that will do for it, or 0. */
-uint32_t copying_find(struct server *server, struct statement *statement);
+uint32_t copying_find(struct server *server, const struct client *client,
+                      struct statement *statement);
 
 /* An ErrorResponse about copy `id` is sent with the client's name in it. False if it was. */
 bool copying_rename_error(struct server *server, struct span body, uint32_t id, const char *name);

@@ -6,6 +6,7 @@
 
 #include "pgsluice/catalog/verdict.h"
 #include "pgsluice/proxy/requests.h"
+#include "pgsluice/proxy/watch.h"
 
 /* The values of link.touched. */
 #define TOUCHED_BY_SET "s"
@@ -15,7 +16,12 @@
 void effects_judge(struct server *server, struct span sql, struct sql_dialect dialect,
                    struct verdict *verdict);
 
-/* Brings statement->verdict up to date. */
+struct statement_verdict effects_of_text(struct watched_list watched, struct span sql,
+                                         struct sql_dialect dialect);
+
+/* These bring statement->verdict up to date. */
+const struct statement_verdict *effects_by_list(struct watched_list watched,
+                                                struct statement *statement);
 const struct statement_verdict *effects_of_statement(struct server *server,
                                                      struct statement *statement);
 
@@ -23,7 +29,7 @@ const struct statement_verdict *effects_of_statement(struct server *server,
 enum step effects_prepare(struct server *server, uint32_t effects);
 
 /* The same, and notes them. */
-enum step effects_admit(struct server *server, uint32_t effects);
+enum step effects_admit(struct server *server, uint32_t effects, uint64_t shape);
 
 /* The same for a whole verdict. `bound` is a Bind after its two names, or has no bytes. */
 enum step effects_admit_verdict(struct server *server, const struct verdict *verdict,

@@ -56,5 +56,8 @@ enum proxy_drain {
 
 void proxy_drain(enum proxy_drain drain);
 
+/* Whether a client has replies that its socket has not taken yet. */
+bool proxy_has_unwritten_replies(void);
+
 /* Not counting the console's. Any thread. */
 size_t proxy_client_count(void);

@@ -11,11 +11,21 @@
 /* At checkout. Sends nothing if the server has them already. */
 void replay_settings(struct server *server);
 
+/* Whether there is anything for the next two to do. */
+static inline bool replay_has_resets(const struct server *server)
+{
+	return server->client->session.startup || server->base;
+}
+
 /*
- * Servers log in without the client's start-up settings, so RESET loses them.
+ * Servers log in without the client's start-up settings, so RESET loses them,
+ * and those of connect_query.
  * The first adds to *restore those that a text resets; the second sets them
  * again, and frees the buffer.
  */
-void replay_foresee_resets(const struct client *client, const struct verdict *verdict,
+void replay_foresee_resets(const struct server *server, const struct verdict *verdict,
                            struct buffer *restore);
 void replay_restore(struct server *server, const struct purpose *purpose, struct buffer *restore);
+
+/* Before release: starts an errand and returns true, if a setting would end the idle backend. */
+bool replay_disarm(struct server *server);

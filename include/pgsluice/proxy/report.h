@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "pgsluice/base/atom.h"
 #include "pgsluice/net/address.h"
 #include "pgsluice/net/tls.h"
 
@@ -50,3 +51,42 @@ typedef void connection_visitor(const struct connection_row *row, void *argument
 
 void report_clients(connection_visitor *visit, void *argument);
 void report_servers(connection_visitor *visit, void *argument);
+
+enum evacuation {
+	EVACUATION_ERROR,
+	EVACUATION_STALL,
+	EVACUATION_SIZE,
+	EVACUATION_MESSAGE, /* a notice, or a changed parameter */
+	EVACUATION_LOSS,    /* of the server */
+	EVACUATIONS,
+};
+
+struct batching_row {
+	uint64_t batches;
+	uint64_t riders;
+	uint64_t reads; /* riders that were answered */
+	uint64_t evacuations[EVACUATIONS];
+};
+
+/* Any thread. */
+struct batching_row report_batching(struct database *database);
+
+/* A shape of read that has had to queue. */
+struct shape_row {
+	struct atom *database;
+	struct atom *text;
+	uint64_t key;
+	uint64_t queued;
+	uint64_t batched;
+	int64_t time;
+	int64_t bytes;
+	const char *reason; /* why it is not batched now, or NULL */
+};
+
+struct shape_rows {
+	struct shape_row *rows; /* busiest first */
+	size_t count;
+};
+
+bool report_shapes(struct shape_rows *shapes, struct error *err);
+void shape_rows_free(struct shape_rows *shapes);

@@ -4,7 +4,8 @@
  * Their values can be neither read out nor put back, and discarding them at each
  * change of client would waste every sequence's CACHE. So they are discarded only
  * for a request that reads them, until a pool has met one. From then on a server
- * is cleared at checkout, and waits a moment for the client that has just written.
+ * is cleared at checkout, and waits a moment for the client that has just written,
+ * unless that kind of write has kept others waiting and never been followed by a read.
  *
  * Threads: the client's worker.
  */
@@ -14,7 +15,7 @@
 
 /* Before a request with these effects, and when it is sent. */
 enum step sequences_prepare(struct server *server, uint32_t effects);
-void sequences_note(struct server *server, uint32_t effects);
+void sequences_note(struct server *server, uint32_t effects, uint64_t shape);
 
 /* Whether checkout should include sequences_discard(). */
 bool sequences_need_discarding(const struct server *server);

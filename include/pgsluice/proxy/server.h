@@ -10,6 +10,7 @@
 #include "pgsluice/proxy/shard.h"
 #include "pgsluice/session/copies.h"
 #include "pgsluice/session/name_table.h"
+#include "pgsluice/session/settings.h"
 #include "pgsluice/wire/ledger.h"
 
 #define LONGEST_SERVER_KEY 256
@@ -78,7 +79,8 @@ struct link {
 	bool unnamed_is_unseen; /* parsed since then, and neither described nor bound */
 	enum fence fence;
 	bool fence_passed_ready;
-	int64_t transaction_began;
+	size_t bytes_passed;
+	size_t bytes_kept;         /* for the sake of replies that are owed */
 	struct name_item *portals; /* those whose Execute needs attention */
 	struct name_item *imports; /* statements from SQL's PREPARE whose types are not known */
 
@@ -88,7 +90,8 @@ struct link {
 	uint64_t unconfirmed_list; /* the version of an old hazard list that was used, or 0 */
 	struct buffer touched;     /* a set of settings; the values are in effects.h */
 	bool has_set;              /* a SET has run since the last ReadyForQuery */
-	bool has_undone;           /* an error or a ROLLBACK, likewise */
+	bool has_undone;           /* an error or a ROLLBACK, since then and since the last SET */
+	bool has_ended_block;      /* the last that ran in this group was COMMIT or ROLLBACK */
 	bool has_failed;           /* an error, at any time */
 	bool list_is_fresh;        /* the hazard list has been refreshed for this probe */
 	struct buffer restore;     /* start-up settings that the Query in flight resets */
@@ -108,8 +111,10 @@ struct link {
 struct server {
 	struct stream stream;
 	struct client *client; /* or NULL */
+	struct batch *batch;   /* or this, as its errand */
 	struct hub *hub;       /* if it listens for its pool, which it then does for life */
 	enum server_state state;
+	bool has_served;    /* it has been offered to the pool */
 	bool is_broken;     /* memory ran out: nothing more is sent, and its stream will end */
 	bool has_lost_work; /* it may be running requests that the ledger no longer has */
 	bool is_paused;     /* until its client has read more */
@@ -136,10 +141,12 @@ struct server {
 	struct atom *base;     /* what connect_query set */
 	struct atom *reported;
 	struct atom *defaults; /* what it reported at login */
+	struct likeness likeness;
 	uint64_t last_client;
 	bool is_tainted;    /* may have settings besides those: scrub it for another client */
 	bool needs_discard; /* before its release, like the next two */
 	bool needs_reset_query;
+	bool needs_rollback;
 	bool is_spent;            /* close it instead */
 	bool uses_list;           /* a look at the hazard list */
 	uint64_t sequences;       /* see struct session; 0 if it has none */
@@ -217,6 +224,9 @@ PRINTF_LIKE(2) void server_fail(struct server *server, const char *format, ...);
 
 /* The connection has ended. So does its client's, unless that has sent it nothing. */
 void server_lose(struct server *server, const char *reason);
+
+/* Cancels again and again, until it closes or cancel_delay is set to 0. */
+void server_cancel_until_done(struct server *server);
 
 /* PostgreSQL has taken a cancel for it, so its backend is within reach. */
 void server_on_cancel_taken(struct server *server);

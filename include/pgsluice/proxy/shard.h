@@ -30,6 +30,9 @@ struct shard {
 	LIST_HEAD(, server) servers;
 	LIST_HEAD(, cancel) cancels;
 	struct alarm orders_alarm;
+	TAILQ_HEAD(, client) deferred; /* whose BEGIN is, oldest first */
+	struct alarm deferred_alarm;
+	struct shapes *shapes; /* once a read has had to queue */
 
 	/* Any thread. */
 	struct task orders_task;

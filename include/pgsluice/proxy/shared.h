@@ -1,20 +1,60 @@
-/* shared.h - what the proxy keeps with each pool. Threads: any. */
+/* shared.h - what the proxy keeps with each pool and each database. Zeroed at first. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "pgsluice/pool/registry.h"
+#include "pgsluice/proxy/report.h"
+#include "pgsluice/proxy/shard.h"
+#include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/greetings.h"
+#include "pgsluice/stats/shapes.h"
+
+#define WRITE_SHAPES 64
+
+/* One shard's part in a pool's read batching. */
+struct riding {
+	TAILQ_HEAD(, client) riders;
+	struct breaker breaker;
+	int64_t recent_since;
+	unsigned recent_batches;
+	unsigned recent_evacuations;
+
+	/* The time that a request with no work in it takes. */
+	struct low_mark round_trip;
+	bool wants_round_trip;
+	int64_t round_trip_at;
+};
 
 struct pool_shared {
 	struct greetings greetings;
 	pthread_mutex_t hub_lock;
 	LIST_HEAD(, hub) hubs;
-	atomic_uint pinned;          /* servers that are, or are about to be */
-	atomic_bool reads_sequences; /* a client has called currval() or lastval() */
+	_Atomic int64_t healthy_until;
+	atomic_uint pinned;                    /* servers that are, or are about to be */
+	_Atomic int64_t reads_sequences_until; /* as a client has called currval() or lastval() */
+	_Atomic uint64_t write_shapes[WRITE_SHAPES]; /* see sequences.c */
+	struct riding riding[MOST_SHARDS];
+};
+
+struct batch_counts {
+	_Atomic uint64_t batches;
+	_Atomic uint64_t riders;
+	_Atomic uint64_t reads; /* riders that were answered */
+	_Atomic uint64_t evacuations[EVACUATIONS];
+};
+
+struct database_shared {
+	struct watch watch;
+	struct batch_counts batch_counts;
 };
 
 static inline struct pool_shared *pool_shared(struct pool *pool)
 {
 	return pool_extra(pool);
+}
+
+static inline struct database_shared *database_shared(const struct pool *pool)
+{
+	return database_extra(pool_database(pool));
 }

@@ -6,12 +6,33 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "pgsluice/catalog/hazards.h"
 #include "pgsluice/proxy/server.h"
 
-/* For struct pool_driver. */
-size_t watch_size(void);
-void watch_free(void *watch);
+/* Private. */
+struct watch {
+	_Atomic uint64_t version; /* of the list; 0 while there is none */
+	_Atomic int64_t good_until;
+	_Atomic int64_t refresh_at;
+	atomic_uint epoch;
+	atomic_uint generation; /* of the database entry that the list is about */
+
+	pthread_mutex_t lock; /* guards these, and every change of the above but a claim */
+	struct hazards *list;
+	int64_t as_of;
+	int64_t rest_until;
+	bool is_failing;
+
+	/* Each is its shard's. */
+	struct {
+		struct hazards *list;
+		uint64_t version;
+	} seen[MOST_SHARDS];
+};
+
+void watch_free(struct watch *watch);
 
 struct watched_list {
 	const struct hazards *list; /* the latest, or NULL; valid until the next call */

@@ -21,6 +21,7 @@ struct binding {
 struct bindings {
 	struct binding unnamed;
 	struct named_binding *named;
+	size_t size;
 	unsigned oversized; /* named statements that have no definition */
 };
 
@@ -56,6 +57,9 @@ void bindings_conclude(struct bindings *set, struct binding *binding);
 
 /* DEALLOCATE ALL, which spares the unnamed statement. */
 void bindings_clear(struct bindings *set);
+
+/* Whether another definition may be kept: one client's come to 64 MB at most. */
+bool bindings_have_room(const struct bindings *set);
 
 unsigned bindings_count(const struct bindings *set);
 void bindings_free(struct bindings *set);

@@ -53,6 +53,24 @@ struct settings_comparison settings_compare(struct span from, struct span to);
 bool settings_next_difference(struct settings_comparison *comparison,
                               struct setting_difference *difference);
 
+/* A set, and the same without application_name. */
+struct nameless {
+	struct atom *of;
+	struct atom *set;
+};
+
+/* Kept with a client or server, for comparing them. Zeroed at first. */
+struct likeness {
+	struct nameless settings;
+	struct nameless reported;
+};
+
+/* Whether two sets differ at most in application_name. The others remember the work. */
+bool settings_are_alike(struct atom *one, struct nameless *one_memory, struct atom *other,
+                        struct nameless *other_memory);
+
+void likeness_free(struct likeness *likeness);
+
 /* `role` and `session_authorization`, which RESET ALL leaves alone. */
 bool setting_is_identity(const char *name);
 bool settings_have_identity(struct span set);

@@ -27,6 +27,10 @@ struct statement_key {
 struct statement_verdict {
 	uint64_t list_version;
 	uint32_t effects;
+	uint64_t shape;
+	uint8_t read; /* enum read_class */
+	uint8_t kind; /* enum text_kind */
+	bool begin_has_options;
 	bool is_known;
 	bool has_details; /* it names settings or statements, so must be judged at each use */
 };
@@ -36,9 +40,11 @@ struct statement {
 	uint64_t serial;   /* never 0, and no other statement's */
 	uint32_t fresh_id; /* the copy that its own Parse makes, until that has been described */
 	unsigned references;
+	uint32_t size; /* the memory that it takes, roughly */
 	struct statement_verdict verdict;
 	struct sql_dialect dialect;
-	char name[]; /* cut as PostgreSQL cuts it; "" for the unnamed statement */
+	bool has_begun; /* it is a BEGIN, and has been used */
+	char name[];    /* cut as PostgreSQL cuts it; "" for the unnamed statement */
 };
 
 /* A NULL definition.bytes makes one that is too large to keep. NULL for lack of memory. */
