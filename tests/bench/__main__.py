@@ -20,7 +20,7 @@ from support.process import scratch_directory
 from . import report
 from .loads import Round
 from .metrics import Figures
-from .workloads import SCALE, SERVER_SETTINGS, SETTINGS, WORKLOADS, Workload
+from .workloads import SCALE, SERVER_SETTINGS, SETTINGS, TLS_SETTINGS, WORKLOADS, Workload
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,8 @@ def describe(postgres: Postgres, contenders: list[Contender], options: argparse.
 
 
 def run_round(stage: Stage, row: Workload, contender: Contender, seconds: int) -> Figures:
-    settings: dict[str, object] = {**SETTINGS, **row.settings, **contender.settings}
-    if row.tls:
-        settings |= {"client_tls_sslmode": "require", "server_tls_sslmode": "require",
-                     **stage.identity.settings("client")}
+    encryption = {**TLS_SETTINGS, **stage.identity.settings("client")} if row.tls else {}
+    settings = {**SETTINGS, **encryption, **row.settings, **contender.settings}
     tls = stage.authority.client() if row.tls else None
     with (
         sample.pooler(contender.binary, stage.postgres, settings) as pooler,
