@@ -18,7 +18,7 @@ SETTINGS = {
     "log_disconnections": 0,
     "server_tls_sslmode": "disable",
 }
-TLS_SETTINGS = {"client_tls_sslmode": "require", "server_tls_sslmode": "require"}
+TLS_SETTINGS: dict[str, object] = {"client_tls_sslmode": "require", "server_tls_sslmode": "require"}
 
 
 @dataclass(frozen=True)
