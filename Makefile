@@ -5,7 +5,7 @@
 # make test              unit and e2e, in the variants and worker counts that matter
 # make unit              unit tests of one VARIANT; UNIT=buffer picks tests/unit/test_buffer.c
 # make e2e               end-to-end tests of one VARIANT; WORKERS=4, PYTEST_ARGS='-k cancel'
-# make bench             against PgBouncer; PEER=path, BENCH_ARGS='--help'
+# make bench             against PgBouncer; PEER=path, ODYSSEY=path, BENCH_ARGS='--help'
 # make lint, format, clean
 #
 # demo, test, bench and lint first install the Debian packages that they lack.
@@ -104,11 +104,17 @@ demo:
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(RUN) exec $(PYTHON) -m support.demo
 
+DELAY = $(OUT)/tests/bench/delay
+
+$(DELAY): $(DELAY).o
+	$(LINK)
+
 bench:
 	$(NEED) build postgres $(if $(PEER),,peer)
 	@echo Building $(OUT)/pgsluice
-	@$(MAKE) $(SUBMAKE_FLAGS) all
-	@$(RUN) exec $(PYTHON) -m bench $(if $(PEER),--peer $(PEER)) $(BENCH_ARGS)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(DELAY)
+	@$(RUN) exec $(PYTHON) -m bench --relay $(DELAY) --output $(BUILD) \
+		$(if $(PEER),--peer $(PEER)) $(if $(ODYSSEY),--odyssey $(ODYSSEY)) $(BENCH_ARGS)
 
 test:
 	$(NEED) build postgres test

@@ -1,51 +1,27 @@
-"""Runs pgsluice and PgBouncer on the same ini in alternating rounds, and compares them."""
+"""Runs pgsluice and its peers in alternating rounds, and compares them."""
 
 import argparse
-import contextlib
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from support import sample
-from support.certificates import LOOPBACK_NAMES, RSA_KEY, Authority, Identity
-from support.postgres import Postgres
-from support.process import scratch_directory
+from support.client import ServerError
 
-from . import report
+from . import chart, metrics, report
+from .contenders import Contender, Direct, IniPooler, Odyssey, dotted, version_of
 from .loads import Round
 from .metrics import Figures
-from .workloads import SCALE, SERVER_SETTINGS, SETTINGS, TLS_SETTINGS, WORKLOADS, Workload
+from .results import Outcome, Results
+from .scripts import SCALE
+from .stage import Stage, set_stage
+from .workloads import WORKLOADS, Workload
 
-
-@dataclass(frozen=True)
-class Contender:
-    name: str
-    binary: str
-    settings: Mapping[str, object] = field(default_factory=dict)  # its own, asked for by name
-
-
-@dataclass(frozen=True)
-class Stage:
-    """What every round shares."""
-
-    postgres: Postgres
-    authority: Authority
-    identity: Identity  # the server's, and each pooler's
-
-
-@contextlib.contextmanager
-def set_stage() -> Iterator[Stage]:
-    with scratch_directory("bench-", unprivileged=True) as directory:
-        authority = Authority(directory, "bench", RSA_KEY)
-        identity = authority.issue("host", LOOPBACK_NAMES, RSA_KEY)
-        with sample.database(SCALE, SERVER_SETTINGS | identity.postgres_settings()) as postgres:
-            yield Stage(postgres, authority, identity)
+# How a contender's failure reaches us. The helpers that run client programs exit.
+FAILURES = (SystemExit, ServerError, OSError, EOFError, AssertionError, RuntimeError)
 
 
 def positive(text: str) -> int:
@@ -61,7 +37,7 @@ def setting(text: str) -> tuple[str, str]:
 
 def executable(text: str) -> str:
     if path := shutil.which(os.path.expanduser(text)):
-        return path
+        return os.path.abspath(path)
     raise argparse.ArgumentTypeError(f"{text} is not an executable file")
 
 
@@ -73,106 +49,145 @@ def workload(name: str) -> Workload:
         f"{name} is not one of {', '.join(row.name for row in WORKLOADS)}")
 
 
+def saved_results(path: str) -> Results:
+    try:
+        return Results.load(Path(path))
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise argparse.ArgumentTypeError(f"{path} is not a benchmark's JSON: {error}") from error
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="workloads:\n" + "\n".join(f"  {row.name:12}{row.summary}" for row in WORKLOADS))
+        epilog="workloads:\n" + "\n".join(f"  {row.name:16}{row.summary}" for row in WORKLOADS))
     add = parser.add_argument
     add("workloads", metavar="WORKLOAD", nargs="*", type=workload, default=WORKLOADS,
         help="default: all")
-    add("--rounds", type=positive, default=4, help="for each pooler (default: %(default)s)")
-    add("--seconds", type=positive, default=3, help="measured in a round (default: %(default)s)")
-    add("--pgsluice", metavar="PATH", type=executable,
-        default=os.environ.get("PGSLUICE", "build/pgsluice"), help="default: %(default)s")
-    add("--peer", metavar="PATH", type=executable, default="/usr/sbin/pgbouncer",
+    add("--rounds", type=positive, default=3, help="for each pooler (default: %(default)s)")
+    add("--seconds", type=positive, default=2, help="measured in a round (default: %(default)s)")
+    add("--pgsluice", metavar="PATH", default=os.environ.get("PGSLUICE", "build/pgsluice"),
+        help="default: %(default)s")
+    add("--peer", metavar="PATH", default="/usr/sbin/pgbouncer",
         help="PgBouncer (default: %(default)s)")
+    add("--odyssey", metavar="PATH", help="measure Odyssey too")
+    add("--relay", metavar="PATH", default="build/tests/bench/delay",
+        help="the delaying relay (default: %(default)s)")
+    add("--no-direct", action="store_true", help="leave out the round without a pooler")
     add("--set", metavar="NAME=VALUE", type=setting, action="append", default=[],
         help="a setting for pgsluice alone, such as workers=2")
+    add("--versus", metavar="NAME=VALUE", type=setting, action="append", default=[],
+        help="one more pgsluice, with this setting, such as read_batching=off")
+    add("--output", metavar="DIRECTORY", type=Path, default="build",
+        help="for bench.json and bench.svg (default: %(default)s)")
+    add("--load", metavar="JSON", type=saved_results,
+        help="run nothing; report and draw saved results")
     return parser.parse_intermixed_args()
 
 
-def pgbouncer_version(binary: str) -> tuple[int, ...]:
-    found = re.match(r"PgBouncer \D*(\d+(\.\d+)+)",
-                     subprocess.run([binary, "-V"], capture_output=True, text=True).stdout)
-    if not found:
-        sys.exit(f"{binary} -V does not say that it is PgBouncer")
-    return tuple(map(int, found[1].split(".")))
-
-
-def dotted(version: tuple[int, ...]) -> str:
-    return ".".join(map(str, version))
-
-
-def introduce(postgres: Postgres, contender: Contender) -> str:
+def describe(stage: Stage, ours: IniPooler, options: argparse.Namespace) -> list[str]:
     """Names the number of workers too, since pgsluice's default follows the machine."""
-    with sample.pooler(contender.binary, postgres, contender.settings) as pooler:
+    with sample.pooler(ours.binary, stage.postgres, ours.settings) as pooler:
         config = {row["key"]: row["value"] for row in pooler.console("SHOW CONFIG")}
-    shown: dict[str, object] = {"workers": config.get("workers", 1), **contender.settings}
-    return f"{contender.name}: {contender.binary}, " + ", ".join(
-        f"{name} = {value}" for name, value in shown.items())
-
-
-def describe(postgres: Postgres, contenders: list[Contender], options: argparse.Namespace) -> str:
-    ((version,),) = postgres.sql("SHOW server_version")
+    shown: dict[str, object] = {"workers": config.get("workers", 1), **ours.settings}
+    ((version,),) = stage.postgres.sql("SHOW server_version")
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return "\n".join([
-        *(introduce(postgres, each) for each in contenders),
+    return [
+        "pgsluice with " + ", ".join(f"{name} = {value}" for name, value in shown.items()),
         f"PostgreSQL {version}, pgbench scale {SCALE}, fsync off; transaction mode, "
         f"pool of {sample.POOL_SIZE}",
         f"Client, pooler and server share {len(os.sched_getaffinity(0))} cores of "
         f"{models[0] if models else os.uname().machine} over loopback TCP; "
         f"load average {os.getloadavg()[0]:.1f}",
         f"Rounds: {options.rounds} of {options.seconds} s for each pooler",
-    ])
+    ]
 
 
 def run_round(stage: Stage, row: Workload, contender: Contender, seconds: int) -> Figures:
-    encryption = {**TLS_SETTINGS, **stage.identity.settings("client")} if row.tls else {}
-    settings = {**SETTINGS, **encryption, **row.settings, **contender.settings}
     tls = stage.authority.client() if row.tls else None
     with (
-        sample.pooler(contender.binary, stage.postgres, settings) as pooler,
+        stage.server_port(row.round_trip_us) as port,
+        contender.serve(stage, row, port) as target,
         tempfile.TemporaryDirectory(prefix="bench-") as directory,
     ):
-        return row.load.measure(Round(stage.postgres, pooler, seconds, Path(directory), tls))
+        try:
+            figures = row.load.measure(Round(stage.postgres, target, seconds, Path(directory), tls))
+        except FAILURES as error:
+            log = target.pooler.log[-1000:] if target.pooler else ""
+            raise RuntimeError(f"{error}\n{log}") from error
+    return {metric: value for metric, value in figures.items()
+            if target.pooler or metric not in metrics.OF_THE_POOLER}
 
 
-def run_rounds(
+def run_workload(
     stage: Stage, row: Workload, contenders: list[Contender], options: argparse.Namespace
-) -> list[list[Figures]]:
-    """In the order A B B A, so that neither a drift nor going first favours one."""
-    results: list[list[Figures]] = [[] for _ in contenders]
-    turns = list(zip(contenders, results))
-    for _ in range(options.rounds):
-        for contender, rounds in turns:
-            rounds.append(run_round(stage, row, contender, options.seconds))
-        turns.reverse()
+) -> Outcome:
+    """In the order A B B A, so that neither a drift nor going first favours one.
+
+    The direct connection is there for scale, and has one round, after the others.
+    """
+    outcome = Outcome(row.name, row.summary, contenders[0].name)
+    turns = [each for number in range(options.rounds)
+             for each in (reversed(contenders) if number % 2 else contenders)]
+    if not options.no_direct:
+        turns.append(Direct())
+    for contender in turns:
+        if objection := contender.objection(row):
+            outcome.skipped[contender.name] = objection
+        elif contender.name not in outcome.failed:
+            try:
+                figures = run_round(stage, row, contender, options.seconds)
+                outcome.rounds.setdefault(contender.name, []).append(figures)
+            except FAILURES as error:
+                outcome.failed[contender.name] = str(error)
+                outcome.rounds.pop(contender.name, None)
+    return outcome
+
+
+def find_peers(options: argparse.Namespace) -> list[Contender]:
+    """PgBouncer comes first."""
+    version = version_of("PgBouncer", binary := executable(options.peer))
+    peers: list[Contender] = [IniPooler(f"PgBouncer {dotted(version)}", binary, {}, version)]
+    if options.odyssey:
+        version = version_of("Odyssey", binary := executable(options.odyssey))
+        peers.append(Odyssey(f"Odyssey {dotted(version)}", binary))
+    return peers
+
+
+def run(options: argparse.Namespace) -> Results:
+    """Saves after each workload, so that an interrupted run keeps what it has measured."""
+    sample.prepare_process()
+    ours = IniPooler("pgsluice", executable(options.pgsluice), dict(options.set))
+    peers = find_peers(options)
+    with set_stage(executable(options.relay)) as stage:
+        results = Results(describe(stage, ours, options), peers[0].name)
+        print(*results.setup, report.LEGEND, sep="\n", flush=True)
+        for row in options.workloads:
+            variants = [*row.variants, *(dict([each]) for each in options.versus)]
+            by_name = {each.name: each for each in map(ours.varied, variants)}
+            results.outcomes.append(run_workload(stage, row, [*by_name.values(), *peers], options))
+            print(report.table(results.outcomes[-1]), flush=True)
+            results.save(options.output / "bench.json")
+    print(f"\nFigures: {options.output / 'bench.json'}")
     return results
 
 
 def main() -> None:
     options = parse_options()
-    sample.prepare_process()
-    version = pgbouncer_version(options.peer)
-    contenders = [Contender("pgsluice", options.pgsluice, dict(options.set)),
-                  Contender(f"PgBouncer {dotted(version)}", options.peer)]
-    with set_stage() as stage:
-        # Writes out the new tables and sets their hint bits now, not in the first round.
-        for command in ("VACUUM FREEZE", "CHECKPOINT"):
-            stage.postgres.sql(command, sample.DATABASE)
-        print(describe(stage.postgres, contenders, options))
-        print(report.heading([each.name for each in contenders]))
-        for row in options.workloads:
-            print(f"\n{row.name}: {row.summary}", flush=True)
-            if version < row.oldest_pgbouncer:
-                print(f"  Skipped: it needs PgBouncer {dotted(row.oldest_pgbouncer)} or later "
-                      "(make bench PEER=path).")
-            else:
-                print(report.rows(run_rounds(stage, row, contenders, options)), flush=True)
+    options.output.mkdir(parents=True, exist_ok=True)
+    if results := options.load:
+        print(*results.setup, report.LEGEND, *map(report.table, results.outcomes), "", sep="\n")
+    else:
+        results = run(options)
+    (options.output / "bench.svg").write_text(chart.draw(results), encoding="utf-8")
+    print(f"Chart: {options.output / 'bench.svg'}")
+    if failed := [outcome.name for outcome in results.outcomes if outcome.failed]:
+        sys.exit(f"There were failures in: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
     try:
         main()
+    except (argparse.ArgumentTypeError, OSError) as problem:
+        sys.exit(f"bench: {problem}")
     except KeyboardInterrupt:
         sys.exit("\nInterrupted; nothing is left running.")

@@ -1,21 +1,21 @@
-"""What is measured."""
+"""What is measured. A metric is its name, in reports and in JSON."""
 
-from dataclasses import dataclass
+RATE = "transactions/s"
+P50 = "p50 ms"
+P99 = "p99 ms"
+CPU_PER_TRANSACTION = "CPU us/transaction"
+THROUGHPUT = "MB/s"
+CPU_PER_GB = "CPU ms/GB"
+RSS_PER_CLIENT = "RSS bytes/client"
+IDLE_CPU = "idle CPU us/s"
+QUIET_P99 = "quiet p99 ms"
+STORMY_P99 = "stormy p99 ms"
+P99_GROWTH = "stormy / quiet p99"
+LOGINS = "logins/s"
+POOLS_OPENED = "pools opened/s"
+RSS_PER_POOL = "RSS bytes/pool"
 
+MORE_IS_BETTER = {RATE, THROUGHPUT, LOGINS, POOLS_OPENED}
+OF_THE_POOLER = {CPU_PER_TRANSACTION, CPU_PER_GB, RSS_PER_CLIENT, IDLE_CPU, RSS_PER_POOL}
 
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    more_is_better: bool = False
-
-
-RATE = Metric("transactions/s", more_is_better=True)
-P50 = Metric("p50 ms")
-P99 = Metric("p99 ms")
-CPU_PER_TRANSACTION = Metric("CPU us/transaction")
-THROUGHPUT = Metric("MB/s", more_is_better=True)
-CPU_PER_GB = Metric("CPU ms/GB")
-RSS_PER_CLIENT = Metric("RSS bytes/client")
-IDLE_CPU = Metric("idle CPU us/s")
-
-Figures = dict[Metric, float]
+Figures = dict[str, float]

@@ -1,46 +1,40 @@
-"""The table of results: medians with their ranges, and the first contender against the others."""
+"""The table of results: medians with their ranges, and pgsluice against each of the others."""
 
 from statistics import median
 
-from .metrics import Figures, Metric
+from .results import Outcome
 
-LABEL_WIDTH = 22
-CELL_WIDTH = 30
+LABEL_WIDTH = 20
+CELL_WIDTH = 34
+
+LEGEND = """\
+Cells are median (lowest-highest), then the first column's advantage: above 1 is in its favour,
+and ~ marks ranges that overlap. CPU is the pooler's alone."""
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def spread(values: list[float]) -> str:
-    extremes = f" ({number(min(values))}-{number(max(values))})" if len(values) > 1 else ""
-    return number(median(values)) + extremes
-
-
-def advantage(metric: Metric, ours: list[float], theirs: list[float]) -> str:
-    """The ratio of the medians, turned so that above 1 is in our favour."""
-    above, below = (ours, theirs) if metric.more_is_better else (theirs, ours)
-    if median(below) <= 0:
+def cell(outcome: Outcome, contender: str, metric: str) -> str:
+    values = outcome.values(contender, metric)
+    if not values:
         return "-"
-    overlap = min(ours) <= max(theirs) and min(theirs) <= max(ours)
-    return f"{median(above) / median(below):.2f}x" + (" ~" if overlap else "")
+    extremes = f" ({number(min(values))}-{number(max(values))})" if len(values) > 1 else ""
+    return f"{number(median(values))}{extremes}  {outcome.advantage(contender, metric) or ''}"
 
 
 def line(label: str, cells: list[str]) -> str:
-    return (f"  {label:{LABEL_WIDTH}}" + "".join(f"{cell:{CELL_WIDTH}}" for cell in cells)).rstrip()
+    return (f"  {label:{LABEL_WIDTH}}" + " ".join(f"{c:{CELL_WIDTH}}" for c in cells)).rstrip()
 
 
-def heading(names: list[str]) -> str:
-    return ("Cells are median (lowest-highest). CPU is the pooler's alone. A ratio above 1 is in "
-            f"{names[0]}'s favour;\n~ marks one whose ranges overlap.\n\n"
-            + line("", names + [f"against {name}" for name in names[1:]]))
-
-
-def rows(results: list[list[Figures]]) -> str:
-    """results holds the rounds of each contender."""
-    lines = []
-    for metric in results[0][0]:
-        ours, *others = ([figures[metric] for figures in rounds] for rounds in results)
-        lines.append(line(metric.name, [spread(values) for values in (ours, *others)]
-                          + [advantage(metric, ours, theirs) for theirs in others]))
-    return "\n".join(lines)
+def table(outcome: Outcome) -> str:
+    names = list(outcome.rounds)
+    measured = dict.fromkeys(metric for name in names for metric in outcome.rounds[name][0])
+    return "\n".join([
+        f"\n{outcome.name}: {outcome.summary}",
+        line("", names),
+        *(line(metric, [cell(outcome, name, metric) for name in names]) for metric in measured),
+        *(f"  Without {name}: {why}." for name, why in outcome.skipped.items()),
+        *(f"  {name} FAILED: {why}" for name, why in outcome.failed.items()),
+    ])

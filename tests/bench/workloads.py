@@ -1,12 +1,14 @@
 """The workloads, one a row."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .loads import Copy, Idle, Load, Pgbench, Storm
+from . import scripts
+from .loads import Copy, HugeResult, Idle, Load, LoginWaves, ManyPools, Pgbench, Starved, Storm
 
-SCALE = 10
-SERVER_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB", "autovacuum": "off"}
+DIRECT_CLIENTS = 200
+SERVER_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB", "autovacuum": "off",
+                   "max_connections": DIRECT_CLIENTS + 50}
 
 # For both poolers, over transaction mode and a pool of 20. Clients are trusted, so that a thousand
 # connect quickly; how they logged in makes no difference afterwards.
@@ -29,9 +31,13 @@ class Workload:
     settings: Mapping[str, object] = field(default_factory=dict)  # for both, over SETTINGS
     oldest_pgbouncer: tuple[int, ...] = ()
     tls: bool = False  # required on both hops, with a 2,048-bit RSA certificate
+    round_trip_us: int = 0  # added on the way to the server
+    pools: int = 1  # entries in [databases], all for the one database
+    variants: Sequence[Mapping[str, object]] = ({},)  # a pgsluice runs with each of these settings
 
 
 LARGE_RESULTS = Pgbench(20, "SELECT repeat('x', 1000) FROM generate_series(1, 100)")
+POOLS = 2000
 
 WORKLOADS = [
     Workload("read-1", "pgbench -S, 1 client", Pgbench(1)),
@@ -40,11 +46,45 @@ WORKLOADS = [
     Workload("extended", "pgbench -S -M extended, 200 clients", Pgbench(200, protocol="extended")),
     Workload("prepared", "pgbench -S -M prepared, 200 clients", Pgbench(200, protocol="prepared"),
              {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
+    Workload("extended-1000", "extended, 1,000 clients", Pgbench(1000, protocol="extended")),
+    Workload("prepared-1000", "prepared, 1,000 clients",
+             Pgbench(1000, protocol="prepared", warm_up_runs=5),
+             {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
+    Workload("statements", "1,000 distinct prepared reads, of which a server keeps 200; 30 clients",
+             Pgbench(30, scripts.distinct_reads(1000), "prepared", warm_up_runs=1100),
+             {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
+    Workload("distant", "read-200 with the server 1 ms away and a pool of 10", Pgbench(200),
+             {"default_pool_size": 10}, round_trip_us=1000),
+    Workload("unsaturated", "pgbench -S, 10 clients for the 20 servers", Pgbench(10)),
+    Workload("read-in-txn", "BEGIN, one read, COMMIT; 200 clients",
+             Pgbench(200, scripts.READ_IN_TRANSACTION)),
+    Workload("orm", "an ORM's mix of 85% reads and 15% writes, extended protocol, 200 clients",
+             Pgbench(200, scripts.ORM_MIX, "extended", writes=True)),
+    Workload("write", "BEGIN, one UPDATE, COMMIT; 200 clients",
+             Pgbench(200, scripts.SHORT_WRITE, writes=True)),
+    Workload("tenant-local", "BEGIN, a local set_config, one read, COMMIT; 200 clients",
+             Pgbench(200, scripts.LOCAL_TENANT)),
+    Workload("tenant-session", "a session's set_config, which only pgsluice keeps with the client, "
+             "then one read; 200 clients", Pgbench(200, scripts.SESSION_TENANT)),
+    Workload("asyncpg-reset", "one read, then the reset query of asyncpg's pool; 200 clients",
+             Pgbench(200, scripts.READ_THEN_RESET)),
+    Workload("starved", "read-200 beside two busy loops for each core", Starved(Pgbench(200)),
+             variants=({}, {"read_batching": "off"})),
+    Workload("workers", "read-200 with two workers, and with one", Pgbench(200),
+             variants=({"workers": 2}, {"workers": 1})),
+    Workload("pools", "read-200 beside 2,000 pools that each have an idle client",
+             ManyPools(Pgbench(200), POOLS),
+             {"max_client_conn": POOLS + 300, "max_user_connections": 40}, pools=POOLS),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),
     Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients", LARGE_RESULTS),
+    Workload("parameter-1mb", "a parameter of 1 MB, 4 clients",
+             Pgbench(4, scripts.LARGE_PARAMETER, "extended")),
+    Workload("result-1gb", "one result of 1 GB, in rows of 1,000 bytes", HugeResult(1_000_000)),
     # pgbench logs in synchronously, so more clients would only queue inside it.
     Workload("login", "a SCRAM login for each read (pgbench -S -C), 2 clients",
              Pgbench(2, reconnect=True), {"auth_type": "scram-sha-256"}),
+    Workload("storm", "pgbench -S, 20 clients, alone and then beside 500 SCRAM logins a second",
+             LoginWaves(Pgbench(20), size=50, per_second=10), {"auth_type": "scram-sha-256"}),
     Workload("copy-in", "COPY FROM STDIN, rows of 100 bytes", Copy(inwards=True)),
     Workload("copy-out", "COPY TO STDOUT, rows of 100 bytes", Copy(inwards=False)),
     Workload("idle", "10,000 idle clients", Idle(10_000), {"max_client_conn": 10_100}),
