@@ -13,7 +13,7 @@ from support import sample
 from support.pooler import Pooler
 from support.process import end
 
-from .loads import Target, pool_names
+from .loads import Target, tenant_names
 from .stage import Stage
 from .workloads import DIRECT_CLIENTS, SETTINGS, TLS_SETTINGS, Workload
 
@@ -63,8 +63,8 @@ class IniPooler:
         encryption = {**TLS_SETTINGS, **stage.identity.settings("client")} if row.tls else {}
         settings = {**SETTINGS, **encryption, **row.settings, **self.settings}
         pooler = sample.pooler(self.binary, stage.postgres, settings)
-        pooler.databases = dict.fromkeys(
-            pool_names(row.pools), f"host=127.0.0.1 port={server_port} dbname={sample.DATABASE}")
+        pooler.databases = {sample.DATABASE: f"host=127.0.0.1 port={server_port}"}
+        pooler.passwords |= dict.fromkeys(tenant_names(row.tenants), "unused")
         return pooler
 
     @contextlib.contextmanager
@@ -128,7 +128,7 @@ class OdysseyProcess(Pooler):
 
 class Odyssey(IniPooler):
     def objection(self, row: Workload) -> str:
-        return "no limit across pools is set up for it" if row.pools > 1 else ""
+        return "no limit across pools is set up for it" if row.tenants else ""
 
     def configure(self, stage: Stage, row: Workload, server_port: int) -> Pooler:
         ini = super().configure(stage, row, server_port)

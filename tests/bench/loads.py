@@ -78,8 +78,8 @@ def conninfo(this: Round) -> str:
     return "sslmode=require" if this.tls else "sslmode=disable"
 
 
-def pool_names(count: int) -> list[str]:
-    return [sample.DATABASE, *(f"{sample.DATABASE}_{n}" for n in range(1, count))]
+def tenant_names(count: int) -> list[str]:
+    return [f"tenant_{number}" for number in range(count)]
 
 
 def leave_idle(endpoint: Endpoint, connections: contextlib.ExitStack) -> None:
@@ -267,12 +267,13 @@ class Starved:
             for _ in range(2 * len(os.sched_getaffinity(0))):
                 loop = spawn(["sh", "-c", "while :; do :; done"], this.directory / "loops", False)
                 loops.callback(end, loop, signal.SIGKILL)
-            return self.steady.measure(this)
+            figures = self.steady.measure(this)
+        return figures
 
 
 @dataclass(frozen=True)
 class ManyPools:
-    """A client runs one query in every pool and stays. Then steady clients use the first pool."""
+    """Each tenant role runs one query in its pool and stays. Then steady clients use another."""
 
     steady: Pgbench
     pools: int
@@ -284,13 +285,14 @@ class ManyPools:
     def measure(self, this: Round) -> Figures:
         with contextlib.ExitStack() as connections:
             before, start = this.target.memory(), time.monotonic()
-            for name in pool_names(self.pools):
-                leave_idle(replace(this.endpoint, database=name), connections)
+            for name in tenant_names(self.pools):
+                leave_idle(replace(this.endpoint, user=name), connections)
             opening = {
                 metrics.POOLS_OPENED: self.pools / (time.monotonic() - start),
                 metrics.RSS_PER_POOL: (this.target.memory() - before) / self.pools,
             }
-            return self.steady.measure(this) | opening
+            figures = self.steady.measure(this)
+        return figures | opening
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from support.certificates import LOOPBACK_NAMES, RSA_KEY, Authority, Identity
 from support.postgres import Postgres
 from support.process import end, reserved_port, scratch_directory, spawn, wait_until
 
+from .loads import tenant_names
 from .scripts import SCALE
-from .workloads import SERVER_SETTINGS
+from .workloads import POOLS, SERVER_SETTINGS
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,22 @@ class Stage:
                 end(relay, signal.SIGKILL)
 
 
+def add_tenants(postgres: Postgres) -> None:
+    """They are trusted, or opening their pools would measure little but PBKDF2."""
+    postgres.sql("CREATE ROLE tenants;" + "".join(
+        f"CREATE ROLE {name} LOGIN IN ROLE tenants;" for name in tenant_names(POOLS)))
+    rules = postgres.directory / "data/pg_hba.conf"
+    rules.write_text("host all +tenants 127.0.0.1/32 trust\n" + rules.read_text())
+    postgres.sql("SELECT pg_reload_conf()")
+
+
 @contextlib.contextmanager
 def set_stage(relay: str) -> Iterator[Stage]:
     with scratch_directory("bench-", unprivileged=True) as directory:
         authority = Authority(directory, "bench", RSA_KEY)
         identity = authority.issue("host", LOOPBACK_NAMES, RSA_KEY)
         with sample.database(SCALE, SERVER_SETTINGS | identity.postgres_settings()) as postgres:
+            add_tenants(postgres)
             # Writes out the new tables and sets their hint bits now, not in the first round.
             for command in ("VACUUM FREEZE", "CHECKPOINT"):
                 postgres.sql(command, sample.DATABASE)

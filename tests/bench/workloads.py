@@ -32,7 +32,7 @@ class Workload:
     oldest_pgbouncer: tuple[int, ...] = ()
     tls: bool = False  # required on both hops, with a 2,048-bit RSA certificate
     round_trip_us: int = 0  # added on the way to the server
-    pools: int = 1  # entries in [databases], all for the one database
+    tenants: int = 0  # more users, of the POOLS roles that the server trusts
     variants: Sequence[Mapping[str, object]] = ({},)  # a pgsluice runs with each of these settings
 
 
@@ -74,7 +74,7 @@ WORKLOADS = [
              variants=({"workers": 2}, {"workers": 1})),
     Workload("pools", "read-200 beside 2,000 pools that each have an idle client",
              ManyPools(Pgbench(200), POOLS),
-             {"max_client_conn": POOLS + 300, "max_user_connections": 40}, pools=POOLS),
+             {"max_client_conn": POOLS + 300, "max_db_connections": 40}, tenants=POOLS),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),
     Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients", LARGE_RESULTS),
     Workload("parameter-1mb", "a parameter of 1 MB, 4 clients",
