@@ -18,7 +18,7 @@ from .metrics import Figures
 from .results import Outcome, Results
 from .scripts import SCALE
 from .stage import Stage, set_stage
-from .workloads import WORKLOADS, Workload
+from .workloads import ROUNDS, WORKLOADS, Workload
 
 # How a contender's failure reaches us. The helpers that run client programs exit.
 FAILURES = (SystemExit, ServerError, OSError, EOFError, AssertionError, RuntimeError)
@@ -63,7 +63,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", metavar="WORKLOAD", nargs="*", type=workload, default=WORKLOADS,
         help="default: all")
-    add("--rounds", type=positive, default=3, help="for each pooler (default: %(default)s)")
+    add("--rounds", type=positive, help=f"for each pooler (default: up to {ROUNDS})")
     add("--seconds", type=positive, default=2, help="measured in a round (default: %(default)s)")
     add("--pgsluice", metavar="PATH", default=os.environ.get("PGSLUICE", "build/pgsluice"),
         help="default: %(default)s")
@@ -98,7 +98,7 @@ def describe(stage: Stage, ours: IniPooler, options: argparse.Namespace) -> list
         f"Client, pooler and server share {len(os.sched_getaffinity(0))} cores of "
         f"{models[0] if models else os.uname().machine} over loopback TCP; "
         f"load average {os.getloadavg()[0]:.1f}",
-        f"Rounds: {options.rounds} of {options.seconds} s for each pooler",
+        f"Rounds: {options.rounds or f'up to {ROUNDS}'} of {options.seconds} s for each pooler",
     ]
 
 
@@ -126,7 +126,7 @@ def run_workload(
     The direct connection is there for scale, and has one round, after the others.
     """
     outcome = Outcome(row.name, row.summary, contenders[0].name)
-    turns = [each for number in range(options.rounds)
+    turns = [each for number in range(options.rounds or row.rounds)
              for each in (reversed(contenders) if number % 2 else contenders)]
     if not options.no_direct:
         turns.append(Direct())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from . import scripts
 from .loads import Copy, HugeResult, Idle, Load, LoginWaves, ManyPools, Pgbench, Starved, Storm
 
+ROUNDS = 3
 DIRECT_CLIENTS = 200
 SERVER_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB", "autovacuum": "off",
                    "max_connections": DIRECT_CLIENTS + 50}
@@ -32,6 +33,7 @@ class Workload:
     oldest_pgbouncer: tuple[int, ...] = ()
     tls: bool = False  # required on both hops, with a 2,048-bit RSA certificate
     round_trip_us: int = 0  # added on the way to the server
+    rounds: int = ROUNDS  # fewer where setting up takes long; --rounds overrides it
     tenants: int = 0  # more users, of the POOLS roles that the server trusts
     variants: Sequence[Mapping[str, object]] = ({},)  # a pgsluice runs with each of these settings
 
@@ -52,7 +54,7 @@ WORKLOADS = [
              {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
     Workload("statements", "1,000 distinct prepared reads, of which a server keeps 200; 30 clients",
              Pgbench(30, scripts.distinct_reads(1000), "prepared", warm_up_runs=1100),
-             {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
+             {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21), rounds=2),
     Workload("distant", "read-200 with the server 1 ms away and a pool of 10", Pgbench(200),
              {"default_pool_size": 10}, round_trip_us=1000),
     Workload("unsaturated", "pgbench -S, 10 clients for the 20 servers", Pgbench(10)),
@@ -74,7 +76,7 @@ WORKLOADS = [
              variants=({"workers": 2}, {"workers": 1})),
     Workload("pools", "read-200 beside 2,000 pools that each have an idle client",
              ManyPools(Pgbench(200), POOLS),
-             {"max_client_conn": POOLS + 300, "max_db_connections": 40}, tenants=POOLS),
+             {"max_client_conn": POOLS + 300, "max_db_connections": 40}, tenants=POOLS, rounds=1),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),
     Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients", LARGE_RESULTS),
     Workload("parameter-1mb", "a parameter of 1 MB, 4 clients",
