@@ -105,7 +105,7 @@ static void absorb_findings(struct hazards_builder *builder, struct verdict *fin
 
 	reach->effects |= findings->effects & ~(uint32_t)EFFECT_PINS;
 	while (verdict_next_setting_change(&changes, &change)) {
-		if (*change.name)
+		if (*change.name && change.kind < SETTING_RESET_LOCAL)
 			reach->setting_groups |= group_of_setting(builder, change.name);
 	}
 	builder->graph.failed |= findings->setting_changes.failed;

@@ -22,7 +22,8 @@ static bool is_portable(uint8_t byte)
 
 static void write_change(struct verdict *out, enum setting_change_kind kind, const char *name)
 {
-	out->effects |= EFFECT_SETTINGS;
+	if (kind < SETTING_RESET_LOCAL)
+		out->effects |= EFFECT_SETTINGS;
 	write_u8(&out->setting_changes, kind);
 	write_string(&out->setting_changes, name);
 }
@@ -46,6 +47,10 @@ static void add_change(struct verdict *out, enum setting_change_kind kind, struc
 		write_change(out, kind, lower);
 	else if (!is_local)
 		out->effects |= EFFECT_SETTINGS | EFFECT_UNKNOWN;
+	else if (*lower && kind == SETTING_RESET)
+		write_change(out, SETTING_RESET_LOCAL, lower);
+	else if (*lower && buffer_length(&out->setting_changes) > 0)
+		write_change(out, SETTING_SET_LOCAL, lower);
 }
 
 void setting_add(struct verdict *out, struct span name, bool is_local)

@@ -8,6 +8,8 @@
 
 #include "pgsluice/proxy/copying.h"
 
+#define MOST_BLANKS 1024
+
 struct name_change {
 	enum reference_kind kind;
 	struct statement *statement; /* what a PREPARE makes */
@@ -136,6 +138,9 @@ static struct statement *statement_of_prepare(const struct reference *reference,
 	struct buffer definition = {0};
 	struct statement *statement = NULL;
 
+	/* Blanks in place of what came before keep the positions in errors, within reason. */
+	if (reference->body_start <= MOST_BLANKS)
+		buffer_printf(&definition, "%*s", (int)reference->body_start, "");
 	write_bytes(&definition,
 	            span_after(span_first(sql, reference->end), reference->body_start));
 	write_u8(&definition, '\0');

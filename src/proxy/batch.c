@@ -240,7 +240,7 @@ static void learn_costs(const struct batch *batch)
 		if (record) {
 			record->batched++;
 			shape_add_run(record, time * seat->expected_time / batch->expected_time,
-			              reply_of(batch, i).length);
+			              reply_of(batch, i).length, worker_now());
 		}
 	}
 }
@@ -339,6 +339,15 @@ static void board(struct batch *batch, uint32_t index)
 	expect(server, REQUEST_EXECUTE, &for_rider, index + 1);
 }
 
+static bool can_be_prepared(struct client *client, struct server *server)
+{
+	struct glance glance;
+
+	read_again(client, &glance);
+	return !glance.statement || copying_find(server, client, glance.statement) != 0 ||
+	       !copying_needs_old_settings(server, client, glance.statement);
+}
+
 /* Returns the bytes to expect of it, or 0 if it cannot come. */
 static size_t offer_seat(struct batch *batch, struct client *client, uint64_t list_version)
 {
@@ -348,7 +357,7 @@ static size_t offer_seat(struct batch *batch, struct client *client, uint64_t li
 		rider_withdraw(client);
 		return 0;
 	}
-	if (!rider_suits(client, batch->server))
+	if (!rider_suits(client, batch->server) || !can_be_prepared(client, batch->server))
 		return 0;
 	batch->seats[batch->count++] = (struct seat){client, record->key, shape_time(record), 0};
 	batch->expected_time += shape_time(record);

@@ -7,6 +7,7 @@
 #include "pgsluice/catalog/effect.h"
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/prepared.h"
+#include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/replies.h"
 #include "pgsluice/session/settings.h"
 
@@ -83,11 +84,38 @@ static struct atom *current_context(const struct server *server, const struct cl
 {
 	const struct session *session = &client->session;
 
+	const struct link *link = &server->link;
+	bool may_have_set = link->effects & EFFECT_SETTINGS;
+
 	/* While settings may have changed unheard, a copy is good for this one statement alone. */
-	if (server->link.has_set || (server->link.effects & EFFECT_SETTINGS))
+	if (link->has_set || (may_have_set && link->barrier != BARRIER_NONE))
 		return atom_private(span_of_text(""));
-	return statement_context_of(settings_span(session->heard),
-	                            settings_span(session->settings));
+
+	struct atom *context = statement_context_of(settings_span(session->heard),
+	                                            settings_span(session->settings));
+
+	if (context && may_have_set)
+		atom_move(&context, atom_private(atom_span(context)));
+	return context;
+}
+
+static bool is_foreign(const struct statement *statement, const struct atom *context)
+{
+	struct span first = settings_span(statement->key.context);
+
+	return first.length > 0 && settings_span(context).length > 0 &&
+	       !span_equals(first, atom_span(context)) && statement_depends_on_context(statement);
+}
+
+bool copying_needs_old_settings(struct server *server, const struct client *client,
+                                const struct statement *statement)
+{
+	struct atom *context =
+		statement_depends_on_context(statement) ? current_context(server, client) : NULL;
+	bool needs = is_foreign(statement, context);
+
+	atom_unref(context);
+	return needs;
 }
 
 bool copying_learn(struct server *server, struct statement *statement, uint8_t type,
@@ -123,11 +151,12 @@ uint32_t copying_find(struct server *server, const struct client *client,
 	uint32_t id = copies_find(&server->copies, &statement->key);
 	struct atom *context = id ? NULL : current_context(server, client);
 
-	/* A copy made now would be read under today's settings, so one made under them will do. */
-	if (context) {
-		atom_move(&statement->key.context, context);
+	/* A copy made now would be read under today's settings, so one made under them may do. */
+	if (context && !is_foreign(statement, context)) {
+		atom_assign(&statement->key.context, context);
 		id = copies_find(&server->copies, &statement->key);
 	}
+	atom_unref(context);
 	return id;
 }
 
@@ -171,7 +200,8 @@ struct replay {
 	struct statement *statement;
 	enum copy_kind kind;
 	uint32_t id;
-	bool may_exist; /* on the server, unknown to its tables */
+	struct atom *today; /* borrowed while sending, if its own context has to be put back */
+	bool may_exist;     /* on the server, unknown to its tables */
 };
 
 /* PostgreSQL gives a statement's parameters before it finds that the rest is out of date. */
@@ -232,9 +262,13 @@ static bool on_replay_reply(struct server *server, const struct ledger_entry *en
 	} else if (!copying_learn(server, statement, type, body)) {
 		server_out_of_memory(server);
 	} else if (type != 't') {
-		atom_move(&statement->key.context, current_context(server, server->client));
+		if (!replay->today)
+			atom_move(&statement->key.context, current_context(server, server->client));
 		if (!copying_confirm(server, replay, body))
 			refuse_changed_result(server, statement);
+		else if (replay->today && replay->kind == COPY_ALIAS &&
+		         errand_may_come_first(server))
+			errand_before_request(server);
 	}
 	return true;
 }
@@ -272,8 +306,12 @@ static uint32_t send_replay(struct server *server, struct replay wanted, uint32_
 	}
 	*replay = wanted;
 	statement_ref(statement);
+	if (wanted.today)
+		replay_locally(server, wanted.today, statement->key.context);
 	ask(server, (struct ledger_entry){REQUEST_PARSE, number, parsing, .subject = replay});
 	write_parse(server_output(server), name, atom_span(statement->key.definition));
+	if (wanted.today)
+		replay_locally(server, statement->key.context, wanted.today);
 	ask(server, (struct ledger_entry){REQUEST_DESCRIBE, number, describing, .subject = replay});
 	write_target(server_output(server), 'D', 'S', name);
 	return wanted.id;
@@ -285,12 +323,21 @@ enum step copying_replay(struct server *server, struct statement *statement, enu
 	static const struct purpose describing = {ROUTE_ERRORS, on_replay_reply,
 	                                          copying_end_replay};
 
+	struct replay replay = {.statement = statement, .kind = kind};
+
+	/* Today's settings have to be put back, so nothing may have changed them unheard. */
+	if (!server->link.group_has_run &&
+	    copying_needs_old_settings(server, server->client, statement)) {
+		if (link_owes_client(server))
+			return STEP_WAIT;
+		replay.today = current_context(server, server->client);
+	}
 	if (kind == COPY_UNNAMED)
 		server->unnamed = UNNAMED_UNKNOWN;
 	else
 		counters_add(server->client->counters, COUNTER_SERVER_PARSES, 1);
-	send_replay(server, (struct replay){.statement = statement, .kind = kind}, 0, &parsing,
-	            &describing);
+	send_replay(server, replay, 0, &parsing, &describing);
+	atom_unref(replay.today);
 	return STEP_WAIT;
 }
 

@@ -24,17 +24,34 @@ static struct watched_list list_for(struct server *server)
 	server->uses_list = true;
 	if (!(server->link.effects & EFFECT_DDL))
 		watched = watch_list(server->member.pool);
-	if (watched.version == 0)
-		watched.list = NULL;
-	else if (!watched.is_recent && server->link.unconfirmed_list == 0)
+	if (!watched.is_recent && server->link.unconfirmed_list == 0)
 		server->link.unconfirmed_list = watched.version;
 	return watched;
+}
+
+/* An outdated list vouches for nothing, but still shows a call of a function that is new. */
+static void judge_by(struct watched_list watched, struct span sql, struct sql_dialect dialect,
+                     struct verdict *verdict)
+{
+	struct verdict by_outdated;
+
+	judge(watched.version ? watched.list : NULL, sql, dialect, verdict);
+	if (watched.version || !watched.list || !(verdict->effects & EFFECT_UNKNOWN))
+		return;
+	judge(watched.list, sql, dialect, &by_outdated);
+	verdict->effects |= by_outdated.effects & EFFECT_NEW_FUNCTION;
+	verdict_free(&by_outdated);
 }
 
 void effects_judge(struct server *server, struct span sql, struct sql_dialect dialect,
                    struct verdict *verdict)
 {
-	judge(list_for(server).list, sql, dialect, verdict);
+	judge_by(list_for(server), sql, dialect, verdict);
+}
+
+static uint32_t effects_in(const struct verdict *verdict)
+{
+	return verdict->effects | (verdict->may_begin ? EFFECT_BEGIN : 0);
 }
 
 static bool has_details(const struct verdict *verdict)
@@ -49,11 +66,11 @@ struct statement_verdict effects_of_text(struct watched_list watched, struct spa
 {
 	struct verdict verdict;
 
-	judge(watched.version ? watched.list : NULL, sql, dialect, &verdict);
+	judge_by(watched, sql, dialect, &verdict);
 
 	struct statement_verdict summary = {
 		.list_version = watched.version,
-		.effects = verdict.effects,
+		.effects = effects_in(&verdict),
 		.shape = verdict.shape,
 		.read = verdict.read,
 		.kind = verdict.kind,
@@ -120,7 +137,7 @@ void effects_touch_settings(struct server *server, const struct verdict *verdict
 	while (verdict_next_setting_change(&changes, &change)) {
 		if (change.kind == SETTING_RESET_ALL)
 			touch_all_for_reset(server);
-		else
+		else if (change.kind < SETTING_RESET_LOCAL)
 			touch(&server->link, change.name, change.kind == SETTING_RESET);
 	}
 }
@@ -226,7 +243,7 @@ enum step effects_admit(struct server *server, uint32_t effects, uint64_t shape)
 enum step effects_admit_verdict(struct server *server, const struct verdict *verdict,
                                 struct span bound)
 {
-	uint32_t effects = verdict->effects;
+	uint32_t effects = effects_in(verdict);
 
 	if (has_details(verdict)) {
 		size_t count;
@@ -264,10 +281,10 @@ void effects_on_tag(struct server *server, const char *tag)
 		link->has_set = true;
 		link->has_undone = false;
 	} else if (strcmp(tag, "ROLLBACK") == 0) {
-		link->has_ended_block = true;
+		link->has_set = link->has_ended_block = true;
 		effects_on_undo(server);
 	} else if (strcmp(tag, "COMMIT") == 0) {
-		link->has_ended_block = true;
+		link->has_set = link->has_ended_block = true;
 		if (link->effects & EFFECT_DDL)
 			watch_invalidate(server->member.pool);
 	} else {
@@ -296,8 +313,6 @@ void effects_on_idle(struct server *server)
 	}
 	if (has_met_ddl || (link->pins & PIN_UNREADABLE))
 		link->effects |= EFFECT_UNKNOWN;
-	if (link->channels == CHANNELS_PROPOSED)
-		link->channels = CHANNELS_PLACED;
 	if (link->effects) {
 		link->ddl_epoch = watch_epoch(pool);
 		sequences_on_idle(server);

@@ -21,7 +21,7 @@ static bool restore_after_query(struct server *server)
 	struct link *link = &server->link;
 
 	if (link->has_undone) {
-		buffer_free(&link->restore);
+		restore_free(&link->restore);
 		return true;
 	}
 	replay_restore(server, &for_errors, &link->restore);
@@ -42,7 +42,7 @@ static void on_end(struct server *server, const struct ledger_entry *entry, enum
 	if (entry->number & DESTROYS_UNNAMED)
 		prepared_after_query(server, outcome);
 	if (entry->number & RESTORES_SETTINGS)
-		buffer_free(&server->link.restore);
+		restore_free(&server->link.restore);
 	name_changes_free(entry->subject);
 }
 
@@ -68,9 +68,9 @@ static enum step admit_query(struct server *server, const struct message *messag
 			entry->subject =
 				aliases_foresee(server, &verdict, sql, client->session.dialect);
 	}
-	if (step == STEP_GO && (verdict.effects & EFFECT_SETTINGS)) {
+	if (step == STEP_GO && buffer_length(&verdict.setting_changes) > 0) {
 		replay_foresee_resets(server, &verdict, &server->link.restore);
-		if (buffer_length(&server->link.restore) > 0) {
+		if (!restore_is_empty(&server->link.restore)) {
 			entry->number |= RESTORES_SETTINGS;
 			link_raise_barrier(server, BARRIER_ALL);
 		}
@@ -192,11 +192,28 @@ enum step execution_bind(struct server *server, struct statement *statement, con
 	return step;
 }
 
+static void restore_after_execute(struct server *server, const struct verdict *verdict,
+                                  struct restore *restore)
+{
+	size_t count;
+	const struct reference *references = verdict_references(verdict, &count);
+
+	/* DISCARD ALL has committed, and the next statement may need to be the first again. */
+	bool commits = !restore_is_empty(restore) && count > 0 &&
+	               references->kind == REFERENCE_DISCARD_ALL;
+
+	if (commits)
+		own_run(server, &for_errors, 0, "BEGIN");
+	replay_restore(server, &for_errors, restore);
+	if (commits)
+		own_run(server, &for_errors, 0, "COMMIT");
+}
+
 static enum step execute_with_care(struct server *server, const struct message *message,
                                    const struct statement *statement)
 {
 	struct ledger_entry entry = {REQUEST_EXECUTE, .purpose = &followed};
-	struct buffer restore = {0};
+	struct restore restore = {0};
 	struct verdict verdict;
 	enum step step = STEP_GO;
 
@@ -210,7 +227,7 @@ static enum step execute_with_care(struct server *server, const struct message *
 	if (step == STEP_GO) {
 		requests_pass(server, message, entry);
 		replay_foresee_resets(server, &verdict, &restore);
-		replay_restore(server, &for_errors, &restore);
+		restore_after_execute(server, &verdict, &restore);
 	}
 	verdict_free(&verdict);
 	return step;
@@ -233,15 +250,15 @@ enum step execution_execute(struct server *server, const struct message *message
 
 static bool resets_startup_settings(struct server *server, const struct statement *statement)
 {
-	struct buffer restore = {0};
+	struct restore restore = {0};
 	struct verdict verdict;
 
 	judge_statement(server, statement, &verdict);
 	replay_foresee_resets(server, &verdict, &restore);
 
-	bool resets = buffer_length(&restore) > 0;
+	bool resets = !restore_is_empty(&restore);
 
-	buffer_free(&restore);
+	restore_free(&restore);
 	verdict_free(&verdict);
 	return resets;
 }

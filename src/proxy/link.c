@@ -84,7 +84,8 @@ static void unlink_client(struct server *server)
 	name_table_clear(&link->imports);
 	name_table_clear(&link->listened);
 	buffer_free(&link->touched);
-	buffer_free(&link->restore);
+	restore_free(&link->restore);
+	buffer_free(&link->early);
 	*link = (struct link){0};
 	server_resume(server);
 
@@ -255,6 +256,8 @@ static enum next choose_next(struct server *server)
 	struct client *client = server->client;
 	struct link *link = &server->link;
 
+	if (link->channels != CHANNELS_ABSENT && listening_is_placing(server))
+		return NEXT_NOTHING;
 	if (!link_is_between_transactions(server) || server->cancels > 0 ||
 	    (client->has_request && (!link->is_used || server->group != GROUP_NONE)))
 		return NEXT_CLIENT;

@@ -9,6 +9,9 @@
 /* Both servers hear the marker within milliseconds, unless they are not in one database. */
 #define MARKER_PATIENCE (15 * SECOND)
 
+/* With more channels than this, they move only for an UNLISTEN that is at hand. */
+#define MOST_MOVED_IN_CASE 64
+
 static void run_command(struct server *server, const struct purpose *purpose, const char *verb,
                         const char *channel)
 {
@@ -24,43 +27,128 @@ static void run_command(struct server *server, const struct purpose *purpose, co
 
 /* From the hub to the server */
 
+static void await_marker(struct server *server)
+{
+	server->gone_by = worker_now() + MARKER_PATIENCE;
+	alarm_by(&server->alarm, server->gone_by);
+}
+
+/* The server is listening to the marker channel by now. */
+static void ask_for_marker(struct server *server)
+{
+	struct client *client = server->client;
+
+	if (!client)
+		return;
+	if (server->errand_has_failed)
+		server_fail(server, "could not listen: %s", server->failure.text);
+	else if (server->link.channels == CHANNELS_COMING
+	                 ? !subscriber_step_aside(client)
+	                 : !subscriber_add_joining(client, server->link.listened))
+		server_out_of_memory(server);
+}
+
+static void place_channels(struct server *server, struct reader names)
+{
+	struct buffer sql = {0};
+
+	while (names.left > 0)
+		write_channel_command(&sql, "LISTEN", read_string(&names));
+	write_channel_command(&sql, "LISTEN", NULL);
+	if (buffer_text(&sql))
+		errand_query(server, &for_nobody, buffer_text(&sql), ask_for_marker);
+	else
+		server_out_of_memory(server);
+	buffer_free(&sql);
+	server->link.channels = CHANNELS_COMING;
+	await_marker(server);
+}
+
+/* Too late for a marker: the hub goes on telling, and the server only shows what is left. */
+static void propose_channels(struct server *server, struct reader names)
+{
+	while (names.left > 0)
+		run_command(server, &for_errors, "LISTEN", read_string(&names));
+	if (errand_may_come_first(server))
+		errand_before_request(server);
+	server->link.channels = CHANNELS_PROPOSED;
+}
+
 enum step listening_prepare(struct server *server, uint32_t effects)
 {
+	struct client *client = server->client;
 	struct link *link = &server->link;
 	struct buffer names = {0};
 
-	if (!(effects & EFFECT_UNLISTEN) || !server->client->subscriber ||
+	if (!client->subscriber || !(effects & (EFFECT_UNLISTEN | EFFECT_LISTEN | EFFECT_BEGIN)) ||
 	    link->channels == CHANNELS_PLACED || link->channels == CHANNELS_PROPOSED)
+		return STEP_GO;
+
+	bool is_late = server->group == GROUP_CLIENTS;
+
+	if (!(effects & EFFECT_UNLISTEN) &&
+	    (is_late || subscriber_count(client) > MOST_MOVED_IN_CASE))
 		return STEP_GO;
 	if (!ledger_is_empty(&server->ledger))
 		return STEP_WAIT;
-	if (server->status == 'E')
+	is_late |= server->status != 'I' || server->keeps_unnamed;
+	if (server->status == 'E' || (is_late && !(effects & EFFECT_UNLISTEN)))
 		return STEP_GO;
 
-	bool commits = errand_may_come_first(server);
-
-	subscriber_list(server->client, &names);
+	subscriber_list(client, &names);
 	if (names.failed)
 		server_out_of_memory(server);
-	for (struct reader reader = reader_of(buffer_span(&names)); reader.left > 0;)
-		run_command(server, &for_errors, "LISTEN", read_string(&reader));
+	if (is_late)
+		propose_channels(server, reader_of(buffer_span(&names)));
+	else
+		place_channels(server, reader_of(buffer_span(&names)));
 	buffer_free(&names);
-	if (commits)
-		errand_before_request(server);
-	link->channels = commits ? CHANNELS_PLACED : CHANNELS_PROPOSED;
 	link->effects |= EFFECT_LISTEN;
+	link->is_used = true;
 	return STEP_WAIT;
 }
 
-bool listening_on_notification(struct server *server, struct span body)
+bool listening_is_placing(struct server *server)
 {
-	struct notification notification = notification_read(body);
+	struct client *client = server->client;
 	struct link *link = &server->link;
 
-	if (notification.is_marker && notification.marked_pid == server->client->pid &&
-	    link->takeover == TAKEOVER_ASKED)
-		link->takeover = TAKEOVER_MARKED;
-	return !notification.is_marker && link->takeover < TAKEOVER_MARKED &&
+	if (link->channels > CHANNELS_MARKED)
+		return false;
+	if (link->channels == CHANNELS_COMING || !subscriber_is_aside(client)) {
+		link_raise_barrier(server, BARRIER_ALL);
+		return true;
+	}
+	subscriber_flush(client);
+	write_bytes(client_output(client), buffer_span(&link->early));
+	if (link->early.failed)
+		server_out_of_memory(server);
+	buffer_free(&link->early);
+	link->channels = CHANNELS_PLACED;
+	server->gone_by = NEVER;
+	run_command(server, &for_nobody, "UNLISTEN", NULL);
+	errand_before_request(server);
+	return true;
+}
+
+bool listening_on_notification(struct server *server, const struct message *message)
+{
+	struct notification notification = notification_read(message->body);
+	struct link *link = &server->link;
+
+	if (notification.is_marker) {
+		if (notification.marked_pid != server->client->pid)
+			return false;
+		if (link->channels == CHANNELS_COMING)
+			link->channels = CHANNELS_MARKED;
+		else if (link->takeover == TAKEOVER_ASKED)
+			link->takeover = TAKEOVER_MARKED;
+		return false;
+	}
+	if (link->channels == CHANNELS_MARKED)
+		write_bytes(&link->early, message->raw);
+	return link->channels != CHANNELS_COMING && link->channels != CHANNELS_MARKED &&
+	       link->takeover < TAKEOVER_MARKED &&
 	       subscriber_state(server->client, notification.channel) != SUBSCRIPTION_LIVE;
 }
 
@@ -116,16 +204,6 @@ static bool stop_listening(struct server *server)
 	return true;
 }
 
-static void ask_hub(struct server *server)
-{
-	if (!server->client)
-		return;
-	if (server->errand_has_failed)
-		server_fail(server, "could not listen: %s", server->failure.text);
-	else if (!subscriber_add_joining(server->client, server->link.listened))
-		server_out_of_memory(server);
-}
-
 /* Makes the client a member. False if its server has to stay with it, or has become the hub. */
 static bool find_hub(struct server *server)
 {
@@ -159,7 +237,8 @@ static bool begin_takeover(struct server *server)
 	    (link->channels != CHANNELS_DOUBTFUL || has_any(server, SUBSCRIPTION_LIVE)))
 		subscriber_keep_only(server->client, link->listened);
 	link->channels = CHANNELS_ABSENT;
-	if (link->listened && !has_any(server, SUBSCRIPTION_NONE))
+	if (link->listened && !has_any(server, SUBSCRIPTION_NONE) &&
+	    !has_any(server, SUBSCRIPTION_JOINING))
 		return stop_listening(server);
 
 	/* It is not in the database that the hub is, or will be. */
@@ -173,10 +252,9 @@ static bool begin_takeover(struct server *server)
 		return false;
 	}
 	link->takeover = TAKEOVER_ASKED;
-	server->gone_by = worker_now() + MARKER_PATIENCE;
-	alarm_by(&server->alarm, server->gone_by);
+	await_marker(server);
 	run_command(server, &for_nobody, "LISTEN", NULL);
-	errand_sync(server, ask_hub);
+	errand_sync(server, ask_for_marker);
 	return true;
 }
 

@@ -152,8 +152,10 @@ static enum step place(struct server *server, struct target *target)
 	target->id = copying_find(server, server->client, statement);
 	if (target->id)
 		return STEP_GO;
-	return gives_no_rows(statement) ? parse_ahead(server, target)
-	                                : copying_replay(server, statement, COPY_SHARED);
+	return gives_no_rows(statement) &&
+	                       !copying_needs_old_settings(server, server->client, statement)
+	               ? parse_ahead(server, target)
+	               : copying_replay(server, statement, COPY_SHARED);
 }
 
 /* Sends the message with the copy's name in place of target->name, which points into it. */

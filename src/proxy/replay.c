@@ -19,7 +19,7 @@
 /* Names and values are in the server's encoding, whatever client_encoding is. NULL resets. */
 static const char set_one[] =
 	"SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'SQL_ASCII'),"
-	" pg_catalog.convert_from($2, 'SQL_ASCII'), false) IS NULL";
+	" pg_catalog.convert_from($2, 'SQL_ASCII'), $3) IS NULL";
 
 /* Settings are given in this order, unless the identity has to go first. */
 enum stage {
@@ -30,9 +30,16 @@ enum stage {
 	STAGES,
 };
 
+/* The values of set_config()'s last argument. */
+enum scope {
+	FOR_SESSION,
+	FOR_TRANSACTION,
+};
+
 struct setter {
 	struct own_statement statement;
 	bool is_prepared;
+	uint8_t scope;
 };
 
 static enum stage stage_of(const char *name)
@@ -47,7 +54,8 @@ static enum stage stage_of(const char *name)
 static void set(struct setter *setter, const char *name, const char *value)
 {
 	const struct span values[] = {span_of_text(name),
-	                              value ? span_of_text(value) : (struct span){0}};
+	                              value ? span_of_text(value) : (struct span){0},
+	                              {&setter->scope, 1}};
 
 	if (!setter->is_prepared)
 		setter->statement =
@@ -73,14 +81,15 @@ static void set_stage(struct setter *setter, struct span from, struct span to, e
 }
 
 static void set_all(struct server *server, const struct purpose *purpose, struct span from,
-                    struct span to)
+                    struct span to, enum scope scope)
 {
 	static const enum stage orders[][STAGES] = {
 		{STAGE_ORDINARY, STAGE_SESSION_USER, STAGE_ROLE, STAGE_TIME_LIMIT},
 		{STAGE_SESSION_USER, STAGE_ROLE, STAGE_ORDINARY, STAGE_TIME_LIMIT},
 	};
 	const enum stage *order = orders[server->client->session.identity_goes_first];
-	struct setter setter = {.statement = {.server = server, .purpose = purpose}};
+	struct setter setter = {.statement = {.server = server, .purpose = purpose},
+	                        .scope = scope};
 
 	for (int i = 0; i < STAGES; i++)
 		set_stage(&setter, from, to, order[i]);
@@ -104,11 +113,11 @@ static void write_changes(struct server *server, const struct purpose *purpose, 
 		own_run(server, purpose, 0, "SET SESSION AUTHORIZATION DEFAULT");
 		own_run(server, purpose, 0, "RESET ROLE");
 		own_run(server, purpose, 0, "RESET ALL");
-		set_all(server, purpose, nothing, settings_span(server->base));
+		set_all(server, purpose, nothing, settings_span(server->base), FOR_SESSION);
 		server->is_tainted = false;
 		from = nothing;
 	}
-	set_all(server, purpose, from, to);
+	set_all(server, purpose, from, to, FOR_SESSION);
 	atom_assign(&server->settings, wanted);
 }
 
@@ -245,7 +254,7 @@ static void foresee_reset_of_all(struct span startup, struct buffer *restore)
 }
 
 void replay_foresee_resets(const struct server *server, const struct verdict *verdict,
-                           struct buffer *restore)
+                           struct restore *restore)
 {
 	struct span startup = settings_span(server->client->session.startup);
 	struct span base = settings_span(server->base);
@@ -258,22 +267,29 @@ void replay_foresee_resets(const struct server *server, const struct verdict *ve
 		if (!value)
 			value = settings_get(base, change.name);
 		if (change.kind == SETTING_RESET_ALL) {
-			foresee_reset_of_all(base, restore);
-			foresee_reset_of_all(startup, restore);
-		} else if (value) {
-			settings_put(restore, change.name,
-			             change.kind == SETTING_RESET ? value : NULL);
+			foresee_reset_of_all(base, &restore->session);
+			foresee_reset_of_all(startup, &restore->session);
 		}
+		if (value && change.kind != SETTING_RESET_LOCAL && change.kind != SETTING_SET_LOCAL)
+			settings_put(&restore->session, change.name,
+			             change.kind == SETTING_RESET ? value : NULL);
+		if (value)
+			settings_put(&restore->local, change.name,
+			             change.kind == SETTING_RESET_LOCAL ? value : NULL);
 	}
 }
 
-void replay_restore(struct server *server, const struct purpose *purpose, struct buffer *restore)
+void replay_restore(struct server *server, const struct purpose *purpose, struct restore *restore)
 {
-	if (restore->failed)
+	struct span nothing = settings_span(NULL);
+
+	if (restore->session.failed || restore->local.failed) {
 		server_out_of_memory(server);
-	else if (buffer_length(restore) > 0)
-		set_all(server, purpose, settings_span(NULL), buffer_span(restore));
-	buffer_free(restore);
+	} else if (!restore_is_empty(restore)) {
+		set_all(server, purpose, nothing, buffer_span(&restore->session), FOR_SESSION);
+		set_all(server, purpose, nothing, buffer_span(&restore->local), FOR_TRANSACTION);
+	}
+	restore_free(restore);
 }
 
 bool replay_disarm(struct server *server)
@@ -286,4 +302,14 @@ bool replay_disarm(struct server *server)
 		server_out_of_memory(server);
 	errand_query(server, &for_nobody, "RESET idle_session_timeout", NULL);
 	return true;
+}
+
+void replay_locally(struct server *server, const struct atom *from, const struct atom *to)
+{
+	bool kept_unnamed = server->keeps_unnamed;
+
+	/* The unnamed statement may be the very one that is being prepared. */
+	server->keeps_unnamed = true;
+	set_all(server, &for_errors, settings_span(from), settings_span(to), FOR_TRANSACTION);
+	server->keeps_unnamed = kept_unnamed;
 }

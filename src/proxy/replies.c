@@ -53,7 +53,7 @@ static void take_unasked(struct server *server, const struct message *message)
 	} else if (message->type == 'A' && server->hub) {
 		hub_on_notification(server->hub, message->raw);
 	} else if (message->type == 'A') {
-		if (is_for_client && listening_on_notification(server, message->body))
+		if (is_for_client && listening_on_notification(server, message))
 			pass(server, message->raw);
 	} else if (is_for_client &&
 	           (ledger_is_empty(&server->ledger) || route_of_oldest(server) == ROUTE_CLIENT)) {
@@ -98,7 +98,7 @@ static bool note_tag(struct server *server, const struct ledger_entry *entry, st
 		if (entry->client)
 			subscriber_end(entry->client);
 	}
-	if (entry->client)
+	if (entry->purpose->route == ROUTE_CLIENT)
 		effects_on_tag(server, tag);
 	return reader_done(&reader);
 }

@@ -90,7 +90,7 @@ void rider_note_solo_run(struct server *server)
 	client->ride.shape = 0;
 	if (record && !server->link.has_failed)
 		shape_add_run(record, worker_now() - server->requested_at - round_trip,
-		              server->link.bytes_passed);
+		              server->link.bytes_passed, worker_now());
 }
 
 /* A plain read cannot see application_name. */
@@ -105,7 +105,7 @@ bool rider_suits(struct client *client, struct server *server)
 static void after_round_trip(struct server *server)
 {
 	low_mark_add(&riding_of(server->member.pool)->round_trip,
-	             worker_now() - server->requested_at);
+	             worker_now() - server->requested_at, worker_now());
 }
 
 bool rider_time_round_trip(struct server *server)

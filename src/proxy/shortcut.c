@@ -66,7 +66,7 @@ static bool takes_no_values(const struct glance *glance)
 static bool may_defer(const struct client *client, const struct statement_verdict *verdict)
 {
 	if (!shard->config->defer_begin || client->mode != POOL_MODE_TRANSACTION ||
-	    (verdict->kind != TEXT_BEGIN && verdict->kind != TEXT_START))
+	    client->subscriber || (verdict->kind != TEXT_BEGIN && verdict->kind != TEXT_START))
 		return false;
 	if (!verdict->begin_has_options)
 		return true;

@@ -27,6 +27,7 @@ struct subscriber {
 	struct subscription *subscriptions;
 	struct buffer waiting; /* whole messages */
 	bool has_marker;
+	bool is_stepping_aside;
 	bool is_behind;
 	LIST_ENTRY(subscriber) sibling;
 };
@@ -144,11 +145,31 @@ bool subscriber_has_marker(const struct client *client)
 	return client->subscriber->has_marker;
 }
 
+static void set_all(struct subscriber *subscriber, enum subscription_state state)
+{
+	for (struct subscription *each = subscriber->subscriptions; each; each = each->hh.next)
+		each->state = state;
+}
+
 void subscriber_finish_joining(struct client *client)
 {
-	for (struct subscription *each = client->subscriber->subscriptions; each;
-	     each = each->hh.next)
-		each->state = SUBSCRIPTION_LIVE;
+	set_all(client->subscriber, SUBSCRIPTION_LIVE);
+}
+
+bool subscriber_step_aside(struct client *client)
+{
+	client->subscriber->is_stepping_aside = true;
+	return subscriber_add_joining(client, NULL);
+}
+
+bool subscriber_is_aside(const struct client *client)
+{
+	return !client->subscriber->is_stepping_aside;
+}
+
+unsigned subscriber_count(const struct client *client)
+{
+	return HASH_COUNT(client->subscriber->subscriptions);
 }
 
 void subscriber_list(const struct client *client, struct buffer *names)
@@ -247,7 +268,12 @@ static void pass_marker(struct hub *hub, uint32_t pid)
 	struct client *client = pid % MOST_SHARDS == shard->index ? client_find(pid) : NULL;
 
 	if (client && client->subscriber && client->subscriber->hub == hub && client->server) {
-		client->subscriber->has_marker = true;
+		struct subscriber *subscriber = client->subscriber;
+
+		if (subscriber->is_stepping_aside)
+			set_all(subscriber, SUBSCRIPTION_JOINING);
+		subscriber->has_marker = !subscriber->is_stepping_aside;
+		subscriber->is_stepping_aside = false;
 		link_advance(client->server);
 	}
 }

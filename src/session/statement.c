@@ -99,32 +99,45 @@ struct atom *statement_result_of(struct span row_description)
 	return atom_intern_buffer(&result);
 }
 
+/* search_path and the role are not here: PostgreSQL analyses again when they change. */
+static const char *const context_names[] = {
+	"array_nulls",
+	"backslash_quote",
+	"client_encoding",
+	"datestyle",
+	"intervalstyle",
+	"lc_monetary",
+	"standard_conforming_strings",
+	"timezone",
+	"timezone_abbreviations",
+	"transform_null_equals",
+	"xmloption",
+};
+
 struct atom *statement_context_of(struct span reported, struct span settings)
 {
-	/* search_path and the role are not here: PostgreSQL analyses again when they change. */
-	static const char *const names[] = {
-		"array_nulls",
-		"backslash_quote",
-		"client_encoding",
-		"datestyle",
-		"intervalstyle",
-		"lc_monetary",
-		"standard_conforming_strings",
-		"timezone",
-		"timezone_abbreviations",
-		"transform_null_equals",
-		"xmloption",
-	};
 	struct buffer context = {0};
 
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-		const char *value = settings_get(reported, names[i]);
+	for (size_t i = 0; i < ARRAY_LENGTH(context_names); i++) {
+		const char *value = settings_get(reported, context_names[i]);
 
 		if (!value)
-			value = settings_get(settings, names[i]);
-		write_string(&context, value ? value : "");
+			value = settings_get(settings, context_names[i]);
+		if (value) {
+			write_string(&context, context_names[i]);
+			write_string(&context, value);
+		}
 	}
 	return atom_intern_buffer(&context);
+}
+
+bool statement_depends_on_context(const struct statement *statement)
+{
+	for (const char *byte = atom_text(statement->key.definition); *byte; byte++) {
+		if (*byte == '\'' || (uint8_t)*byte >= 0x80)
+			return true;
+	}
+	return false;
 }
 
 void statement_key_assign(struct statement_key *place, const struct statement_key *key)

@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-#define WINDOW 32
+#define WINDOW_VALUES 32
+#define WINDOW_TIME (500 * MILLISECOND)
 #define SETS 1024
 #define WAYS 4
 
@@ -21,16 +22,20 @@ struct shapes {
 	struct shape_record records[SETS * WAYS];
 };
 
-void low_mark_add(struct low_mark *mark, int64_t value)
+void low_mark_add(struct low_mark *mark, int64_t value, int64_t now)
 {
 	uint32_t stored = value <= 0 ? 1 : (uint32_t)clock_earlier(value, INT32_MAX) + 1;
 
-	if (mark->count++ % WINDOW == 0) {
+	if (mark->count == 0 ||
+	    (mark->count >= WINDOW_VALUES && now - mark->since >= WINDOW_TIME)) {
+		mark->count = 0;
+		mark->since = now;
 		mark->previous = mark->current;
 		mark->current = stored;
 	} else if (stored < mark->current) {
 		mark->current = stored;
 	}
+	mark->count++;
 }
 
 int64_t low_mark_value(const struct low_mark *mark)
@@ -112,13 +117,13 @@ static void forget_runs(struct shape_record *record)
 	record->good_runs = 0;
 }
 
-void shape_add_run(struct shape_record *record, int64_t time, size_t bytes)
+void shape_add_run(struct shape_record *record, int64_t time, size_t bytes, int64_t now)
 {
 	if (time >= VERY_SLOW)
 		forget_runs(record);
 	else if (record->good_runs < RUNS_TO_PROVE)
 		record->good_runs++;
-	low_mark_add(&record->time, time);
+	low_mark_add(&record->time, time, now);
 	record->bytes -= record->bytes / 16;
 	if (bytes > record->bytes)
 		record->bytes = bytes < UINT32_MAX ? (uint32_t)bytes : UINT32_MAX;

@@ -56,11 +56,11 @@ SESSION_MIXES = {
     "encodings": [s.CLEAN_UP, s.SETTINGS, s.ENCODINGS],
     "pins": [s.CLEAN_UP, *PINS],
     "sql-prepare": [s.CLEAN_UP, s.SQL_PREPARE, p.NAMES_IN_SQL, p.NAMED, s.SETTINGS],
-    "channels": [s.CHANNELS],
+    "channels": [s.CLEAN_UP, s.CHANNELS],
     "hidden": [s.CLEAN_UP, s.HIDDEN_STATE, *PINS],
     "all": [
         *[s.CLEAN_UP, s.SETTINGS, s.IDENTITIES, s.SQL_PREPARE, s.HIDDEN_STATE, *PINS],
-        *[p.NAMED, p.NAMES_IN_SQL, p.UNNAMED_ACROSS_SYNCS],
+        *[p.NAMED, p.NAMES_IN_SQL, p.UNNAMED_ACROSS_SYNCS, s.CHANNELS, s.ENCODINGS],
     ],
 }
 

@@ -21,9 +21,6 @@ READ_SETTINGS = "SELECT current_user, session_user, " + ", ".join(
 
 
 def _whole_query(author: Author, sql: str) -> str:
-    """One that resets does not continue a group."""
-    if "RESET" in sql or "DEFAULT" in sql or "DISCARD" in sql:
-        author.send(wire.SYNC)
     return author.query(sql)
 
 
@@ -87,6 +84,7 @@ SETTINGS = Feature(
         (12, _one_of(READ_SETTINGS)),
         (4, _set_bound),
         (2, _one_of("RESET ALL")),
+        (1, _one_of(*(f"SET LOCAL {name} TO DEFAULT" for name in AT_STARTUP))),
         (4, _one_of(*(f"RESET {name}" for name in AT_STARTUP))),
         (2, _one_of(*(f"SET {name} TO DEFAULT" for name in AT_STARTUP))),
     ],
@@ -109,8 +107,8 @@ SETTINGS = Feature(
         "SET LOCAL app.tenant = 'local {n}'",
         "/* a /* nested */ ; */ SET \"app\".\"user\" = E'it\\'s; {n}'",
         'RESET app."user"',
-        "SELECT set_config('app.tenant', '{n}-' || $1::int, false)",
-        "SELECT set_config('app.tenant', 'local ' || $1::int, true)",
+        "SELECT set_config('app.tenant', concat('{n}-', $1::int), false)",
+        "SELECT set_config('app.tenant', concat('local ', $1::int), true)",
         "SELECT pg_catalog.set_config('app.user', $q${n};'$q$, $1::int > 5)",
         "UPDATE pg_settings SET setting = '7{n}00' WHERE name = 'work_mem'",
         "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL REPEATABLE READ",
@@ -148,6 +146,7 @@ ENCODINGS = Feature(
     ],
     statements=[
         "SELECT chr(233), current_setting('client_encoding')",
+        "SET app.tenant = 'é{n}'",
         "SELECT length(set_config('app.user', chr(34920) || {n}, false))",
         "SELECT E'\udc95\\', set_config('app.tenant', 'wide {n}', false) -- '",
         "SELECT '\\', set_config('app.tenant', 'plain {n}', false) -- '",
@@ -232,6 +231,11 @@ CHANNELS = Feature(
         *["SELECT pg_notify('a{n}', $1::int::text)"] * 3,
         "NOTIFY \"B {n}\", 'it''s'",
         "NOTIFY hidden{n}",
+        *["LISTEN a{n}"] * 2,
+        'LISTEN "B {n}"',
+        "DO $$BEGIN LISTEN hidden{n}; END$$",
+        "UNLISTEN A{n}",
+        "UNLISTEN *",
     ],
 )
 

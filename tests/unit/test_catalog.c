@@ -300,7 +300,7 @@ static void settings_are_named_in_order(void **state)
 
 	(void)state;
 	assert_string_equal(settings_of("SET App.\"X\".y = 1; RESET \"b.c\"; SET work_mem = 1; "
-	                                "SET session.id = 1; SET LOCAL no.no = 1"),
+	                                "SET session.id = 1"),
 	                    "app.x.y -b.c work_mem session.id ");
 	assert_string_equal(settings_of("SET TIME ZONE 'UTC'; SET TIME ZONE LOCAL; SET NAMES; "
 	                                "SET SESSION SCHEMA 'a'; SET SESSION ROLE r; RESET ROLE"),
@@ -314,6 +314,7 @@ static void settings_are_named_in_order(void **state)
 	assert_string_equal(settings_of("SELECT set_config(CAST('A.b' AS text), "
 	                                "set_config($$c.d$$::text, lower(x, y), false), $1)"),
 	                    "a.b c.d ");
+	assert_string_equal(settings_of("SET LOCAL no.no = 1; SET LOCAL a TO DEFAULT"), "-a ");
 	assert_string_equal(settings_of("TABLE view_of_view"), "app.x ");
 	assert_string_equal(settings_of("TABLE constant_view"), "t.x ");
 	assert_string_equal(settings_of("DO $$BEGIN EXECUTE format('SET a.b = %L', x); END$$"),

@@ -32,6 +32,9 @@ enum effect {
 
 	/* Stop listening, or ask which channels the session listens to. */
 	EFFECT_UNLISTEN = 1 << 17,
+
+	/* Open a transaction block. A verdict has this apart, as may_begin. */
+	EFFECT_BEGIN = 1 << 18,
 };
 
 /* A statement with none of these leaves nothing behind but the values of sequences. */

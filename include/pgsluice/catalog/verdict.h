@@ -55,6 +55,8 @@ enum setting_change_kind {
 	SETTING_SET = 1,
 	SETTING_RESET,
 	SETTING_RESET_ALL,
+	SETTING_RESET_LOCAL, /* for the transaction only, like the next */
+	SETTING_SET_LOCAL,   /* given only after some other change, which it may override */
 };
 
 struct setting_change {

@@ -52,6 +52,10 @@ bool copying_confirm(struct server *server, void *subject, struct span descripti
 void copying_end_replay(struct server *server, const struct ledger_entry *entry,
                         enum outcome outcome);
 
+/* Whether its text would now mean something else, so that only copying_replay() can prepare it. */
+bool copying_needs_old_settings(struct server *server, const struct client *client,
+                                const struct statement *statement);
+
 /* The number of a copy that will do for it, or 0. */
 uint32_t copying_find(struct server *server, const struct client *client,
                       struct statement *statement);

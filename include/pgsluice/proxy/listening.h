@@ -1,20 +1,24 @@
 /*
  * listening.h - moves a client's channels between its server and its pool's hub.
  *
- * LISTEN and UNLISTEN run on the client's server, which judges them. Afterwards
- * the hub takes over: both servers hear one marker notification, and the client
- * has the ones before it from its own and the rest from the hub. If there is no
- * hub, its own server becomes one. Threads: the client's worker.
+ * LISTEN and UNLISTEN run on the client's server, which judges them, so its channels
+ * move there for a transaction that may have either, and back afterwards. At each
+ * move both servers hear one marker notification: the client has the ones before it
+ * from the one, and the rest from the other. If there is no hub to move back to, its
+ * own server becomes one. Threads: the client's worker.
  */
 #pragma once
 
 #include "pgsluice/proxy/requests.h"
 
-/* Before a request with these effects: UNLISTEN needs the channels to be on the server. */
+/* Before a request with these effects. */
 enum step listening_prepare(struct server *server, uint32_t effects);
 
+/* Goes on with what the above began. True while the client must wait for it. */
+bool listening_is_placing(struct server *server);
+
 /* Whether a NotificationResponse from the client's own server is to be passed on. */
-bool listening_on_notification(struct server *server, struct span body);
+bool listening_on_notification(struct server *server, const struct message *message);
 
 /* The probe has found the server listening to these, which are taken over. */
 void listening_take(struct server *server, struct name_item **channels);

@@ -24,8 +24,11 @@ static inline bool replay_has_resets(const struct server *server)
  * again, and frees the buffer.
  */
 void replay_foresee_resets(const struct server *server, const struct verdict *verdict,
-                           struct buffer *restore);
-void replay_restore(struct server *server, const struct purpose *purpose, struct buffer *restore);
+                           struct restore *restore);
+void replay_restore(struct server *server, const struct purpose *purpose, struct restore *restore);
 
 /* Before release: starts an errand and returns true, if a setting would end the idle backend. */
 bool replay_disarm(struct server *server);
+
+/* Changes one set of ordinary settings for another, until the transaction ends. */
+void replay_locally(struct server *server, const struct atom *from, const struct atom *to);

@@ -56,8 +56,10 @@ enum fence {
 /* Whether the channels that the client hears through the hub are on its server too. */
 enum channels {
 	CHANNELS_ABSENT,
+	CHANNELS_COMING, /* its server has them, and the marker is on its way */
+	CHANNELS_MARKED, /* which its server has heard */
 	CHANNELS_PLACED,
-	CHANNELS_PROPOSED, /* in the client's transaction */
+	CHANNELS_PROPOSED, /* in the client's transaction, with no marker */
 	CHANNELS_DOUBTFUL, /* and then something was rolled back */
 };
 
@@ -69,6 +71,23 @@ enum takeover {
 	TAKEOVER_MARKED, /* the client's server has heard the marker */
 	TAKEOVER_ENDING,
 };
+
+/* Sets of settings to give again after a RESET: see replay.h. */
+struct restore {
+	struct buffer session;
+	struct buffer local;
+};
+
+static inline bool restore_is_empty(const struct restore *restore)
+{
+	return buffer_length(&restore->session) + buffer_length(&restore->local) == 0;
+}
+
+static inline void restore_free(struct restore *restore)
+{
+	buffer_free(&restore->session);
+	buffer_free(&restore->local);
+}
 
 /* What holds from checkout to release. Zeroed between. */
 struct link {
@@ -89,14 +108,15 @@ struct link {
 	unsigned ddl_epoch;
 	uint64_t unconfirmed_list; /* the version of an old hazard list that was used, or 0 */
 	struct buffer touched;     /* a set of settings; the values are in effects.h */
-	bool has_set;              /* a SET has run since the last ReadyForQuery */
+	bool has_set;              /* a SET or an ending, since the last ReadyForQuery */
 	bool has_undone;           /* an error or a ROLLBACK, since then and since the last SET */
 	bool has_ended_block;      /* the last that ran in this group was COMMIT or ROLLBACK */
 	bool has_failed;           /* an error, at any time */
 	bool list_is_fresh;        /* the hazard list has been refreshed for this probe */
-	struct buffer restore;     /* start-up settings that the Query in flight resets */
+	struct restore restore;    /* start-up settings that the Query in flight resets */
 
 	enum channels channels;
+	struct buffer early; /* notifications from after the marker, while the hub's come first */
 	enum takeover takeover;
 	struct name_item *listened; /* the channels being taken over */
 

@@ -37,6 +37,12 @@ void subscriber_keep_only(struct client *client, struct name_item *kept);
 bool subscriber_add_founding(struct client *client, const struct name_item *channels);
 bool subscriber_add_joining(struct client *client, const struct name_item *channels);
 
+unsigned subscriber_count(const struct client *client);
+
+/* From the next marker on, the hub tells it nothing: all its channels are joining. */
+bool subscriber_step_aside(struct client *client);
+bool subscriber_is_aside(const struct client *client);
+
 /* Whether the hub has passed the marker for the channels that are joining. */
 bool subscriber_has_marker(const struct client *client);
 void subscriber_finish_joining(struct client *client);

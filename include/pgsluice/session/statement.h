@@ -71,8 +71,12 @@ bool statement_set_parameters(struct statement *statement, struct span parameter
  */
 struct atom *statement_result_of(struct span row_description);
 
-/* A key's `context`, from what the server reports and what the client has set. */
+/* A key's `context`, which is a set of settings, from what the server reports and what the client
+ * has set. */
 struct atom *statement_context_of(struct span reported, struct span settings);
+
+/* Whether it has a string or a name beyond ASCII, which another context would read otherwise. */
+bool statement_depends_on_context(const struct statement *statement);
 
 void statement_key_assign(struct statement_key *place, const struct statement_key *key);
 void statement_key_clear(struct statement_key *key);

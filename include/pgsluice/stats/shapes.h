@@ -11,14 +11,15 @@
 #include "pgsluice/base/atom.h"
 #include "pgsluice/stats/breaker.h"
 
-/* The lowest of the last 32 to 64 values. Zeroed, it has had none. */
+/* The lowest of the last one or two windows: 32 values and half a second each, at least. */
 struct low_mark {
 	uint32_t current; /* each is the value plus 1, or 0 */
 	uint32_t previous;
 	uint32_t count;
+	int64_t since;
 };
 
-void low_mark_add(struct low_mark *mark, int64_t value);
+void low_mark_add(struct low_mark *mark, int64_t value, int64_t now);
 
 /* 0 if it has had none. */
 int64_t low_mark_value(const struct low_mark *mark);
@@ -61,7 +62,7 @@ const struct shape_record *shapes_next(const struct shapes *shapes,
                                        const struct shape_record *last);
 
 /* It has run without an error, in this much time of the server's. */
-void shape_add_run(struct shape_record *record, int64_t time, size_t bytes);
+void shape_add_run(struct shape_record *record, int64_t time, size_t bytes, int64_t now);
 
 /* It has spoilt a batch. */
 void shape_suspend(struct shape_record *record, int64_t now);
