@@ -29,7 +29,11 @@ static const struct command {
          .most_arguments = 1,
          .for_readers = true,
          .run = run_show},
-	{.name = "SET", .most_arguments = GRAMMAR_MOST_WORDS, .for_readers = true, .run = run_set},
+	{.name = "SET",
+         .usage = " <setting> = <value>",
+         .most_arguments = GRAMMAR_MOST_WORDS,
+         .for_readers = true,
+         .run = run_set},
 	{.name = "RELOAD", .usage = "", .run = run_reload},
 	{.name = "PAUSE", .usage = " [<db>]", .most_arguments = 1, .run = run_pause},
 	{.name = "RESUME", .usage = " [<db>]", .most_arguments = 1, .run = run_resume},
@@ -133,7 +137,10 @@ static bool run(struct request *request)
 		return request_needs_admin(request);
 	if (!command->run(request))
 		return false;
-	write_tag_unless_waiting(request, command->tag ? command->tag : command->name);
+	if (request->tag[0])
+		write_tag_unless_waiting(request, request->tag);
+	else
+		write_tag_unless_waiting(request, command->tag ? command->tag : command->name);
 	return true;
 }
 

@@ -5,9 +5,11 @@
  */
 #include "pgsluice/admin/show.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "pgsluice/admin/command.h"
+#include "pgsluice/base/log.h"
 #include "pgsluice/config/describe.h"
 #include "pgsluice/wire/messages.h"
 
@@ -173,6 +175,11 @@ bool run_set(struct request *request)
 	}
 	if (command_access(request->dialogue) != ACCESS_ADMIN)
 		return request_needs_admin(request);
-	fail(&request->cause, "To change a setting, edit the configuration file and send RELOAD.");
-	return fail(&request->error, "SET failed");
+	if (words->count > 4)
+		return request_is_invalid(request);
+	log_line(LEVEL_LOG, "SET %s command issued", words->word[1]);
+	snprintf(request->tag, sizeof(request->tag), "SET %s=%s", words->word[1], words->word[3]);
+	return request->dialogue->console->hooks.set(words->word[1], words->word[3],
+	                                             &request->cause) ||
+	       fail(&request->error, "SET failed");
 }

@@ -10,6 +10,7 @@
 
 #include "pgsluice/config/draft.h"
 #include "pgsluice/config/inifile.h"
+#include "pgsluice/config/script.h"
 #include "pgsluice/config/suggest.h"
 
 /* Where a setting was last given. */
@@ -113,6 +114,15 @@ static bool on_pair(void *context, const struct config_lines *place, const char 
 	if (!loader->section->apply)
 		return fail(draft->err, "[%s] is not supported yet; remove its entries",
 		            loader->section->name);
+
+	struct assignment assignment = {.section = loader->section->name,
+	                                .name = name,
+	                                .value = value,
+	                                .path = place->path,
+	                                .line = place->number};
+
+	if (!script_append(&draft->config->script, &assignment))
+		return fail_out_of_memory(draft->err);
 	draft->place = place;
 
 	bool applied = loader->section->apply(draft, name, value);
@@ -121,18 +131,68 @@ static bool on_pair(void *context, const struct config_lines *place, const char 
 	return applied;
 }
 
+static bool name_conffile(struct config_draft *draft, const char *path)
+{
+	return setting_parse(setting_find(&global_settings, "conffile"), draft->config, path,
+	                     draft->err);
+}
+
 static bool read_ini(struct loader *loader, const char *path)
 {
 	static const struct inifile_handler handler = {on_section, on_pair};
 	struct config_draft *draft = &loader->draft;
 
-	if (!setting_parse(setting_find(&global_settings, "conffile"), draft->config, path,
-	                   draft->err) ||
-	    !inifile_read(path, &handler, loader, draft->err))
+	if (!name_conffile(draft, path) || !inifile_read(path, &handler, loader, draft->err))
 		return false;
 	/* This also keeps a reload from applying a file that an editor has just emptied. */
 	return loader->has_settings_section ||
 	       fail(draft->err, "%s: there is no [pgsluice] or [pgbouncer] section", path);
+}
+
+static bool repeat(struct loader *loader, struct config_lines *place,
+                   const struct assignment *assignment)
+{
+	size_t size = strlen(assignment->value) + 1;
+
+	INVARIANT(size <= sizeof(place->storage));
+	place->path = (char *)assignment->path;
+	place->number = assignment->line;
+
+	bool applied = on_section(loader, assignment->section) &&
+	               on_pair(loader, place, assignment->name,
+	                       memcpy(place->storage, assignment->value, size));
+
+	explicit_bzero(place->storage, size);
+	return applied;
+}
+
+static bool is_replaced_by(const struct assignment *old, const struct assignment *change)
+{
+	bool is_setting =
+		strcmp(old->section, "pgsluice") == 0 || strcmp(old->section, "pgbouncer") == 0;
+
+	return is_setting && setting_find(&global_settings, old->name) ==
+	                             setting_find(&global_settings, change->name);
+}
+
+static bool amend(struct loader *loader, const struct assignment *change)
+{
+	struct config_draft *draft = &loader->draft;
+	const struct config *running = draft->running;
+	const struct assignment *old = running->script ? STAILQ_FIRST(running->script) : NULL;
+	struct config_lines *place = calloc(1, sizeof(*place));
+
+	if (!place)
+		return fail_out_of_memory(draft->err);
+
+	bool valid = running->uri ? draft_build_from_uri(draft, running->uri)
+	                          : name_conffile(draft, running->conffile);
+
+	for (; valid && old; old = STAILQ_NEXT(old, link))
+		valid = is_replaced_by(old, change) || repeat(loader, place, old);
+	valid = valid && repeat(loader, place, change);
+	free(place);
+	return valid;
 }
 
 static bool keep_running_value(struct config_draft *draft, const struct setting *setting)
@@ -208,11 +268,13 @@ static bool warn_if_no_users(struct config_draft *draft)
 	       draft_warn(draft, "no user is listed in an auth_file, so clients cannot log in");
 }
 
-static const struct config *load(const char *path, const struct config *running, struct error *err)
+/* From the file, unless there is a change to make to what is running. */
+static const struct config *load(const char *path, const struct config *running,
+                                 const struct assignment *change, struct error *err)
 {
 	size_t count = (size_t)(global_settings.end - global_settings.rows);
 	struct loader loader = {
-		.draft = {.running = running, .err = err},
+		.draft = {.running = running, .is_amendment = change != NULL, .err = err},
 		.origins = calloc(count, sizeof(struct origin)),
 	};
 	struct config_draft *draft = &loader.draft;
@@ -222,9 +284,10 @@ static const struct config *load(const char *path, const struct config *running,
 		return NULL;
 	}
 
-	bool valid = draft_begin(draft) && read_ini(&loader, path) && keep_running_values(draft) &&
-	             fill_in_hosts(draft) && read_auth_file(&loader) && warn_if_no_users(draft) &&
-	             draft_prepare_tls(draft);
+	bool valid = draft_begin(draft) &&
+	             (change ? amend(&loader, change) : read_ini(&loader, path)) &&
+	             keep_running_values(draft) && fill_in_hosts(draft) &&
+	             read_auth_file(&loader) && warn_if_no_users(draft) && draft_prepare_tls(draft);
 
 	for (size_t i = 0; i < count; i++)
 		free(loader.origins[i].path);
@@ -234,10 +297,26 @@ static const struct config *load(const char *path, const struct config *running,
 
 const struct config *config_load(const char *path, struct error *err)
 {
-	return load(path, NULL, err);
+	return load(path, NULL, NULL, err);
 }
 
 const struct config *config_reload(const struct config *running, struct error *err)
 {
-	return *running->conffile ? load(running->conffile, running, err) : config_ref(running);
+	if (!running->uri)
+		return load(running->conffile, running, NULL, err);
+	return running->script ? config_from_uri(running->uri, err) : config_ref(running);
+}
+
+const struct config *config_set(const struct config *running, const char *name, const char *value,
+                                struct error *err)
+{
+	const struct setting *setting = setting_find(&global_settings, name);
+	struct assignment change = {
+		.section = "pgsluice", .name = name, .value = value, .path = running->conffile};
+
+	if (setting && setting->needs_restart) {
+		fail(err, "changing %s needs a restart", setting->name);
+		return NULL;
+	}
+	return load(NULL, running, &change, err);
 }

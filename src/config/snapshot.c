@@ -10,6 +10,7 @@
 
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/draft.h"
+#include "pgsluice/config/script.h"
 #include "pgsluice/net/tls.h"
 
 struct config_entry *config_entry_find(struct config_entry *table, const char *name)
@@ -122,9 +123,10 @@ static bool add_warning(struct config_draft *draft, const char *message, bool si
 	struct config_entry *entry = draft_add_entry(draft, warnings, message);
 	char *text;
 
-	if (!entry || silent)
+	if (!entry || silent ||
+	    (draft->is_amendment && config_entry_find(draft->running->warnings, message)))
 		return entry != NULL;
-	if (!place)
+	if (!place || place->number == 0)
 		entry->text = strdup(message);
 	else if (asprintf(&text, "%s:%u: %s", place->path, place->number, message) >= 0)
 		entry->text = text;
@@ -178,6 +180,8 @@ void config_unref(const struct config *config)
 	table_free(owned->warnings);
 	table_free(owned->server_tls_contexts);
 	tls_context_free(owned->client_tls_context);
+	script_free(owned->script);
+	config_free_text(owned->uri);
 	settings_release(&global_settings, owned);
 	free(owned);
 }

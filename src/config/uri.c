@@ -199,13 +199,20 @@ static bool build(struct config_draft *draft, const PQconninfoOption *options)
 	       add_login(draft, &entry->database);
 }
 
+bool draft_build_from_uri(struct config_draft *draft, const char *uri)
+{
+	PQconninfoOption *options = parse(uri, draft->err);
+	bool valid = options && add_defaults(options, draft->err) && build(draft, options);
+
+	options_free(options);
+	draft->config->uri = strdup(uri);
+	return valid && (draft->config->uri || fail_out_of_memory(draft->err));
+}
+
 const struct config *config_from_uri(const char *uri, struct error *err)
 {
 	struct config_draft draft = {.err = err};
-	PQconninfoOption *options = parse(uri, err);
-	bool valid = options && add_defaults(options, err) && draft_begin(&draft) &&
-	             build(&draft, options) && draft_prepare_tls(&draft);
 
-	options_free(options);
-	return draft_end(&draft, valid);
+	return draft_end(&draft, draft_begin(&draft) && draft_build_from_uri(&draft, uri) &&
+	                                 draft_prepare_tls(&draft));
 }

@@ -69,6 +69,7 @@ static bool start(struct error *err)
 		.pause = pause_unless_shutting_down,
 		.resume = resume_unless_shutting_down,
 		.shutdown = shutdown_begin,
+		.set = settings_set,
 	};
 	struct proxy_hooks proxy_hooks = {.control = worker_self(), .open_console = console_open};
 

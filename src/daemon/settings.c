@@ -49,16 +49,15 @@ static void restore(void)
 		log_line(LEVEL_WARNING, "%s", err.text);
 }
 
-static bool reload(struct error *err)
+/* Takes over `next`, which is NULL if it could not be made. */
+static bool replace(const struct config *next, const char *cause, struct error *err)
 {
-	const struct config *next = config_reload(current, err);
-
 	/* The proxy's step is last, as the one that could not be undone. */
 	if (!next || !doors_tune(next, err) || !log_open_file(next->logfile, err) ||
 	    !proxy_reconfigure(next, err)) {
 		config_unref(next);
 		restore();
-		log_line(LEVEL_ERROR, "reload failed, so nothing has changed: %s", err->text);
+		log_line(LEVEL_ERROR, "%s failed, so nothing has changed: %s", cause, err->text);
 		return false;
 	}
 	adopt(next);
@@ -66,8 +65,20 @@ static bool reload(struct error *err)
 	process_raise_descriptor_limit(current);
 	process_log_descriptor_limit(current);
 	console_reconfigured();
+	return true;
+}
+
+static bool reload(struct error *err)
+{
+	if (!replace(config_reload(current, err), "reload", err))
+		return false;
 	log_line(LEVEL_LOG, "configuration reloaded");
 	return true;
+}
+
+bool settings_set(const char *name, const char *value, struct error *err)
+{
+	return replace(config_set(current, name, value, err), "SET", err);
 }
 
 bool settings_reload(struct error *err)

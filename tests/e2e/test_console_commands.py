@@ -270,3 +270,36 @@ def test_shutdown_wait_for_clients_serves_them_until_they_leave(pooler):
     assert console.table("SHOW POOLS")
     client.close()
     assert pooler.wait() == 0
+
+
+def test_set_changes_one_setting_until_the_next_reload(pooler):
+    pooler.settings["max_client_conn"] = 77
+    pooler.write_config()
+    assert tags(issue(pooler, "SET default_pool_size = 1")) == ["SET default_pool_size=1"]
+    later = pooler.connect()
+    in_transaction(pooler)
+    pooler.console("set Query_Wait_Timeout to '50ms'")
+    assert setting(pooler, "max_client_conn") == "100"
+    with pytest.raises(ServerError, match="query_wait_timeout"):
+        later.query("SELECT 1")
+
+    pooler.console("RELOAD")
+    assert setting(pooler, "default_pool_size") == "2"
+    assert setting(pooler, "max_client_conn") == "77"
+
+
+@pytest.mark.parametrize(
+    "assignment, cause",
+    [
+        ("pool_mod = session", 'did you mean "pool_mode"'),
+        ("pool_mode = often", "bad value"),
+        ("listen_port = 1", "needs a restart"),
+        ("client_tls_sslmode = require", "needs client_tls_cert_file"),
+    ],
+)
+def test_a_refused_set_names_the_cause_and_changes_nothing(pooler, assignment, cause):
+    before = pooler.console("SHOW CONFIG")
+    with pytest.raises(ServerError, match="SET failed") as refusal:
+        pooler.console(f"SET {assignment}")
+    assert cause in refusal.value.fields["D"]
+    assert pooler.console("SHOW CONFIG") == before

@@ -44,7 +44,11 @@ static void shut_down(enum shutdown_mode mode)
 	buffer_printf(&calls, "shutdown %d;", mode);
 }
 
-static const struct console_hooks hooks = {current_config, reload, refuse, refuse, shut_down};
+static const struct console_hooks hooks = {.config = current_config,
+                                           .reload = reload,
+                                           .pause = refuse,
+                                           .resume = refuse,
+                                           .shutdown = shut_down};
 
 /* Offers `input` in pieces of `step` bytes, and checks the types of the replies and the calls. */
 static void converse(const char *user, struct span input, size_t step, const char *expected_types,

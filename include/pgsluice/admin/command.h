@@ -34,6 +34,8 @@ struct request {
 	struct words words;
 	struct buffer *out; /* for notices and rows */
 
+	char tag[2 * GRAMMAR_WORD_SIZE + 8]; /* "" for the command's usual one */
+
 	/* Of a command that fails. */
 	struct error error;
 	struct error cause; /* sent as the detail, unless its text is "" */

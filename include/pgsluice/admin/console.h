@@ -41,6 +41,9 @@ struct console_hooks {
 
 	/* Begins it. An immediate one gets no reply: the client sees its connection close. */
 	void (*shutdown)(enum shutdown_mode mode);
+
+	/* Like reload, for one setting. */
+	bool (*set)(const char *name, const char *value, struct error *err);
 };
 
 /* After proxy_start(). Copies the hooks. */

@@ -153,9 +153,11 @@ struct config {
 	struct config_entry *secrets;
 	struct config_entry *warnings;
 	struct config_entry *server_tls_contexts;
+	struct script *script; /* NULL if it would be empty */
+	char *uri;             /* NULL unless made from one */
 };
 
-/* Each of these three returns a new reference, or NULL with the reason in err. */
+/* Each of these four returns a new reference, or NULL with the reason in err. */
 const struct config *config_load(const char *path, struct error *err);
 
 /* One database in transaction mode on 127.0.0.1:6432, for the URI's user alone. */
@@ -166,6 +168,13 @@ const struct config *config_from_uri(const char *uri, struct error *err);
  * running value, with a warning. A snapshot made from a URI reloads as itself.
  */
 const struct config *config_reload(const struct config *running, struct error *err);
+
+/*
+ * What `running` was made from, with one setting changed until the next reload.
+ * The ini file is not read again, but the files that it names are.
+ */
+const struct config *config_set(const struct config *running, const char *name, const char *value,
+                                struct error *err);
 
 /* Whether text begins with postgresql:// or postgres://. */
 bool config_is_uri(const char *text);

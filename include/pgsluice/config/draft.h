@@ -22,6 +22,7 @@ struct config_entry {
 struct config_draft {
 	struct config *config;
 	const struct config *running;     /* NULL unless reloading */
+	bool is_amendment;                /* by SET, so its old warnings have been heard */
 	const struct config_lines *place; /* the line being applied, if any */
 	struct error *err;                /* where every function here explains a failure */
 };
@@ -58,6 +59,9 @@ bool draft_parse_user(struct config_draft *draft, const char *name, char *text);
 
 /* The last step: reads the TLS files, and gives each database its sslmode and context. */
 bool draft_prepare_tls(struct config_draft *draft);
+
+/* Gives a new draft all that config_from_uri() promises, but for the last step. */
+bool draft_build_from_uri(struct config_draft *draft, const char *uri);
 
 /* Applies the parts that the URI has. */
 bool draft_apply_uri(struct config_draft *draft, struct database_config *database, const char *uri);

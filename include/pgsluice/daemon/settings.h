@@ -17,4 +17,7 @@ const struct config *settings_current(void);
 /* All or nothing; but the log file is opened anew either way. Logs a failure. */
 bool settings_reload(struct error *err);
 
+/* Changes one setting until the next reload. Logs a failure. */
+bool settings_set(const char *name, const char *value, struct error *err);
+
 void settings_free(void);
