@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Protocol
 
 from support import sample
@@ -77,6 +78,7 @@ class OdysseyProcess(Pooler):
     """Writes the ini's settings in Odyssey's terms. The rest stay at Odyssey's defaults."""
 
     server_port: int
+    authority: Path  # Odyssey verifies the server even under "require"
 
     def write_config(self) -> None:
         settings = self.settings
@@ -104,6 +106,7 @@ class OdysseyProcess(Pooler):
                 host "127.0.0.1"
                 port {self.server_port}
                 tls "{settings["server_tls_sslmode"]}"
+                tls_ca_file "{self.authority}"
             }}
             database "{sample.DATABASE}" {{
                 user "{sample.USER}" {{
@@ -134,6 +137,7 @@ class Odyssey(IniPooler):
         ini = super().configure(stage, row, server_port)
         process = OdysseyProcess(self.binary, ini.databases, ini.passwords, ini.settings)
         process.server_port = server_port
+        process.authority = stage.authority.certificate
         return process
 
 

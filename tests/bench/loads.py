@@ -146,8 +146,10 @@ class Pgbench:
         ]
 
     def _is_warm(self, directory: Path) -> bool:
-        return not self.warm_up_runs or self.clients * self.warm_up_runs <= sum(
-            log.read_bytes().count(b"\n") for log in directory.glob("log.*"))
+        """Each thread has a log, and one may be far behind another."""
+        runs = self.warm_up_runs * self.clients / sample.client_threads(self.clients)
+        return not runs or all(
+            log.read_bytes().count(b"\n") >= runs for log in directory.glob("log.*"))
 
     def _run(self, this: Round) -> tuple[Reading, Reading]:
         """Progress lines begin a second after the last client has connected."""

@@ -39,6 +39,10 @@ READ_IN_TRANSACTION = ACCOUNT + transaction(READ)
 LOCAL_TENANT = ACCOUNT + transaction(set_tenant(local=True), READ)
 SESSION_TENANT = ACCOUNT + set_tenant(local=False) + READ
 
+# A pgbench thread prepares synchronously, client by client. Without the pause, each of those would
+# queue behind the reads of a thread that has finished, and half the clients would never start.
+READ_WITH_FIRST_PAUSE = ACCOUNT + READ + "\\if :runs = 0\n\\set runs 1\n\\sleep 1 s\n\\endif\n"
+
 # What asyncpg's pool sends, as one Query, whenever a connection is given back to it.
 READ_THEN_RESET = ACCOUNT + READ + "\\;\n".join(
     ["SELECT pg_advisory_unlock_all()", "CLOSE ALL", "UNLISTEN *", "RESET ALL;"])

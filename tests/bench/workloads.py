@@ -50,7 +50,7 @@ WORKLOADS = [
              {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
     Workload("extended-1000", "extended, 1,000 clients", Pgbench(1000, protocol="extended")),
     Workload("prepared-1000", "prepared, 1,000 clients",
-             Pgbench(1000, protocol="prepared", warm_up_runs=5),
+             Pgbench(1000, scripts.READ_WITH_FIRST_PAUSE, "prepared", warm_up_runs=5),
              {"max_prepared_statements": 200}, oldest_pgbouncer=(1, 21)),
     Workload("statements", "1,000 distinct prepared reads, of which a server keeps 200; 30 clients",
              Pgbench(30, scripts.distinct_reads(1000), "prepared", warm_up_runs=1100),
