@@ -124,3 +124,17 @@ def test_a_server_lost_in_mid_row_leaves_the_client_no_false_row(start_relayed, 
     backends.wait_for(1, "query LIKE '%poison%' AND state = 'idle'")
     backends.terminate()
     assert "D" not in [reply.kind for reply in a.until_closed()]
+
+
+def test_a_server_that_dies_after_a_failed_replay_costs_at_most_one_client(start_relayed):
+    fatal = message("E", strings("SFATAL", "VFATAL", "C57P01", "Mterminating connection", ""))
+    pooler, _ = start_relayed(
+        lambda data: [data + fatal if b"C42P01\0" in data else data], default_pool_size=1
+    )
+    a, b = pooler.connect(), pooler.connect()
+    a.query("CREATE TABLE t (n int)")
+    a.query("PREPARE p AS SELECT * FROM t")
+    b.query("DROP TABLE t")
+    a.send(query("EXECUTE p"))
+    a.until("E")
+    assert b.value("SELECT 1") == "1"

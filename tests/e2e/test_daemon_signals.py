@@ -153,3 +153,34 @@ def test_systemd_hears_of_each_step(make_pooler):
         pooler.send_signal(signal.SIGTERM)
         assert notice() == {"STOPPING": "1"}
         assert pooler.wait() == 0
+
+
+def test_quit_cancels_running_queries(pooler, backends):
+    pooler.connect().send(wire.query("SELECT pg_sleep(60)"))
+    backends.wait_until_blocked()
+    pooler.stop()
+    backends.wait_for(0)
+
+
+def test_int_waits_until_a_finished_result_has_been_read(pooler):
+    a = pooler.connect(host=str(pooler.directory))
+    a.send(wire.query("SELECT repeat('x', 400000)"))
+    a.until("T")
+    pooler.wait_for_pools(sv_active=0)
+    signal_and_wait(pooler, signal.SIGINT, "SIGINT")
+    assert [message.kind for message in a.until_closed()][:3] == ["D", "C", "Z"]
+    assert pooler.wait() == 0
+
+
+@pytest.mark.parametrize("first", ["old", "new"])
+def test_listen_works_across_a_reload_that_moves_the_database(pooler, postgres, first):
+    old = pooler.connect()
+    old.query("BEGIN; LISTEN c")
+    pooler.databases["app"] += " dbname=second"
+    pooler.reload()
+    new = pooler.connect()
+    steps = [(old, "COMMIT"), (new, "LISTEN c")]
+    for client, sql in steps if first == "old" else reversed(steps):
+        client.query(sql)
+    postgres.sql("NOTIFY c, 'moved'", "second")
+    assert new.until("A")[-1].body.endswith(b"moved\0")

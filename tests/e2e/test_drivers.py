@@ -184,3 +184,11 @@ def test_jdbc_works(app):
 
 def test_node_postgres_works(app):
     assert run(app, "node", DRIVERS / "node.js") == "60\n"
+
+
+def test_one_pgbench_thread_prepares_for_more_clients_than_servers(start_pooler):
+    app = start_pooler(default_pool_size=4).app()
+    if ") 13." in run(app, program("pgbench"), "--version"):
+        pytest.skip("this pgbench blocks its thread to prepare a whole script before BEGIN")
+    run(app, program("pgbench"), "-i")
+    assert "processed: 200/200" in run(app, program("pgbench"), "-Mprepared", "-c10", "-t20")

@@ -1,5 +1,6 @@
 """Limits and time-outs, judged by the backends that PostgreSQL really runs."""
 
+import contextlib
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -230,3 +231,53 @@ def test_the_log_says_when_the_descriptor_limit_is_too_low(make_pooler):
     pooler.start(wrapper=["prlimit", "--nofile=200:1024"])
     assert pooler.connect().value("SELECT 1") == "1"
     assert re.search(r"WARNING.*max_client_conn", pooler.log)
+
+
+def with_connect_query(postgres, sql):
+    return {"app": f"host=127.0.0.1 port={postgres.port} connect_query='{sql}'"}
+
+
+@pytest.mark.parametrize("sql", ["BEGIN", "SELECT pg_terminate_backend(pg_backend_pid())"])
+def test_a_connect_query_that_spoils_its_server_is_backed_off(start_pooler, postgres, sql):
+    pooler = start_pooler(with_connect_query(postgres, sql), query_wait_timeout=0.5)
+    with pytest.raises(ServerError):
+        pooler.connect()
+    assert pooler.log.count("new connection to server") < 8
+
+
+def test_a_slow_connect_query_keeps_its_slot(start_pooler, postgres, server_limit):
+    server_limit("ROLE app", 1)
+    pooler = start_pooler(
+        with_connect_query(postgres, "SELECT pg_sleep(30)"),
+        default_pool_size=1,
+        server_connect_timeout=0.2,
+        query_wait_timeout=0.8,
+    )
+    with pytest.raises(ServerError):
+        pooler.connect()
+
+
+def test_a_slow_check_keeps_its_slot(start_pooler, server_limit):
+    server_limit("ROLE app", 1)
+    pooler = start_pooler(
+        default_pool_size=1,
+        server_connect_timeout=0.5,
+        server_check_delay=0,
+        server_check_query="SELECT pg_sleep(30)",
+    )
+    a = pooler.connect()
+    assert a.value(PID) != a.value(PID)
+
+
+def test_a_locked_catalog_keeps_its_slots(start_pooler, superuser):
+    pooler = start_pooler(default_pool_size=1, server_connect_timeout=0.2, query_wait_timeout=0.8)
+    superuser.query("BEGIN; LOCK pg_catalog.pg_rewrite")
+    with contextlib.suppress(ServerError):
+        pooler.connect()
+    assert int(superuser.value("SELECT count(*) FROM pg_lock_status() WHERE NOT granted")) <= 1
+
+
+def test_max_packet_size_limits_replies_too(start_pooler):
+    a = start_pooler(max_packet_size=10000).connect()
+    a.send(query("SELECT repeat('x', 100000)"))
+    assert "max_packet_size" in errors(a.until_closed())[0]["M"]

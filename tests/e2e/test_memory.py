@@ -165,3 +165,30 @@ def test_ten_thousand_idle_clients_cost_under_1000_bytes_each(make_pooler):
             stack.callback(client.reset)
             client.query("SELECT 1")
         assert (pooler.memory() - before) / count < 1000
+
+
+def test_a_pipeline_of_long_texts_is_not_kept(pooler):
+    a = pooler.connect()
+    request = wire.extended(f"SET LOCAL work_mem = 999 /*{'x' * MB}*/")
+    a.query("BEGIN")
+    with pooler.growing_less_than(32 * MB):
+        for _ in range(64):
+            a.send(request)
+        assert a.outline(SYNC).endswith("C Z:T")
+
+
+def test_the_texts_kept_of_named_statements_have_a_limit(pooler):
+    a = pooler.connect()
+    requests = (parse(f"s{n}", f"SELECT {n} /*{'x' * 3 * MB}*/") for n in range(44))
+    with pooler.growing_less_than(112 * MB):
+        for request in requests:
+            a.ask(request, SYNC)
+    assert a.outline(run("s0"), SYNC) == "2 D:0 C Z:I"
+
+
+def test_describes_answered_from_memory_wait_for_their_reader(pooler):
+    a = pooler.connect()
+    a.ask(parse("s", "DO 'BEGIN END'", [23] * 60000), SYNC)
+    with pooler.growing_less_than(32 * MB):
+        a.send(wire.describe("s") * 1000, SYNC)
+        a.until("t")

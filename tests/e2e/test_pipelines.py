@@ -57,8 +57,9 @@ def test_the_server_is_kept_until_the_last_of_several_syncs(route, superuser, ba
             id="simple errors skip nothing",
         ),
         pytest.param(
-            [extended("SELECT 1"), query("SELECT 2")],
-            "1 2 D:1 C T D:2 C Z:I",
+            # From PostgreSQL 18, one that follows an Execute does not.
+            [parse("", "SELECT 1"), query("SELECT 2")],
+            "1 T D:2 C Z:I",
             id="a query ends a group",
         ),
         pytest.param(
@@ -137,3 +138,15 @@ def test_a_notice_arrives_while_its_query_runs(route, superuser):
     assert a.receive().fields()["M"] == "early"
     superuser.query("SELECT pg_advisory_unlock(1)")
     assert a.outline() == "C Z:I"
+
+
+@pytest.mark.parametrize("opening", [parse("s", "SELECT 1"), extended("SELECT 1")])
+def test_a_query_after_an_open_group_ends_as_on_a_direct_connection(start_pooler, direct, opening):
+    def outcome(endpoint, table):
+        with endpoint.connect() as a, endpoint.connect() as b:
+            b.query(f"CREATE TABLE {table} (n serial)")
+            b.query(f"INSERT INTO {table} DEFAULT VALUES")
+            write = query(f"INSERT INTO {table} DEFAULT VALUES RETURNING lastval()")
+            return a.outline(opening, FLUSH, write)
+
+    assert outcome(start_pooler(default_pool_size=1).app(), "t") == outcome(direct, "u")

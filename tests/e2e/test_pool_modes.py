@@ -109,3 +109,43 @@ def test_a_users_mode_beats_the_databases_which_beats_the_global_one(start_poole
         pooler.connect(user, database=database).query("SELECT 1")
     modes = {(p["database"], p["user"]): p["pool_mode"] for p in pooler.console("SHOW POOLS")}
     assert {pool: modes[pool] for pool in want} == want
+
+
+@pytest.mark.parametrize("reset", ["DISCARD ALL", "RESET ALL"])
+def test_settings_outlive_a_reset_query_that_always_runs(start_pooler, reset):
+    pooler = start_pooler(
+        default_pool_size=1, server_reset_query_always=1, server_reset_query=reset
+    )
+    a = pooler.connect(search_path="tenant")
+    assert [a.value("SHOW search_path") for _ in range(3)] == ["tenant"] * 3
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_what_discard_all_leaves_of_connect_query_stays_so(start_pooler, postgres, mode):
+    entry = f"host=127.0.0.1 port={postgres.port} connect_query='SET work_mem = 7777'"
+    pooler = start_pooler({"app": entry}, default_pool_size=1, pool_mode=mode)
+    a = pooler.connect()
+    a.query("DISCARD ALL")
+    first = a.value("SHOW work_mem")
+    if mode == "transaction":
+        pooler.connect().query("SELECT 1")
+    assert a.value("SHOW work_mem") == first
+
+
+def test_a_reload_changes_the_mode_of_connected_clients(start_pooler):
+    pooler = start_pooler(pool_mode="session", default_pool_size=1)
+    a = pooler.connect()
+    pooler.settings["pool_mode"] = "transaction"
+    pooler.reload()
+    assert a.value(PID) == pooler.connect().value(PID)
+
+
+def test_one_clients_idle_session_timeout_ends_no_shared_server(start_pooler, direct):
+    pooler = start_pooler(default_pool_size=1)
+    a, b = pooler.connect(), pooler.connect()
+    if not a.query("SELECT FROM pg_settings WHERE name = 'idle_session_timeout'"):
+        pytest.skip("needs PostgreSQL 14")
+    pid = a.value(f"SET idle_session_timeout = 300; {PID}")
+    with direct.connect(idle_session_timeout="400") as clock:
+        clock.until_closed()
+    assert b.value(PID) == pid

@@ -183,13 +183,18 @@ DIALOGUES = {
 }
 
 
+def comparable(replies):
+    """Before 14, DISCARD ALL also reports parameters that have not changed."""
+    return [masked(reply) for reply in replies if reply.kind != "S"]
+
+
 @pytest.mark.parametrize("name", DIALOGUES)
 def test_replies_are_postgres_own_word_for_word(pooler, direct, make_route, name):
     requests, sqlstate = DIALOGUES[name]
     route = make_route(pooler.app())
     with direct.connect() as oracle:
-        want = [masked(reply) for reply in oracle.ask(*requests[:-1], ready=len(requests) - 1)]
-        last = [masked(reply) for reply in oracle.ask(requests[-1])]
+        want = comparable(oracle.ask(*requests[:-1], ready=len(requests) - 1))
+        last = comparable(oracle.ask(requests[-1]))
     assert [error["C"] for error in errors(last)] == ([sqlstate] if sqlstate else [])
     want += last
 
@@ -200,7 +205,7 @@ def test_replies_are_postgres_own_word_for_word(pooler, direct, make_route, name
             got += client.ask(request)
             if how == "displaced" and client.status == "I":
                 route.displace()
-        assert [masked(reply) for reply in got] == want, how
+        assert comparable(got) == want, how
         assert client.outline(query("ROLLBACK; SELECT 7")).endswith("D:7 C Z:I"), how
 
 
@@ -281,3 +286,11 @@ def test_evicted_statements_are_closed_on_the_server(start_pooler, postgres):
         a.ask(parse(f"s{n}", f"SELECT {n}"), run(f"s{n}"), SYNC)
     # The margin is for statements of the pooler's own.
     assert int(a.value("SELECT count(*) FROM pg_prepared_statements")) <= 15
+
+
+def test_a_login_is_not_stuck_behind_anothers_sql_prepare(start_pooler):
+    pooler = start_pooler(default_pool_size=1)
+    a = pooler.connect()
+    a.query("SET search_path = public")
+    a.query("PREPARE p AS SELECT 1")
+    assert pooler.connect(search_path="public").value("SELECT 1") == "1"

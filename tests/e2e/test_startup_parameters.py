@@ -138,3 +138,27 @@ def test_session_mode_applies_them_too(start_pooler):
 def test_ignored_parameters_are_dropped(start_pooler):
     pooler = start_pooler(ignore_startup_parameters="no_such_setting")
     assert pooler.connect(no_such_setting="1").value("SELECT 1") == "1"
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction", "pinned"])
+def test_a_reset_behind_a_rollback_returns_to_the_startup_value(start_pooler, mode):
+    pooler = start_pooler(pool_mode="session" if mode == "session" else "transaction")
+    a = pooler.connect(search_path="tenant")
+    if mode == "pinned":
+        a.query("CREATE TEMP TABLE t ()")
+    a.query("BEGIN")
+    a.query("ROLLBACK; RESET ALL")
+    assert a.value("SHOW search_path") == "tenant"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "BEGIN; RESET ALL; COMMIT; SELECT 1 / 0",
+        "BEGIN; SAVEPOINT s; ROLLBACK TO s; RESET search_path; END",
+    ],
+)
+def test_a_reset_among_other_statements_returns_to_the_startup_value(route, sql):
+    a = route.connect(search_path="tenant")
+    a.ask(query(sql))
+    assert a.value("SHOW search_path") == "tenant"
