@@ -1,18 +1,10 @@
 /* batch.c - runs several clients' reads on one server at once. Threads: their worker. */
 #include "pgsluice/proxy/batch.h"
 
+#include "pgsluice/proxy/boarding.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/shortcut.h"
-#include "pgsluice/proxy/watch.h"
-
-/* A batch is closed by the first of these that it reaches. */
-#define MOST_RIDERS 64
-#define EXPECTED_TIME MILLISECOND
-#define EXPECTED_BYTES ((size_t)128 * 1024) /* of requests and replies together */
-
-/* Riders with other settings that may be passed over. */
-#define MOST_PASSED_OVER 64
 
 /* Well under deadlock_timeout, so a batch that waits for a lock gives way first. */
 #define STALL (50 * MILLISECOND)
@@ -22,24 +14,6 @@
 #define EVACUATIONS_TO_STOP 8
 #define FIRST_STOP SECOND
 
-struct seat {
-	struct client *client; /* NULL once it has left */
-	uint64_t shape;
-	int64_t expected_time;
-	uint32_t reply_end; /* in batch->replies, where the next seat's begins */
-};
-
-struct batch {
-	struct server *server;
-	struct pool *pool;
-	uint32_t count;
-	uint32_t answered; /* the seats before this one have whole replies */
-	int64_t expected_time;
-	int64_t stalls_at; /* NEVER once evacuated */
-	struct buffer replies;
-	struct seat seats[MOST_RIDERS];
-};
-
 static struct batch_counts *counts_of(const struct batch *batch)
 {
 	return &database_shared(batch->pool)->batch_counts;
@@ -48,14 +22,6 @@ static struct batch_counts *counts_of(const struct batch *batch)
 static bool is_evacuated(const struct batch *batch)
 {
 	return batch->stalls_at == NEVER;
-}
-
-/* Nothing is read from a client while it waits or rides. */
-static void read_again(struct client *client, struct glance *glance)
-{
-	bool is_same = glance_read(client, stream_unused_input(&client->stream), glance);
-
-	INVARIANT(is_same);
 }
 
 /* Getting off */
@@ -91,7 +57,7 @@ static void answer(struct client *client, struct span reply)
 	struct span input = stream_unused_input(&client->stream);
 	struct glance glance;
 
-	read_again(client, &glance);
+	rider_glance(client, &glance);
 	client_become_idle(client);
 	write_bytes(client_output(client), reply);
 	counters_add(client->counters, COUNTER_BYTES_RECEIVED, input.length);
@@ -147,7 +113,6 @@ static void evacuate(struct batch *batch, enum evacuation cause)
 		server_cancel_until_done(batch->server);
 }
 
-/* A ledger entry has the number of its seat, from 1, or else 0. */
 static void blame(struct batch *batch, uint32_t seat)
 {
 	struct shape_record *record =
@@ -155,6 +120,8 @@ static void blame(struct batch *batch, uint32_t seat)
 
 	if (record)
 		shape_suspend(record, worker_now());
+	if (record && batch->seats[seat - 1].may_share)
+		shape_stop_sharing_parse(record, worker_now());
 }
 
 void batch_on_unasked(struct server *server)
@@ -228,6 +195,19 @@ static bool on_description(struct server *server, const struct ledger_entry *ent
 	return on_own_reply(server, entry, type, body);
 }
 
+static bool on_unparsed_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                              struct span body)
+{
+	if (type != 'E')
+		on_riders_reply(server, entry, '1', (struct span){0});
+	return on_riders_reply(server, entry, type, body);
+}
+
+const struct purpose for_batch = {ROUTE_NOBODY, on_own_reply, NULL};
+const struct purpose for_rider = {ROUTE_NOBODY, on_riders_reply, NULL};
+const struct purpose for_rider_unparsed = {ROUTE_NOBODY, on_unparsed_reply, NULL};
+const struct purpose for_description = {ROUTE_NOBODY, on_description, copying_end_replay};
+
 static void learn_costs(const struct batch *batch)
 {
 	int64_t time = worker_now() - batch->server->requested_at -
@@ -261,125 +241,7 @@ static void arrive(struct server *server)
 	free(batch);
 }
 
-/* Getting on */
-
-static const struct purpose for_batch = {ROUTE_NOBODY, on_own_reply, NULL};
-static const struct purpose for_rider = {ROUTE_NOBODY, on_riders_reply, NULL};
-
-static void expect(struct server *server, enum request request, const struct purpose *purpose,
-                   uint32_t seat)
-{
-	ask(server, (struct ledger_entry){request, seat, .purpose = purpose});
-}
-
-/* A Query would make the server flush, and splicing texts would trust the lexer too far. */
-static void write_simple(struct server *server, const struct glance *glance, uint32_t seat)
-{
-	static const uint8_t rest[] = {
-		'B', 0, 0, 0, 12, 0,   0, 0, 0, 0, 0, 0, 0, /* no names, values or formats */
-		'D', 0, 0, 0, 6,  'P', 0,                   /* the portal */
-		'E', 0, 0, 0, 9,  0,   0, 0, 0, 0,          /* all its rows */
-	};
-	struct buffer *out = server_output(server);
-
-	expect(server, REQUEST_PARSE, &for_batch, seat);
-	expect(server, REQUEST_BIND, &for_batch, seat);
-	expect(server, REQUEST_DESCRIBE, &for_rider, seat);
-	write_parse_text(out, "", (const char *)glance->sql.bytes);
-	buffer_append(out, rest, sizeof(rest));
-}
-
-static void write_extended(struct server *server, struct client *client,
-                           const struct glance *glance, uint32_t seat)
-{
-	static const struct purpose describing = {ROUTE_NOBODY, on_description, copying_end_replay};
-	char name[SQL_NAME_SIZE] = "";
-
-	if (glance->statement) {
-		uint32_t id = copying_find(server, client, glance->statement);
-
-		if (id == 0)
-			id = copying_prepare_unconfirmed(server, client, glance->statement, seat,
-			                                 &for_batch, &describing);
-		copy_name(name, id);
-	} else {
-		expect(server, REQUEST_PARSE, &for_rider, seat);
-		write_parse(server_output(server), "", glance->definition);
-	}
-	expect(server, REQUEST_BIND, &for_rider, seat);
-	if (glance->describes)
-		expect(server, REQUEST_DESCRIBE, &for_rider, seat);
-
-	struct buffer *out = server_output(server);
-	size_t mark = write_begin(out, 'B');
-
-	write_string(out, "");
-	write_string(out, name);
-	write_bytes(out, glance->values);
-	write_end(out, mark);
-	write_bytes(out, glance->ending);
-}
-
-static void board(struct batch *batch, uint32_t index)
-{
-	struct server *server = batch->server;
-	struct seat *seat = &batch->seats[index];
-	struct client *client = seat->client;
-	struct glance glance;
-
-	read_again(client, &glance);
-	client_leave_queue(client);
-	client->state = CLIENT_RIDING;
-	client->ride.seat = seat;
-	counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
-	if (glance.is_simple)
-		write_simple(server, &glance, index + 1);
-	else
-		write_extended(server, client, &glance, index + 1);
-	expect(server, REQUEST_EXECUTE, &for_rider, index + 1);
-}
-
-static bool can_be_prepared(struct client *client, struct server *server)
-{
-	struct glance glance;
-
-	read_again(client, &glance);
-	return !glance.statement || copying_find(server, client, glance.statement) != 0 ||
-	       !copying_needs_old_settings(server, client, glance.statement);
-}
-
-/* Returns the bytes to expect of it, or 0 if it cannot come. */
-static size_t offer_seat(struct batch *batch, struct client *client, uint64_t list_version)
-{
-	const struct shape_record *record = rider_fit_shape(client);
-
-	if (!record || client->ride.list_version != list_version) {
-		rider_withdraw(client);
-		return 0;
-	}
-	if (!rider_suits(client, batch->server) || !can_be_prepared(client, batch->server))
-		return 0;
-	batch->seats[batch->count++] = (struct seat){client, record->key, shape_time(record), 0};
-	batch->expected_time += shape_time(record);
-	return record->bytes + stream_unused_input(&client->stream).length;
-}
-
-static void choose_riders(struct batch *batch, struct client *first)
-{
-	struct watched_list watched = watch_list(batch->pool);
-	size_t bytes = watched.is_recent ? offer_seat(batch, first, watched.version) : 0;
-	struct client *client = bytes > 0 ? TAILQ_FIRST(&riding_of(batch->pool)->riders) : NULL;
-	unsigned examined = 0;
-
-	while (client && batch->count < MOST_RIDERS && batch->expected_time < EXPECTED_TIME &&
-	       bytes < EXPECTED_BYTES && examined++ < batch->count + MOST_PASSED_OVER) {
-		struct client *next = TAILQ_NEXT(client, ride.link);
-
-		if (client != first)
-			bytes += offer_seat(batch, client, watched.version);
-		client = next;
-	}
-}
+/* Departure */
 
 static bool may_depart(const struct client *first, const struct server *server)
 {
@@ -415,7 +277,7 @@ bool batch_depart(struct client *first, struct server *server)
 		return false;
 	batch->server = server;
 	batch->pool = first->pool;
-	choose_riders(batch, first);
+	boarding_choose(batch, first);
 	if (batch->count < 2) {
 		free(batch);
 		return false;
@@ -433,8 +295,7 @@ bool batch_depart(struct client *first, struct server *server)
 
 	copying_close_retired(server);
 	own_run(server, &for_batch, 0, "BEGIN READ ONLY");
-	for (uint32_t i = 0; i < batch->count; i++)
-		board(batch, i);
+	boarding_write(batch);
 
 	/* A rollback would show in the operator's monitoring. */
 	own_run(server, &for_batch, 0, "COMMIT");

@@ -120,3 +120,10 @@ bool rider_time_round_trip(struct server *server)
 	errand_sync(server, after_round_trip);
 	return true;
 }
+
+void rider_glance(struct client *client, struct glance *glance)
+{
+	bool is_same = glance_read(client, stream_unused_input(&client->stream), glance);
+
+	INVARIANT(is_same);
+}

@@ -17,6 +17,7 @@
 #define VERY_SLOW (40 * MILLISECOND)
 
 #define FIRST_SUSPENSION (250 * MILLISECOND)
+#define FIRST_STOP_OF_SHARING (30 * SECOND)
 
 struct shapes {
 	struct shape_record records[SETS * WAYS];
@@ -133,6 +134,16 @@ void shape_suspend(struct shape_record *record, int64_t now)
 {
 	forget_runs(record);
 	breaker_trip(&record->breaker, now, FIRST_SUSPENSION);
+}
+
+void shape_stop_sharing_parse(struct shape_record *record, int64_t now)
+{
+	breaker_trip(&record->sharing, now, FIRST_STOP_OF_SHARING);
+}
+
+bool shape_may_share_parse(const struct shape_record *record, int64_t now)
+{
+	return !breaker_is_open(&record->sharing, now);
 }
 
 enum shape_fitness shape_fitness(const struct shape_record *record, int64_t now)

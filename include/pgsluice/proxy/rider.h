@@ -13,6 +13,9 @@
 /* It has just joined the queue with this input. */
 void rider_consider(struct client *client, struct span input);
 
+/* Reads its request again, which stays in its input while it waits or rides. */
+void rider_glance(struct client *client, struct glance *glance);
+
 /* It is leaving the queue. Safe for any client. */
 void rider_withdraw(struct client *client);
 

@@ -34,6 +34,7 @@ struct shape_record {
 	uint8_t good_runs;
 	uint8_t read_class; /* the owner's */
 	struct breaker breaker;
+	struct breaker sharing;
 	struct atom *text; /* NULL until the owner gives both */
 	struct atom *database;
 };
@@ -66,6 +67,10 @@ void shape_add_run(struct shape_record *record, int64_t time, size_t bytes, int6
 
 /* It has spoilt a batch. */
 void shape_suspend(struct shape_record *record, int64_t now);
+
+/* It may have done so by sharing a Parse, which lets the server choose one plan for all. */
+void shape_stop_sharing_parse(struct shape_record *record, int64_t now);
+bool shape_may_share_parse(const struct shape_record *record, int64_t now);
 
 enum shape_fitness shape_fitness(const struct shape_record *record, int64_t now);
 

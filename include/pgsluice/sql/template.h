@@ -1,0 +1,18 @@
+/*
+ * template.h - takes the values out of a query, so that others like it can share one Parse.
+ *
+ * Only a plain string or an integer that is the whole right side of a comparison is
+ * taken: there a parameter of the literal's own type means just what the literal does.
+ * Threads: any.
+ */
+#pragma once
+
+#include "pgsluice/base/buffer.h"
+#include "pgsluice/sql/dialect.h"
+
+/*
+ * Appends the body of a Parse after its name to `definition`, and that of a Bind after its
+ * names to `values`. False, with both in disorder, if the text has parameters or cannot be lexed.
+ */
+bool template_write(struct span sql, struct sql_dialect dialect, struct buffer *definition,
+                    struct buffer *values);
