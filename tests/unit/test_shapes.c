@@ -15,7 +15,7 @@
 static void add_runs(struct shape_record *record, int count, int64_t time, size_t bytes)
 {
 	for (int i = 0; i < count; i++)
-		shape_add_run(record, time, bytes);
+		shape_add_run(record, time, bytes, NOW + i * SECOND);
 }
 
 static struct shape_record proven_shape(void)
@@ -27,19 +27,23 @@ static struct shape_record proven_shape(void)
 	return record;
 }
 
-static void a_low_mark_remembers_for_32_to_64_values(void **state)
+/* The mark after one low value and then `count` high ones, `interval` apart. */
+static int64_t mark_after(int count, int64_t interval)
+{
+	struct low_mark mark = {0};
+
+	for (int i = 0; i <= count; i++)
+		low_mark_add(&mark, i == 0 ? 7 : 900, NOW + i * interval);
+	return low_mark_value(&mark);
+}
+
+static void a_low_mark_forgets_only_after_both_many_values_and_some_time(void **state)
 {
 	(void)state;
-	for (int before = 0; before < 70; before++) {
-		struct low_mark mark = {0};
-
-		for (int i = 0; i < before + 32; i++)
-			low_mark_add(&mark, i == before ? 7 : 900);
-		assert_int_equal(low_mark_value(&mark), 7);
-		for (int i = 0; i < 33; i++)
-			low_mark_add(&mark, 900);
-		assert_int_equal(low_mark_value(&mark), 900);
-	}
+	assert_int_equal(mark_after(32, SECOND), 7);
+	assert_int_equal(mark_after(400, MILLISECOND), 7);
+	assert_int_equal(mark_after(64, SECOND), 900);
+	assert_int_equal(mark_after(1000, MILLISECOND), 900);
 }
 
 static void a_low_mark_clamps_what_it_cannot_hold(void **state)
@@ -48,9 +52,9 @@ static void a_low_mark_clamps_what_it_cannot_hold(void **state)
 
 	(void)state;
 	assert_int_equal(low_mark_value(&mark), 0);
-	low_mark_add(&mark, INT64_MAX);
+	low_mark_add(&mark, INT64_MAX, NOW);
 	assert_int_equal(low_mark_value(&mark), INT32_MAX);
-	low_mark_add(&mark, -5);
+	low_mark_add(&mark, -5, NOW);
 	assert_int_equal(low_mark_value(&mark), 0);
 }
 
@@ -148,7 +152,7 @@ static void a_flood_of_new_shapes_is_bounded_and_spares_a_busy_one(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_low_mark_remembers_for_32_to_64_values),
+		cmocka_unit_test(a_low_mark_forgets_only_after_both_many_values_and_some_time),
 		cmocka_unit_test(a_low_mark_clamps_what_it_cannot_hold),
 		cmocka_unit_test(a_shape_is_fit_after_three_quick_runs),
 		cmocka_unit_test(a_late_run_is_forgiven_but_not_a_habit_of_them),
