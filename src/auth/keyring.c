@@ -42,11 +42,16 @@ bool keyring_init(struct span seed, struct error *err)
 	return crypto_sha256(seed, &salt_key, err) && crypto_random(&pepper, sizeof(pepper), err);
 }
 
+bool keyring_digest_name(const char *user, struct digest *digest, struct error *err)
+{
+	return crypto_hmac(&salt_key, span_of_text(user), digest, err);
+}
+
 bool keyring_invent_salt(const char *user, struct scram_salting *salting, struct error *err)
 {
 	struct digest digest;
 
-	if (!crypto_hmac(&salt_key, span_of_text(user), &digest, err))
+	if (!keyring_digest_name(user, &digest, err))
 		return false;
 	salting->salt_length = INVENTED_SALT_LENGTH;
 	memcpy(salting->salt, digest.bytes, INVENTED_SALT_LENGTH);

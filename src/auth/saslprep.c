@@ -59,7 +59,7 @@ char *saslprep(const char *password)
 {
 	size_t count;
 
-	if (is_ascii(password))
+	if (is_ascii(password) || strlen(password) > SASLPREP_LONGEST)
 		return strdup(password);
 
 	/* Only errno tells lack of memory from bad UTF-8. */

@@ -45,6 +45,15 @@ enum secret_kind secret_kind_of(const char *text)
 	return kind;
 }
 
+int secret_iterations_of(const char *text)
+{
+	struct secret scratch = {0};
+	int iterations = parse(text, &scratch) == SECRET_SCRAM ? scratch.salting.iterations : 0;
+
+	secret_clear(&scratch);
+	return iterations;
+}
+
 bool secret_init(struct secret *secret, const char *user, const char *text)
 {
 	*secret = (struct secret){.user = strdup(user), .text = strdup(text ? text : "")};

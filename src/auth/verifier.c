@@ -15,7 +15,7 @@
 #include "pgsluice/auth/keyring.h"
 #include "pgsluice/wire/writer.h"
 
-#define LONGEST_PASSWORD_BODY 4096
+#define LONGEST_MD5_BODY 4096
 #define WRONG_PASSWORD "password authentication failed"
 #define WRONG_PROOF "SASL authentication failed"
 
@@ -131,7 +131,7 @@ static bool on_password(struct verifier *verifier, struct reader *body, struct b
 
 	if (!password)
 		return false;
-	if (secret->kind == SECRET_SCRAM && !verifier->doom)
+	if (secret->kind == SECRET_SCRAM && secret->salting.iterations <= AUTH_MOST_ITERATIONS)
 		return exchange_find_keys(exchange, password, &verifier->keys, err) &&
 		       (exchange->deriving || judge_password_keys(verifier, out, err));
 	if (secret->kind == SECRET_MD5)
@@ -337,8 +337,8 @@ static const struct {
 	bool (*receive)(struct verifier *, struct reader *, struct buffer *, struct error *);
 	bool (*resume)(struct verifier *, struct buffer *, struct error *);
 } stages[STAGE_ADMITTED + 1] = {
-	[STAGE_PASSWORD] = {LONGEST_PASSWORD_BODY, on_password, judge_password_keys},
-	[STAGE_MD5] = {LONGEST_PASSWORD_BODY, on_md5, NULL},
+	[STAGE_PASSWORD] = {AUTH_LONGEST_PASSWORD + 1, on_password, judge_password_keys},
+	[STAGE_MD5] = {LONGEST_MD5_BODY, on_md5, NULL},
 	[STAGE_MECHANISM] = {SCRAM_LONGEST_MESSAGE, on_mechanism, NULL},
 	[STAGE_CLIENT_FIRST] = {SCRAM_LONGEST_MESSAGE, on_client_first, NULL},
 	[STAGE_CLIENT_FINAL] = {SCRAM_LONGEST_MESSAGE, on_client_final, judge_proof},
@@ -388,6 +388,24 @@ void verifier_free(struct verifier *verifier)
 	if (verifier)
 		exchange_clear(&verifier->exchange);
 	crypto_free(verifier, sizeof(*verifier));
+}
+
+bool verifier_imitate(struct verifier *verifier, int iterations, struct error *err)
+{
+	struct secret *secret = &verifier->exchange.secret;
+
+	if (!verifier->doom || secret->kind == SECRET_SCRAM || iterations == 0)
+		return true;
+	if (verifier->stage == STAGE_MD5)
+		verifier->stage = STAGE_MECHANISM;
+	secret->kind = SECRET_SCRAM;
+	secret->salting.iterations = iterations;
+	return keyring_invent_salt(secret->user, &secret->salting, err);
+}
+
+bool verifier_is_doomed(const struct verifier *verifier)
+{
+	return verifier->doom != NULL;
 }
 
 void verifier_bind(struct verifier *verifier, struct span binding)

@@ -137,6 +137,22 @@ static const struct setting global_rows[] = {
                 "the user name, so each database must name a user."),
 	SETTING(auth_file, text, "",
                 "The file of users and their secrets; see AUTH FILE. A reload reads it again."),
+	SETTING(auth_user, text, "",
+                "The role that runs auth_query for users whom auth_file lacks. Its own password is "
+                "in auth_file. If empty, nobody is looked up.",
+                .maximum = CONFIG_USER_NAME_LIMIT),
+	SETTING(auth_query, text,
+                "SELECT rolname, CASE WHEN rolvaliduntil < pg_catalog.now() THEN NULL ELSE "
+                "rolpassword END FROM pg_catalog.pg_authid WHERE rolname = $1 AND rolcanlogin",
+                "Returns the name and secret of the user $1, or no row. It runs at every login."),
+	SETTING(auth_dbname, text, "",
+                "The entry of [databases] in which auth_query runs. If empty, the client's own.",
+                .maximum = CONFIG_DATABASE_NAME_LIMIT),
+	SETTING(proxy_protocol_networks, subnets, "",
+                "The addresses or ranges, such as 10.0.0.0/8, of load balancers. A connection from "
+                "one must begin with a PROXY header, version 1 or 2, which gives the client's address."),
+	SETTING(application_name_add_host, boolean, "0",
+                "Adds the client's address and port to the application_name that it logs in with."),
 	SETTING(scram_iterations, integer, "4096",
                 "The iteration count of SCRAM verifiers made from plain passwords.", .minimum = 1),
 	SETTING(admin_users, names, "", "The users who may run any console command."),
@@ -249,13 +265,9 @@ static const struct setting global_rows[] = {
 	NO_EFFECT(tcp_defer_accept, "client_login_timeout deals with silent connections"),
 	NO_EFFECT(track_extra_parameters, "every parameter that the server reports is tracked"),
 
-	NOT_YET(application_name_add_host, boolean, "0"),
-	NOT_YET(auth_dbname, text, ""),
 	NOT_YET(auth_hba_file, text, ""),
 	NOT_YET(auth_ident_file, text, ""),
 	NOT_YET(auth_ldap_options, text, ""),
-	NOT_YET(auth_query, text, ""),
-	NOT_YET(auth_user, text, ""),
 	NOT_YET(disable_pqexec, boolean, "0"),
 	NOT_YET(idle_transaction_timeout, duration, "0"),
 	NOT_YET(login_notify_message, text, ""),
@@ -291,6 +303,12 @@ static const struct setting database_rows[] = {
 	DATABASE_KEY(password, text,
                      "That role's password. The default is its secret in auth_file.",
                      .maximum = CONFIG_SECRET_LIMIT),
+	DATABASE_KEY(password_file, text,
+                     "A file that holds the password of user, or else of auth_user. It is read "
+                     "whenever a server logs in."),
+	DATABASE_KEY(auth_user, text, OVERRIDES, .maximum = CONFIG_USER_NAME_LIMIT),
+	DATABASE_KEY(auth_query, text, OVERRIDES),
+	DATABASE_KEY(auth_dbname, text, OVERRIDES, .maximum = CONFIG_DATABASE_NAME_LIMIT),
 	DATABASE_KEY(connect_query, text, "Run on each new server before any client uses it."),
 	DATABASE_KEY(client_encoding, text, SENT_AT_STARTUP),
 	DATABASE_KEY(datestyle, text, SENT_AT_STARTUP),
@@ -324,9 +342,6 @@ static const struct setting database_rows[] = {
 
 	NO_EFFECT(load_balance_hosts, "a database has one host"),
 
-	NOT_YET(auth_dbname, text, ""),
-	NOT_YET(auth_query, text, ""),
-	NOT_YET(auth_user, text, ""),
 	NOT_YET(max_db_client_connections, integer, "0"),
 	NOT_YET(query_wait_timeout, duration, NULL),
 };

@@ -4,31 +4,23 @@
  * Until it has authenticated, a peer learns nothing about databases or users,
  * and can make us hold only a start-up packet. Threads: its worker.
  */
-#include <unistd.h>
+#include <stdio.h>
 
-#include "pgsluice/auth/verifier.h"
+#include "pgsluice/auth/crypto.h"
+#include "pgsluice/auth/vault.h"
 #include "pgsluice/config/database.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/encryption.h"
 #include "pgsluice/proxy/handover.h"
 #include "pgsluice/proxy/log.h"
-#include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/login_state.h"
 #include "pgsluice/proxy/requests.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/session/settings.h"
-#include "pgsluice/wire/startup.h"
+#include "pgsluice/wire/proxy_header.h"
 
 #define LOGIN_READ 2048
 #define SHORT_CANCEL_KEY 4
-
-struct client_login {
-	struct startup_history history;
-	struct startup startup;
-	bool has_startup;
-	bool is_process_owner;
-	struct verifier *verifier; /* while it authenticates */
-	struct derivation *derivation;
-};
 
 const char *client_login_user(const struct client_login *login)
 {
@@ -44,8 +36,8 @@ void client_login_free(struct client_login *login)
 {
 	if (!login)
 		return;
-	derivation_cancel(login->derivation);
-	verifier_free(login->verifier);
+	credentials_end(login);
+	crypto_free_text(login->learnt.text);
 	buffer_free(&login->startup.settings);
 	free(login);
 }
@@ -86,6 +78,30 @@ void client_login_seek_server(struct client *client)
 
 /* Joining a pool */
 
+/* PostgreSQL would cut a long name at its end, where the address is. */
+static void add_host(const struct client *client, struct buffer *settings)
+{
+	const char *given = settings_get(buffer_span(settings), "application_name");
+	const char *name = given ? given : "app";
+	struct address peer = client_address(client);
+	char host[ADDRESS_TEXT_SIZE] = "unix";
+	char whole[STARTUP_NAME_SIZE + ADDRESS_TEXT_SIZE];
+	uid_t uid;
+	pid_t pid;
+
+	if (client->peer.family != AF_UNIX)
+		address_format(&peer, host);
+	else if (socket_peer_identity(client->stream.fd, &uid, &pid))
+		snprintf(host, sizeof(host), "unix(%d):%d", (int)pid, shard->config->listen_port);
+
+	size_t length = strnlen(name, STARTUP_NAME_SIZE - sizeof(" - ") - strlen(host));
+
+	while (length > 0 && (name[length] & 0xc0) == 0x80)
+		length--;
+	snprintf(whole, sizeof(whole), "%.*s - %s", (int)length, name, host);
+	settings_put(settings, "application_name", whole);
+}
+
 /* Parts the settings that a server takes only at its own login from the others. */
 static bool sort_settings(struct client *client, struct atom **login_only)
 {
@@ -100,12 +116,22 @@ static bool sort_settings(struct client *client, struct atom **login_only)
 			settings_put(setting_is_login_only(pair.name) ? &early : &late, pair.name,
 			             pair.value);
 	}
+	if (shard->config->application_name_add_host)
+		add_host(client, &late);
 
 	bool ok = settings_keep(login_only, &early);
 
 	ok = settings_keep(&client->session.startup, &late) && ok;
 	atom_assign(&client->session.settings, client->session.startup);
 	return ok;
+}
+
+/* Before it joins, which may have a server opened at once. */
+static bool pass_secret_on(const struct client_login *login, const struct database_config *entry)
+{
+	return entry->user || !login->learnt.text ||
+	       vault_keep(login->startup.database, login->startup.user, login->learnt.text,
+	                  login->learnt.at);
 }
 
 static bool join_pool(struct client *client, struct error *err)
@@ -122,7 +148,8 @@ static bool join_pool(struct client *client, struct error *err)
 			err,
 			"bouncer config error: auth_type=any needs a database with a forced user");
 	client->user = atom_intern_text(startup->user);
-	if (client->user && sort_settings(client, &login_only))
+	if (client->user && pass_secret_on(client->login, entry) &&
+	    sort_settings(client, &login_only))
 		client->pool =
 			pool_join(startup->database, startup->user, login_only, worker_now(), err);
 	else
@@ -139,13 +166,12 @@ static bool join_pool(struct client *client, struct error *err)
 	return true;
 }
 
-static void admit(struct client *client)
+void client_login_admit(struct client *client)
 {
 	struct client_login *login = client->login;
 	struct error err;
 
-	verifier_free(login->verifier);
-	login->verifier = NULL;
+	credentials_end(login);
 	if (config_is_console_name(login->startup.database)) {
 		handover_to_console(client, &login->startup, login->is_process_owner);
 		return;
@@ -164,115 +190,6 @@ static void admit(struct client *client)
 	else
 		client_login_seek_server(client);
 	atom_unref(reported);
-}
-
-/* Authentication */
-
-static void on_derived(void *owner, struct auth_job *job);
-
-static void refuse_credentials(struct client *client, const struct error *err)
-{
-	const char *cause = verifier_hidden_cause(client->login->verifier);
-
-	if (cause)
-		client_log(client, LEVEL_LOG, "%s", cause);
-	if (shard->config->log_connections)
-		client_log(client, LEVEL_LOG, "login failed: db=%s user=%s",
-		           client_database_name(client), client_user_name(client));
-	client_fail(client, err);
-}
-
-static void follow(struct client *client, enum auth_verdict verdict, struct error *err)
-{
-	struct client_login *login = client->login;
-
-	if (verdict == AUTH_SUCCEEDED) {
-		admit(client);
-	} else if (verdict == AUTH_FAILED) {
-		refuse_credentials(client, err);
-	} else if (verdict == AUTH_DERIVE) {
-		client_hold(client);
-		login->derivation = derivation_start(verifier_take_job(login->verifier), on_derived,
-		                                     client, err);
-		if (!login->derivation)
-			client_fail(client, err);
-	}
-}
-
-static void on_derived(void *owner, struct auth_job *job)
-{
-	struct client *client = owner;
-	struct error err;
-
-	client->login->derivation = NULL;
-	client_resume(client);
-	follow(client, verifier_resume(client->login->verifier, job, client_output(client), &err),
-	       &err);
-}
-
-static size_t take_credentials(struct client *client, struct span bytes)
-{
-	struct verifier *verifier = client->login->verifier;
-	struct frame frame;
-	struct error err;
-
-	if (read_frame(bytes, &frame) == FRAME_INCOMPLETE)
-		return 0;
-	if (frame.type == 'X') {
-		client_close(client, "client close request");
-		return 0;
-	}
-	if (frame.body_length > verifier_longest_body(verifier)) {
-		client_reject(client,
-		              "bad packet header: invalid length of a message during login");
-		return 0;
-	}
-
-	struct span body = span_first(span_after(bytes, MESSAGE_HEADER_SIZE), frame.body_length);
-
-	if (body.length < frame.body_length)
-		return 0;
-	follow(client, verifier_receive(verifier, frame.type, body, client_output(client), &err),
-	       &err);
-	return MESSAGE_HEADER_SIZE + body.length;
-}
-
-static bool is_process_owner(const struct client *client)
-{
-	const struct startup *startup = &client->login->startup;
-	uid_t uid;
-	pid_t pid;
-
-	return config_is_console_name(startup->database) && config_is_console_name(startup->user) &&
-	       socket_peer_identity(client->stream.fd, &uid, &pid) && uid == getuid();
-}
-
-static void authenticate(struct client *client)
-{
-	static const enum verifier_method methods[] = {
-		[AUTH_TYPE_ANY] = VERIFY_TRUST,   [AUTH_TYPE_TRUST] = VERIFY_TRUST,
-		[AUTH_TYPE_PLAIN] = VERIFY_PLAIN, [AUTH_TYPE_MD5] = VERIFY_MD5,
-		[AUTH_TYPE_SCRAM] = VERIFY_SCRAM,
-	};
-	const struct config *config = shard->config;
-	struct client_login *login = client->login;
-	const char *user = login->startup.user;
-	uint8_t binding[TLS_LONGEST_BINDING];
-	struct error err;
-
-	login->is_process_owner = is_process_owner(client);
-	if (login->is_process_owner || config->auth_type == AUTH_TYPE_ANY)
-		login->verifier = verifier_new(VERIFY_TRUST, user, "", config->scram_iterations);
-	else
-		login->verifier =
-			verifier_new(methods[config->auth_type], user,
-		                     config_find_secret(config, user), config->scram_iterations);
-	if (!login->verifier) {
-		client_out_of_memory(client);
-		return;
-	}
-	verifier_bind(login->verifier, tls_binding(stream_tls(&client->stream), binding));
-	follow(client, verifier_start(login->verifier, client_output(client), &err), &err);
 }
 
 /* The start-up packet */
@@ -309,7 +226,7 @@ static void begin_session(struct client *client)
 	else if (!is_console && !client_count_in(client))
 		client_reject(client, "no more connections allowed (max_client_conn)");
 	else
-		authenticate(client);
+		credentials_begin(client);
 }
 
 static size_t take_packet(struct client *client, struct span bytes)
@@ -325,6 +242,9 @@ static size_t take_packet(struct client *client, struct span bytes)
 	case STARTUP_INCOMPLETE:
 		return 0;
 	case STARTUP_REFUSED:
+		if (proxy_header_begins(bytes))
+			fail(&err, "a PROXY header is taken only once, and only from "
+			           "proxy_protocol_networks");
 		client_fail(client, &err);
 		return 0;
 	case STARTUP_DIRECT_TLS:
@@ -346,6 +266,30 @@ static size_t take_packet(struct client *client, struct span bytes)
 	return length;
 }
 
+static size_t take_proxy_header(struct client *client, struct span bytes)
+{
+	struct proxy_header header;
+	struct error err;
+	enum proxy_header_status status = proxy_header_read(bytes, &header, &err);
+
+	if (status == PROXY_HEADER_INVALID)
+		client_fail(client, &err);
+	if (status != PROXY_HEADER_VALID)
+		return 0;
+	if (header.source.family != AF_UNSPEC)
+		client->peer.network = header.source.v6;
+	client->login->awaits_proxy_header = false;
+	return header.length;
+}
+
+static size_t take_next(struct client *client, struct span bytes)
+{
+	if (client->login->awaits_proxy_header)
+		return take_proxy_header(client, bytes);
+	return client->login->verifier ? credentials_take(client, bytes)
+	                               : take_packet(client, bytes);
+}
+
 static size_t on_data(struct stream *stream, struct span bytes)
 {
 	struct client *client = client_of_stream(stream);
@@ -353,10 +297,7 @@ static size_t on_data(struct stream *stream, struct span bytes)
 	size_t taken = 1;
 
 	while (taken > 0 && used < bytes.length && client->login && !client->is_held) {
-		struct span rest = span_after(bytes, used);
-
-		taken = client->login->verifier ? take_credentials(client, rest)
-		                                : take_packet(client, rest);
+		taken = take_next(client, span_after(bytes, used));
 		used += taken;
 	}
 	return used;
@@ -375,10 +316,14 @@ static void on_end(struct stream *stream, const struct error *err)
 void client_login_start(struct client *client, int fd)
 {
 	static const struct stream_handler handler = {on_data, NULL, on_end, client_on_hangup};
+	struct address peer = client_address(client);
 
 	stream_open(&client->stream, fd, &handler);
 	client->stream.read_limit = LOGIN_READ;
 	client->login = calloc(1, sizeof(*client->login));
-	if (!client->login)
+	if (client->login)
+		client->login->awaits_proxy_header =
+			subnet_list_has(&shard->config->proxy_protocol_networks, &peer);
+	else
 		client_out_of_memory(client);
 }

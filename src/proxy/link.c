@@ -15,6 +15,7 @@
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/shortcut.h"
 #include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/proxy/user_query.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
 
@@ -304,6 +305,13 @@ static bool advance_with_client(struct server *server)
 
 	server->link.barrier = BARRIER_NONE;
 	server->link.bytes_kept = 0;
+	if (user_query_is_running(client)) {
+		if (user_query_ask(server))
+			return false;
+		unlink_client(server);
+		user_query_finish(client, server);
+		return true;
+	}
 	if (client->login) {
 		greet(server);
 		return true;

@@ -3,6 +3,7 @@
 
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/user_query.h"
 
 static struct server *server_of(const struct pool_order *order)
 {
@@ -67,7 +68,10 @@ void orders_obey(const struct pool_order *order)
 		server_close(server_of(order), order->reason);
 		break;
 	case POOL_REFUSE:
-		client_fail(client_of(order), order->error);
+		if (user_query_is_running(client_of(order)))
+			user_query_refuse(client_of(order), order->error);
+		else
+			client_fail(client_of(order), order->error);
 		break;
 	}
 }

@@ -1,6 +1,8 @@
 /* server_login.c - logs in to PostgreSQL. Threads: the server's worker. */
+#include "pgsluice/auth/crypto.h"
 #include "pgsluice/auth/prover.h"
-#include "pgsluice/config/database.h"
+#include "pgsluice/auth/vault.h"
+#include "pgsluice/config/credentials.h"
 #include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/dial.h"
 #include "pgsluice/proxy/effects.h"
@@ -18,6 +20,7 @@
 struct server_login {
 	const struct config *config; /* as it was when the slot was taken */
 	const struct database_config *entry;
+	char *secret; /* from password_file or a client's login, or NULL */
 	struct dial *dial;
 	bool has_heard;        /* on this connection */
 	struct prover *prover; /* until it has authenticated */
@@ -31,6 +34,7 @@ void server_login_free(struct server_login *login)
 	dial_free(login->dial);
 	derivation_cancel(login->derivation);
 	prover_free(login->prover);
+	crypto_free_text(login->secret);
 	config_unref(login->config);
 	free(login);
 }
@@ -277,17 +281,47 @@ static void on_end(struct stream *stream, const struct error *err)
 	dial_on_end(server->login->dial, err, server->login->has_heard);
 }
 
+static bool is_forced_user(const struct database_config *entry, const char *user)
+{
+	return entry->user && strcmp(entry->user, user) == 0;
+}
+
+static const char *configured_secret(const struct server_login *login, const char *user)
+{
+	if (login->entry->password && is_forced_user(login->entry, user))
+		return login->entry->password;
+	return config_find_secret(login->config, user);
+}
+
+/* For one that the snapshot does not hold. */
+static bool fetch_secret(struct server_login *login, const struct pool *pool, struct error *err)
+{
+	const struct database_config *entry = login->entry;
+	const char *user = pool_user(pool);
+	const char *configured = configured_secret(login, user);
+	const char *owner =
+		entry->user ? entry->user : config_look_up_settings(login->config, entry).user;
+
+	if (entry->password_file && strcmp(user, owner) == 0) {
+		login->secret = config_read_password(login->config, entry, err);
+		return login->secret != NULL;
+	}
+	return (configured && *configured) || entry->user ||
+	       vault_find(database_name(pool_database(pool)), user, &login->secret) ||
+	       fail_out_of_memory(err);
+}
+
 /* It comes again for each new connection. */
 static void on_connected(struct server *server)
 {
 	static const struct stream_handler handler = {.on_data = on_data, .on_end = on_end};
 	struct server_login *login = server->login;
 	const char *user = pool_user(server->member.pool);
-	const char *secret = login->entry->password;
 	struct error err;
 
 	prover_free(login->prover);
-	login->prover = prover_new(user, secret ? secret : config_find_secret(login->config, user));
+	login->prover =
+		prover_new(user, login->secret ? login->secret : configured_secret(login, user));
 	if (!login->prover) {
 		fail_out_of_memory(&err);
 		unreachable(server, &err);
@@ -315,6 +349,8 @@ static bool begin(struct server *server, struct error *err)
 	login->entry = config_find_database(login->config, database_name(pool_database(pool)));
 	if (!login->entry)
 		return fail(err, "database removed");
+	if (!fetch_secret(login, pool, err))
+		return false;
 	login->dial = dial_start(server, login->config, login->entry, &hooks, err);
 	return login->dial != NULL;
 }

@@ -14,7 +14,7 @@ packages_of() {
 	case $1 in
 	build)
 		echo gcc libc6-dev pkgconf libevent-dev libssl-dev libpq-dev libinih-dev \
-			libxxhash-dev libidn-dev libsystemd-dev uthash-dev
+			libxxhash-dev libidn-dev libsystemd-dev uthash-dev libpam0g-dev libldap-dev
 		;;
 	postgres)
 		# The server brings psql and pgbench; the Python scripts drive all three.
@@ -27,7 +27,7 @@ packages_of() {
 	test)
 		echo libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-timeout \
 			python3-asyncpg libpostgresql-jdbc-java libhikaricp-java python3-django \
-			python3-psycopg2 ruby-activerecord ruby-pg
+			python3-psycopg2 ruby-activerecord ruby-pg slapd
 		unless_found javac default-jdk-headless
 		unless_found node nodejs
 		unless_found npm npm
@@ -79,6 +79,7 @@ install_packages() {
 	apt_get update || echo "Trying with the package lists as they are"
 	apt_get install -y --no-install-recommends "$@" >/dev/null
 	case " $* " in *" pgbouncer "*) as_root update-rc.d pgbouncer disable ;; esac
+	case " $* " in *" slapd "*) as_root update-rc.d slapd disable ;; esac
 }
 
 wanted=$(for group; do packages_of "$group"; done)

@@ -429,14 +429,14 @@ static void a_secret_with_too_many_iterations_starts_no_job(void **state)
 
 static void a_bad_password_message_is_refused(void **state)
 {
-	static const uint8_t zeros[4097];
+	static const uint8_t zeros[AUTH_LONGEST_PASSWORD + 2];
 	const struct {
 		struct span body;
 		const char *words;
 	} cases[] = {
 		{span_of_text(PASSWORD), "packet size"},           {{zeros, 0}, "packet size"},
 		{{zeros, 1}, "empty password returned by client"}, {{zeros, 2}, "packet size"},
-		{{zeros, sizeof(zeros)}, "longer than 4096"},
+		{{zeros, sizeof(zeros)}, "longer than"},
 	};
 
 	(void)state;

@@ -366,7 +366,6 @@ TEST(a_missing_feature_is_refused_unless_it_is_off)
 	        {SETTINGS "auth_ldap_options = ldapbindpasswd=" PASSWORD, "not supported yet"},
 	        {SETTINGS "auth_type = hba\n", "not supported yet"},
 	        {SETTINGS "[peers]\n1 = host=x\n", "[peers] is not supported yet"},
-	        {DATABASES "a = auth_user=u\n", "auth_user is not supported yet"},
 	        {DATABASES "a = host=x,y\n", "a list of hosts is not supported yet"},
 	        {DATABASES "a = postgresql://x:1,y:2/d\n", "a list of hosts is not supported yet"});
 }

@@ -14,6 +14,9 @@
 /* A server or a secret that calls for more is refused: it would hold a side thread too long. */
 #define AUTH_MOST_ITERATIONS 1000000
 
+/* In bytes. Cloud providers' tokens are sent as passwords. */
+#define AUTH_LONGEST_PASSWORD 65536
+
 /* Whatever the verdict, send what the step appended to `out`. */
 enum auth_verdict {
 	AUTH_CONTINUE, /* wait for the peer's next message */

@@ -25,6 +25,9 @@ struct keyring_label {
 
 bool keyring_init(struct span seed, struct error *err);
 
+/* Keyed by the seed. */
+bool keyring_digest_name(const char *user, struct digest *digest, struct error *err);
+
 /* The salt to show for a user who has no SCRAM secret. The name and the seed decide it. */
 bool keyring_invent_salt(const char *user, struct scram_salting *salting, struct error *err);
 

@@ -29,6 +29,9 @@ struct secret {
 /* NULL and "" are SECRET_NONE. Whatever is neither of the two hashed forms is a password. */
 enum secret_kind secret_kind_of(const char *text);
 
+/* 0 unless it is a SCRAM secret. Accepts NULL. */
+int secret_iterations_of(const char *text);
+
 /* False for lack of memory. Either way, follow it with secret_clear(). */
 bool secret_init(struct secret *secret, const char *user, const char *text);
 

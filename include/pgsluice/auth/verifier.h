@@ -29,6 +29,12 @@ struct verifier *verifier_new(enum verifier_method method, const char *user, con
 /* Accepts NULL. */
 void verifier_free(struct verifier *verifier);
 
+/* Whether no password can succeed. */
+bool verifier_is_doomed(const struct verifier *verifier);
+
+/* Before the first step: a doomed one acts as for a SCRAM secret of that count, unless it is 0. */
+bool verifier_imitate(struct verifier *verifier, int iterations, struct error *err);
+
 /* Before the first step: offers SCRAM-SHA-256-PLUS too, unless `binding` is empty. It is copied. */
 void verifier_bind(struct verifier *verifier, struct span binding);
 

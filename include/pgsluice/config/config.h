@@ -13,11 +13,12 @@
 
 #include "pgsluice/base/error.h"
 #include "pgsluice/config/names.h"
+#include "pgsluice/config/subnet.h"
 
 /* The longest names and secret, in bytes. */
 #define CONFIG_DATABASE_NAME_LIMIT 63
 #define CONFIG_USER_NAME_LIMIT 127
-#define CONFIG_SECRET_LIMIT 2047
+#define CONFIG_SECRET_LIMIT 65536
 
 enum pool_mode {
 	POOL_MODE_SESSION,
@@ -105,6 +106,11 @@ struct config {
 
 	enum auth_type auth_type;
 	char *auth_file;
+	char *auth_user; /* for these three, use config_look_up_settings() */
+	char *auth_dbname;
+	char *auth_query;
+	struct subnet_list proxy_protocol_networks;
+	bool application_name_add_host;
 	int scram_iterations;
 	struct name_list admin_users;
 	struct name_list stats_users;

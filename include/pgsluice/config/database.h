@@ -35,9 +35,13 @@ struct database_config {
 	int port;
 
 	/* Each is NULL unless the entry gives it. */
-	char *dbname;   /* use database_config_dbname() */
-	char *user;     /* every client shares this role on the server */
-	char *password; /* only with user; if NULL, use config_find_secret() */
+	char *dbname;        /* use database_config_dbname() */
+	char *user;          /* every client shares this role on the server */
+	char *password;      /* only with user; if NULL, use config_find_secret() */
+	char *password_file; /* use config_read_password() */
+	char *auth_user;
+	char *auth_dbname;
+	char *auth_query;
 	char *connect_query;
 	char *client_encoding; /* these four go in the server's startup packet */
 	char *datestyle;

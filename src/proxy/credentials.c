@@ -1,0 +1,228 @@
+/*
+ * credentials.c - finds out whether a client is the user that it names.
+ *
+ * An unknown user takes the same steps as a wrong password, and the cause goes
+ * to the log alone. Threads: its worker.
+ */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "pgsluice/auth/decoy.h"
+#include "pgsluice/auth/secret.h"
+#include "pgsluice/auth/verifier.h"
+#include "pgsluice/net/tls.h"
+#include "pgsluice/proxy/allowance.h"
+#include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/login_state.h"
+#include "pgsluice/proxy/user_query.h"
+#include "pgsluice/wire/messages.h"
+
+void credentials_end(struct client_login *login)
+{
+	user_query_free(login->user_query);
+	derivation_cancel(login->derivation);
+	verifier_free(login->verifier);
+	allowance_give_back(login->allowance);
+	config_unref(login->config);
+	login->user_query = NULL;
+	login->derivation = NULL;
+	login->verifier = NULL;
+	login->allowance = NULL;
+	login->config = NULL;
+}
+
+void credentials_refuse(struct client *client, const char *cause, const struct error *err)
+{
+	if (cause)
+		client_log(client, LEVEL_LOG, "%s", cause);
+	if (shard->config->log_connections)
+		client_log(client, LEVEL_LOG, "login failed: db=%s user=%s",
+		           client_database_name(client), client_user_name(client));
+	client_fail(client, err);
+}
+
+/* The exchange */
+
+static void on_derived(void *owner, struct auth_job *job);
+
+static void follow(struct client *client, enum auth_verdict verdict, struct error *err)
+{
+	struct client_login *login = client->login;
+
+	if (verdict == AUTH_SUCCEEDED) {
+		client_login_admit(client);
+	} else if (verdict == AUTH_FAILED) {
+		credentials_refuse(client, verifier_hidden_cause(login->verifier), err);
+	} else if (verdict == AUTH_DERIVE) {
+		client_hold(client);
+		login->derivation = derivation_start(verifier_take_job(login->verifier), on_derived,
+		                                     client, err);
+		if (!login->derivation)
+			client_fail(client, err);
+	}
+}
+
+static void on_derived(void *owner, struct auth_job *job)
+{
+	struct client *client = owner;
+	struct error err;
+
+	client->login->derivation = NULL;
+	client_resume(client);
+	follow(client, verifier_resume(client->login->verifier, job, client_output(client), &err),
+	       &err);
+}
+
+/* False if it has closed the client. */
+static bool make_room(struct client *client, struct frame frame)
+{
+	struct client_login *login = client->login;
+
+	if (frame.type == 'X') {
+		client_close(client, "client close request");
+	} else if (frame.body_length > verifier_longest_body(login->verifier)) {
+		client_reject(client,
+		              "bad packet header: invalid length of a message during login");
+	} else if (frame.body_length > ALLOWANCE_FREE_BYTES && !login->allowance) {
+		login->allowance = allowance_take(client, frame.body_length);
+		if (!login->allowance)
+			client_out_of_memory(client);
+	}
+	return client->state != CLIENT_CLOSED;
+}
+
+size_t credentials_take(struct client *client, struct span bytes)
+{
+	struct verifier *verifier = client->login->verifier;
+	struct frame frame;
+	struct error err;
+
+	if (read_frame(bytes, &frame) == FRAME_INCOMPLETE || !make_room(client, frame))
+		return 0;
+
+	struct span body = span_first(span_after(bytes, MESSAGE_HEADER_SIZE), frame.body_length);
+
+	if (body.length < frame.body_length)
+		return 0;
+	follow(client, verifier_receive(verifier, frame.type, body, client_output(client), &err),
+	       &err);
+	return MESSAGE_HEADER_SIZE + body.length;
+}
+
+static int decoy_look(const struct client_login *login)
+{
+	unsigned draw = decoy_draw(login->startup.user);
+
+	return login->was_looked_up
+	               ? decoy_noted_look(draw)
+	               : secret_iterations_of(config_sample_secret(login->config, draw));
+}
+
+/* `secret` is NULL for an unknown user. */
+static void challenge(struct client *client, enum verifier_method method, const char *secret)
+{
+	struct client_login *login = client->login;
+	uint8_t binding[TLS_LONGEST_BINDING];
+	struct error err;
+
+	login->verifier =
+		verifier_new(method, login->startup.user, secret, login->config->scram_iterations);
+	if (!login->verifier) {
+		client_out_of_memory(client);
+		return;
+	}
+	if (verifier_is_doomed(login->verifier) &&
+	    !verifier_imitate(login->verifier, decoy_look(login), &err)) {
+		client_fail(client, &err);
+		return;
+	}
+	verifier_bind(login->verifier, tls_binding(stream_tls(&client->stream), binding));
+	follow(client, verifier_start(login->verifier, client_output(client), &err), &err);
+}
+
+/* Finding the secret */
+
+static void check_secret(struct client *client, const char *secret)
+{
+	static const enum verifier_method methods[] = {
+		[AUTH_TYPE_TRUST] = VERIFY_TRUST,
+		[AUTH_TYPE_PLAIN] = VERIFY_PLAIN,
+		[AUTH_TYPE_MD5] = VERIFY_MD5,
+		[AUTH_TYPE_SCRAM] = VERIFY_SCRAM,
+	};
+
+	challenge(client, methods[client->login->config->auth_type], secret);
+}
+
+static void on_looked_up(struct client *client, const char *name, const char *secret)
+{
+	struct client_login *login = client->login;
+
+	login->was_looked_up = true;
+	if (!name) {
+		check_secret(client, NULL);
+		return;
+	}
+	decoy_note(secret);
+	snprintf(login->startup.user, sizeof(login->startup.user), "%s", name);
+	login->learnt.text = strdup(secret);
+	if (login->learnt.text)
+		check_secret(client, secret);
+	else
+		client_out_of_memory(client);
+}
+
+/* Console logins count against no limit, so only its own users may cost a query. */
+static bool may_look_up(const struct client_login *login, const struct database_config *entry,
+                        const struct look_up_settings *settings)
+{
+	const char *user = login->startup.user;
+
+	if (!*settings->user || (!entry && !*settings->dbname))
+		return false;
+	return !config_is_console_name(login->startup.database) ||
+	       name_list_has(&login->config->admin_users, user) ||
+	       name_list_has(&login->config->stats_users, user);
+}
+
+static void find_secret(struct client *client)
+{
+	const struct client_login *login = client->login;
+	const char *secret = config_find_secret(login->config, login->startup.user);
+
+	if (!secret) {
+		const struct database_config *entry =
+			config_find_database(login->config, login->startup.database);
+		struct look_up_settings settings = config_look_up_settings(login->config, entry);
+
+		if (may_look_up(login, entry, &settings)) {
+			user_query_start(client, &settings, on_looked_up);
+			return;
+		}
+	}
+	check_secret(client, secret);
+}
+
+/* Choosing the method */
+
+static bool is_process_owner(const struct client *client)
+{
+	const struct startup *startup = &client->login->startup;
+	uid_t uid;
+	pid_t pid;
+
+	return config_is_console_name(startup->database) && config_is_console_name(startup->user) &&
+	       socket_peer_identity(client->stream.fd, &uid, &pid) && uid == getuid();
+}
+
+void credentials_begin(struct client *client)
+{
+	struct client_login *login = client->login;
+
+	login->config = config_ref(shard->config);
+	login->is_process_owner = is_process_owner(client);
+	if (login->is_process_owner || login->config->auth_type == AUTH_TYPE_ANY)
+		challenge(client, VERIFY_TRUST, "");
+	else
+		find_secret(client);
+}
