@@ -1,5 +1,6 @@
 # make                   build/pgsluice, optimised and hardened, and its manual page
 # make VARIANT=asan      build/asan/pgsluice; also tsan and werror
+# make SYSTEMD=no        without libsystemd; `make clean` first
 # make install           with PREFIX, SYSCONFDIR and DESTDIR
 # make demo              1,000 clients over 20 servers on a throwaway PostgreSQL
 # make test              unit and e2e, in the variants and worker counts that matter
@@ -33,10 +34,15 @@ $(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan or werror)
 endif
 OUT = $(BUILD)$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
 
-LIBRARIES = libevent_core libssl libcrypto libpq inih libxxhash libidn libsystemd
+LIBRARIES = libevent_core libssl libcrypto libpq inih libxxhash libidn jansson
+SYSTEMD ?= yes
+ifeq ($(SYSTEMD),yes)
+LIBRARIES += libsystemd
+FEATURES += -DWITH_SYSTEMD
+endif
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DPGSLUICE_VERSION='"$(VERSION)"' -Iinclude -pthread \
 	-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
-	$(shell pkg-config --cflags $(LIBRARIES)) $(CPPFLAGS)
+	$(shell pkg-config --cflags $(LIBRARIES)) $(FEATURES) $(CPPFLAGS)
 CODE_FLAGS = -g -fPIE -fstack-protector-strong -fstack-clash-protection $($(VARIANT)_FLAGS) $(CFLAGS)
 LINK = $(CC) $(CODE_FLAGS) -pthread -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS) -o $@ $^ \
 	$(shell pkg-config --libs $(LIBRARIES)) $(LDLIBS)
@@ -87,6 +93,7 @@ install: all
 		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/share/man/man1/pgsluice.1
 	$(WITH_PATHS) systemd/pgsluice.service | \
 		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/pgsluice.service
+	install -m 644 systemd/pgsluice.socket $(DESTDIR)$(PREFIX)/lib/systemd/system
 	install -D -m 644 systemd/pgsluice.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/pgsluice.conf
 	test -e $(ETC)/pgsluice.ini || install -D -m 644 -t $(ETC) etc/pgsluice.ini
 	test -e $(ETC)/userlist.txt || install -D -m 640 -t $(ETC) etc/userlist.txt

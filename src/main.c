@@ -1,12 +1,23 @@
 /* main.c - does what the command line says, and turns the outcome into an exit status. */
-#include <stdlib.h>
-
 #include "pgsluice/base/log.h"
+#include "pgsluice/cli/print.h"
 #include "pgsluice/config/describe.h"
 #include "pgsluice/daemon/daemon.h"
 #include "pgsluice/daemon/version.h"
 
-static bool print(enum action action, struct error *err)
+static enum status run(const struct options *options)
+{
+	struct error err;
+
+	if (daemon_run(options, &err))
+		return STATUS_OK;
+	/* Even with -q: there may be no log file yet. */
+	log_configure(0, false);
+	log_line(LEVEL_FATAL, "%s", err.text);
+	return STATUS_INVALID;
+}
+
+static enum status describe(const struct options *options)
 {
 	static void (*const writers[])(FILE *) = {
 		[ACTION_HELP] = options_write_help,
@@ -14,30 +25,27 @@ static bool print(enum action action, struct error *err)
 		[ACTION_MANUAL] = config_write_manual,
 	};
 
-	writers[action](stdout);
-	return (fflush(stdout) == 0 && !ferror(stdout)) ||
-	       fail_errno(err, "could not write to standard output");
+	writers[options->action](stdout);
+	return STATUS_OK;
 }
+
+static enum status (*const actions[])(const struct options *options) = {
+	[ACTION_RUN] = run,       [ACTION_CHECK] = cli_check,  [ACTION_CTL] = cli_ctl,
+	[ACTION_HELP] = describe, [ACTION_VERSION] = describe, [ACTION_MANUAL] = describe,
+};
 
 int main(int argc, char **argv)
 {
 	struct options options;
 	struct error err;
+	enum status status = STATUS_INVALID;
 
-	if (!options_parse(&options, argc, argv, &err)) {
+	if (options_parse(&options, argc, argv, &err))
+		status = actions[options.action](&options);
+	else
 		fprintf(stderr, "pgsluice: %s\nTry \"pgsluice --help\".\n", err.text);
-		options_free(&options);
-		return EXIT_FAILURE;
-	}
-
-	bool ok = options.action == ACTION_RUN ? daemon_run(&options, &err)
-	                                       : print(options.action, &err);
-
-	if (!ok) {
-		/* Even with -q: there may be no log file yet. */
-		log_configure(false, false);
-		log_line(LEVEL_FATAL, "%s", err.text);
-	}
 	options_free(&options);
-	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (fflush(stdout) != 0 || ferror(stdout))
+		status = print_failure(STATUS_INVALID, "could not write to standard output");
+	return (int)status;
 }

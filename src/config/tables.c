@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #include "pgsluice/base/clock.h"
+#include "pgsluice/base/log.h"
 #include "pgsluice/config/database.h"
 #include "pgsluice/config/setting.h"
 
@@ -53,7 +54,6 @@
 #define TLS_CIPHERS                                                                                \
 	"The ciphers allowed up to TLS 1.2, as a list for OpenSSL. default is OpenSSL's."
 #define TLS13_CIPHERS "The cipher suites allowed in TLS 1.3, between colons. Empty is OpenSSL's."
-#define SYSLOG_IS_OFF "syslog is not supported yet"
 #define SYSTEM_RESOLVER "the system's resolver looks up host names"
 
 static const struct setting global_rows[] = {
@@ -82,7 +82,7 @@ static const struct setting global_rows[] = {
 		workers, workers, "auto",
 		"How many threads serve clients, from 1 to 16. They share the pools and the "
 		"limits. auto is half of the cores that the process may use.",
-		.minimum = 1, .maximum = 16),
+		.minimum = 1, .maximum = CONFIG_MOST_WORKERS),
 	RESTART_SETTING(conffile, text, "", "a reload reads the file named on the command line",
                         .support = SETTING_READ_ONLY),
 
@@ -195,13 +195,19 @@ static const struct setting global_rows[] = {
 	TLS13_SETTING(server_tls),
 
 	SETTING(logfile, text, "", "A file to log to, as well as to standard error."),
+	SETTING(log_json, boolean, "0", "Logs each line as a JSON object, wherever it goes."),
+	SETTING(syslog, boolean, "0", "Logs to syslog too."),
+	SETTING(syslog_ident, text, "pgbouncer", "The program's name in syslog.",
+                .maximum = LOG_IDENT_LIMIT),
+	SETTING(syslog_facility, text, "daemon",
+                "One of auth, authpriv, daemon, user and local0 to local7."),
 	SETTING(stats_period, whole_seconds, "60",
                 "The period over which averages are taken and logged.", .minimum = SECOND),
 	SETTING(log_connections, boolean, "1", "Logs each login."),
 	SETTING(log_disconnections, boolean, "1", "Logs each closed connection, with the reason."),
 	SETTING(log_pooler_errors, boolean, "1", "Logs the errors that pgsluice sends to clients."),
 	SETTING(log_stats, boolean, "1", "Logs the averages every stats_period."),
-	SETTING(verbose, verbosity, "0", "1 or more adds DEBUG lines to the log."),
+	SETTING(verbose, verbosity, "0", "1 adds DEBUG lines to the log, and 2 NOISE lines too."),
 
 	SETTING(server_reset_query, text, "DISCARD ALL",
                 "Run on a server when its client leaves, in session mode. Empty runs nothing."),
@@ -260,8 +266,6 @@ static const struct setting global_rows[] = {
 	NO_EFFECT(sbuf_loopcnt, "connections take turns without tuning"),
 	NO_EFFECT(service_name, "it names a Windows service"),
 	NO_EFFECT(suspend_timeout, "there is no SUSPEND command"),
-	NO_EFFECT(syslog_facility, SYSLOG_IS_OFF),
-	NO_EFFECT(syslog_ident, SYSLOG_IS_OFF),
 	NO_EFFECT(tcp_defer_accept, "client_login_timeout deals with silent connections"),
 	NO_EFFECT(track_extra_parameters, "every parameter that the server reports is tracked"),
 
@@ -278,7 +282,6 @@ static const struct setting global_rows[] = {
 	NOT_YET(query_timeout, duration, "0"),
 	NOT_YET(query_wait_notify, duration, "0"),
 	NOT_YET(server_fast_close, boolean, "0"),
-	NOT_YET(syslog, boolean, "0"),
 	NOT_YET(transaction_timeout, duration, "0"),
 };
 

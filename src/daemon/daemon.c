@@ -8,19 +8,22 @@
  */
 #include "pgsluice/daemon/daemon.h"
 
+#include <string.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
-#include <systemd/sd-id128.h>
 
 #include "pgsluice/auth/auth.h"
 #include "pgsluice/base/log.h"
+#include "pgsluice/daemon/detach.h"
 #include "pgsluice/daemon/doors.h"
 #include "pgsluice/daemon/pidfile.h"
 #include "pgsluice/daemon/process.h"
+#include "pgsluice/daemon/service.h"
 #include "pgsluice/daemon/settings.h"
 #include "pgsluice/daemon/shutdown.h"
 #include "pgsluice/daemon/signals.h"
 #include "pgsluice/daemon/version.h"
+#include "pgsluice/daemon/watchdog.h"
+#include "pgsluice/net/listener.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/proxy/proxy.h"
 
@@ -30,15 +33,24 @@
  */
 static bool seed_logins(const struct config *config, struct error *err)
 {
-	sd_id128_t machine = SD_ID128_NULL;
+	uint64_t machine[4] = {0}; /* 32 hex digits */
+	FILE *id = fopen("/etc/machine-id", "re");
 	struct stat file = {0};
 
 	/* Either may be missing: a container has no machine id, and a URI no auth_file. */
-	sd_id128_get_machine(&machine);
+	if (id && fread(machine, sizeof(machine), 1, id) != 1)
+		memset(machine, 0, sizeof(machine));
+	if (id)
+		fclose(id);
 	stat(config->auth_file, &file);
 
-	uint64_t seed[] = {machine.qwords[0], machine.qwords[1], file.st_ino,
-	                   (uint64_t)file.st_mtim.tv_sec, (uint64_t)file.st_mtim.tv_nsec};
+	uint64_t seed[] = {machine[0],
+	                   machine[1],
+	                   machine[2],
+	                   machine[3],
+	                   file.st_ino,
+	                   (uint64_t)file.st_mtim.tv_sec,
+	                   (uint64_t)file.st_mtim.tv_nsec};
 
 	return auth_init((struct span){(const uint8_t *)seed, sizeof(seed)}, err);
 }
@@ -53,6 +65,7 @@ static void stop_proxy(struct task *task)
 static void stop(struct task *task)
 {
 	signals_unwatch();
+	watchdog_stop();
 	doors_close();
 	console_stop();
 
@@ -79,7 +92,9 @@ static bool start(struct error *err)
 	console_start(&console_hooks);
 	doors_open();
 	version_log();
-	sd_notify(0, "READY=1");
+	service_notify("READY=1");
+	watchdog_start((unsigned)settings_current()->workers);
+	detach_finish();
 	return true;
 }
 
@@ -118,7 +133,7 @@ static bool settle_in(const struct options *options, const struct config *config
 {
 	process_raise_descriptor_limit(config);
 	if (!process_become(options->user ? options->user : config->user, err) ||
-	    !log_open_file(config->logfile, err))
+	    !settings_open_log(config, err))
 		return false;
 	process_log_descriptor_limit(config);
 	process_warn_about_privileges(config);
@@ -126,20 +141,41 @@ static bool settle_in(const struct options *options, const struct config *config
 	return seed_logins(config, err);
 }
 
-bool daemon_run(const struct options *options, struct error *err)
+static bool go_into_background(const struct config *config, struct error *err)
 {
-	if (!process_prepare(err) || !settings_load(options, err))
+	if (!*config->pidfile)
+		return fail(err, "-d needs pidfile to be set");
+	if (!*config->logfile && !config->syslog)
+		fputs("pgsluice: with -d and neither logfile nor syslog, nothing is logged\n",
+		      stderr);
+	return detach_begin(err);
+}
+
+static bool run(const struct options *options, struct error *err)
+{
+	if (options->daemon && !go_into_background(settings_current(), err))
 		return false;
 	signals_hold();
+	if (!settle_in(options, settings_current(), err) ||
+	    !pidfile_create(settings_current()->pidfile, err))
+		return false;
 
-	bool ok = settle_in(options, settings_current(), err) &&
-	          pidfile_create(settings_current()->pidfile, err);
+	bool ok = doors_bind(settings_current(), err) && serve(err);
 
-	if (ok) {
-		ok = doors_bind(settings_current(), err) && serve(err);
-		doors_close();
-		pidfile_remove(settings_current()->pidfile);
-	}
+	doors_close();
+	pidfile_remove(settings_current()->pidfile);
+	return ok;
+}
+
+bool daemon_run(const struct options *options, struct error *err)
+{
+	if (!process_prepare(err) || !service_init(err) || !settings_load(options, err))
+		return false;
+
+	bool ok = run(options, err);
+
+	if (!ok && options->reboot && strcmp(err->sqlstate, SQLSTATE_IN_USE) == 0)
+		fail_within(err, "-R cannot take over from a running pooler; stop that one first");
 	settings_free();
 	return ok;
 }

@@ -1,11 +1,14 @@
 /*
- * doors.c - binds the configured addresses, and hands clients to the proxy.
+ * doors.c - binds the configured addresses or adopts systemd's sockets, and hands clients to the
+ * proxy.
  *
  * Threads: the control thread calls. While the doors are open the listeners
  * belong to worker 0, so every change to them is made there.
  */
 #include "pgsluice/daemon/doors.h"
 
+#include "pgsluice/base/log.h"
+#include "pgsluice/daemon/service.h"
 #include "pgsluice/net/listener.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/proxy/proxy.h"
@@ -22,6 +25,28 @@ static void on_keeper(void (*call)(void *argument), void *argument)
 		call(argument);
 }
 
+bool doors_are_configured(const struct config *config)
+{
+	return config->listen_addr.count > 0 || *config->unix_socket_dir;
+}
+
+static bool adopt(const struct inheritance *inherited, const struct tcp_options *options,
+                  struct error *err)
+{
+	log_line(LEVEL_LOG,
+	         "using the service manager's sockets in place of listen_addr and unix_socket_dir");
+	for (int i = 0; i < inherited->socket_count; i++) {
+		int fd = inherited->first_socket + i;
+		struct address address;
+
+		address_of_self(fd, &address);
+		if (!listeners_adopt(address.any.sa_family == AF_UNIX ? &local : &tcp, fd, options,
+		                     err))
+			return fail_within(err, "descriptor %d from the service manager", fd);
+	}
+	return true;
+}
+
 bool doors_bind(const struct config *config, struct error *err)
 {
 	const struct name_list *hosts = &config->listen_addr;
@@ -34,7 +59,9 @@ bool doors_bind(const struct config *config, struct error *err)
 		.file_group = config->unix_socket_group,
 	};
 
-	if (hosts->count == 0 && !*config->unix_socket_dir)
+	if (service_inheritance()->socket_count > 0)
+		return adopt(service_inheritance(), &options.tcp, err);
+	if (!doors_are_configured(config))
 		return fail(err, "nowhere to listen: set listen_addr or unix_socket_dir");
 
 	/* First, so that a second instance is refused before so_reuseport gives it any client. */

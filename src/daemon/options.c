@@ -1,30 +1,84 @@
-/* options.c - parses the command line, which is PgBouncer's. Threads: the first, at start-up. */
+/* options.c - parses the command line: PgBouncer's, and the subcommands. Threads: the first. */
 #include "pgsluice/daemon/options.h"
 
 #include <getopt.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "pgsluice/auth/crypto.h"
 #include "pgsluice/config/config.h"
 
 #define OPERAND 1
-#define OPTION_MANUAL (UCHAR_MAX + 1)
+/* Plus its row, for a flag that has no letter. */
+#define FIRST_LONG_CODE (UCHAR_MAX + 1)
+#define HELP_COLUMN 20
 
-/* The "-" has operands returned in their place, so that options may always follow them. */
-static const char short_options[] = "-:qvu:VhdR";
+#define RUN (1U << ACTION_RUN)
+#define CHECK (1U << ACTION_CHECK)
+#define CTL (1U << ACTION_CTL)
+#define ANY (RUN | CHECK | CTL)
 
-static const struct option long_options[] = {
-	{"quiet", no_argument, NULL, 'q'},
-	{"verbose", no_argument, NULL, 'v'},
-	{"user", required_argument, NULL, 'u'},
-	{"version", no_argument, NULL, 'V'},
-	{"help", no_argument, NULL, 'h'},
-	{"manual", no_argument, NULL, OPTION_MANUAL},
-	{"daemon", no_argument, NULL, 'd'},
-	{"reboot", no_argument, NULL, 'R'},
-	{0},
+struct flag {
+	char letter; /* or 0 */
+	const char *name;
+	const char *value; /* what the help calls it; NULL if it takes none */
+	unsigned actions;  /* that it goes with */
+	const char *help;
+	bool (*take)(struct options *options, const struct flag *flag, struct error *err);
+	size_t detail; /* for `take`: the offset of a field, or an action */
 };
+
+static bool take_count(struct options *options, const struct flag *flag, struct error *err);
+static bool take_text(struct options *options, const struct flag *flag, struct error *err);
+static bool take_file(struct options *options, const struct flag *flag, struct error *err);
+static bool take_action(struct options *options, const struct flag *flag, struct error *err);
+
+#define COUNT(field) take_count, offsetof(struct options, field)
+#define TEXT(field) take_text, offsetof(struct options, field)
+
+static const struct flag flags[] = {
+	{'d', "daemon", NULL, RUN, "go into the background; needs pidfile", COUNT(daemon)},
+	{'q', "quiet", NULL, RUN, "do not log to standard error", COUNT(quiet)},
+	{'v', "verbose", NULL, RUN, "log more; twice, more still", COUNT(verbose)},
+	{'R', "reboot", NULL, RUN, "start, unless a pooler is running", COUNT(reboot)},
+	{'u', "user", "NAME", ANY, "run as this system user", TEXT(user)},
+	{'V', "version", NULL, ANY, "print the version and exit", take_action, ACTION_VERSION},
+	{'h', "help", NULL, ANY, "print this help and exit", take_action, ACTION_HELP},
+	{0, "manual", NULL, ANY, "print pgsluice.ini(5) as roff and exit", take_action,
+         ACTION_MANUAL},
+	{0, "connect", NULL, CHECK, "also log in to each database", COUNT(connect)},
+	{0, "dbname", "NAME", CHECK, "log in to this database alone", TEXT(dbname)},
+	{'U', "username", "NAME", CHECK | CTL, "log in as this user", TEXT(username)},
+	{'f', "config", "FILE", CTL, "find the console through this file", take_file, 0},
+	{0, "host", "HOST", CTL, "the console's host or socket directory", TEXT(host)},
+	{'p', "port", "PORT", CTL, "the console's port", TEXT(port)},
+	{0, "json", NULL, CTL, "print JSON", COUNT(json)},
+};
+
+static const struct mode {
+	const char *word;
+	const char *title;
+} modes[] = {
+	[ACTION_RUN] = {NULL, "the pooler"},
+	[ACTION_CHECK] = {"check", "check"},
+	[ACTION_CTL] = {"ctl", "ctl"},
+};
+
+/* Help */
+
+static void write_flag(FILE *out, const struct flag *flag)
+{
+	char name[HELP_COLUMN];
+
+	snprintf(name, sizeof(name), "--%s%s%s", flag->name, flag->value ? "=" : "",
+	         flag->value ? flag->value : "");
+	if (flag->letter)
+		fprintf(out, "  -%c, ", flag->letter);
+	else
+		fputs("      ", out);
+	fprintf(out, "%-*s%s\n", HELP_COLUMN - 3, name, flag->help);
+}
 
 void options_write_help(FILE *out)
 {
@@ -33,19 +87,23 @@ void options_write_help(FILE *out)
 	      "Usage:\n"
 	      "  pgsluice [OPTION]... FILE.ini\n"
 	      "  pgsluice [OPTION]... postgresql://USER:PASSWORD@HOST/DATABASE\n"
+	      "  pgsluice check [OPTION]... FILE.ini   validate a configuration\n"
+	      "  pgsluice ctl [OPTION]... COMMAND      run a console command\n"
 	      "\n"
 	      "A URI pools that database in transaction mode on 127.0.0.1:6432.\n"
-	      "Its password may come from PGPASSWORD instead.\n"
-	      "\n"
-	      "Options:\n"
-	      "  -q, --quiet      do not log to standard error\n"
-	      "  -v, --verbose    log more\n"
-	      "  -u, --user=NAME  run as this user\n"
-	      "  -V, --version    print the version and exit\n"
-	      "  -h, --help       print this help and exit\n"
-	      "      --manual     print pgsluice.ini(5) as roff and exit\n",
+	      "Its password may come from PGPASSWORD instead.\n",
 	      out);
+	for (size_t mode = 0; mode < ARRAY_LENGTH(modes); mode++) {
+		fprintf(out, "\nOptions of %s:\n", modes[mode].title);
+		for (const struct flag *flag = flags; flag < flags + ARRAY_LENGTH(flags); flag++) {
+			if (flag->actions & (1U << mode) &&
+			    (mode == ACTION_RUN || flag->actions != ANY))
+				write_flag(out, flag);
+		}
+	}
 }
+
+/* Operands */
 
 /* Errs toward hiding more: the URI may be malformed, and its query may hold the password too. */
 static void hide_password(char *uri)
@@ -79,8 +137,88 @@ static bool take_source(struct options *options, char *argument, struct error *e
 	return options->source || fail_out_of_memory(err);
 }
 
-static bool refuse_option(const char *argument, struct error *err)
+static bool take_word(struct options *options, const char *word, struct error *err)
 {
+	char *before = options->command;
+
+	if (asprintf(&options->command, "%s%s%s", before ? before : "", before ? " " : "", word) <
+	    0)
+		options->command = NULL;
+	free(before);
+	return options->command || fail_out_of_memory(err);
+}
+
+/* Flags */
+
+static bool take_count(struct options *options, const struct flag *flag, struct error *err)
+{
+	(void)err;
+	++*(int *)(void *)((char *)options + flag->detail);
+	return true;
+}
+
+static bool take_text(struct options *options, const struct flag *flag, struct error *err)
+{
+	(void)err;
+	*(const char **)(void *)((char *)options + flag->detail) = optarg;
+	return true;
+}
+
+static bool take_file(struct options *options, const struct flag *flag, struct error *err)
+{
+	(void)flag;
+	return take_source(options, optarg, err);
+}
+
+static bool take_action(struct options *options, const struct flag *flag, struct error *err)
+{
+	(void)err;
+	options->action = (enum action)flag->detail;
+	return true;
+}
+
+/* Parsing */
+
+struct parser {
+	struct options *options;
+	enum action mode;
+	char letters[sizeof("-:") + 2 * ARRAY_LENGTH(flags)];
+	struct option names[ARRAY_LENGTH(flags) + 1];
+};
+
+static int code_of(const struct flag *flag)
+{
+	return flag->letter ? flag->letter : FIRST_LONG_CODE + (int)(flag - flags);
+}
+
+static void describe_flags(struct parser *parser)
+{
+	/* The "-" has operands returned in their place, so that options may always follow them. */
+	char *next = stpcpy(parser->letters, "-:");
+
+	for (size_t i = 0; i < ARRAY_LENGTH(flags); i++) {
+		const struct flag *flag = &flags[i];
+
+		parser->names[i] =
+			(struct option){flag->name, flag->value ? required_argument : no_argument,
+		                        NULL, code_of(flag)};
+		if (flag->letter)
+			*next++ = flag->letter;
+		if (flag->letter && flag->value)
+			*next++ = ':';
+	}
+}
+
+static bool take_operand(struct parser *parser, char *argument, struct error *err)
+{
+	return parser->mode == ACTION_CTL ? take_word(parser->options, argument, err)
+	                                  : take_source(parser->options, argument, err);
+}
+
+static bool refuse_option(int code, const char *argument, struct error *err)
+{
+	if (code == ':')
+		return fail(err, "option %s needs a value", argument);
 	if (optopt && strncmp(argument, "--", 2) != 0)
 		return fail(err, "unknown option -%c", optopt);
 	return fail(err, "%s option %.*s", optopt ? "no value is allowed for" : "unknown",
@@ -88,65 +226,70 @@ static bool refuse_option(const char *argument, struct error *err)
 }
 
 /* `argument` is the word of argv that the option came from. */
-static bool take_option(struct options *options, int option, const char *argument,
-                        struct error *err)
+static bool take_option(struct parser *parser, int code, const char *argument, struct error *err)
 {
-	switch (option) {
-	case OPERAND:
-		return take_source(options, optarg, err);
-	case 'q':
-		options->quiet = true;
-		return true;
-	case 'v':
-		options->verbose = true;
-		return true;
-	case 'u':
-		options->user = optarg;
-		return true;
-	case 'V':
-		options->action = ACTION_VERSION;
-		return true;
-	case 'h':
-		options->action = ACTION_HELP;
-		return true;
-	case OPTION_MANUAL:
-		options->action = ACTION_MANUAL;
-		return true;
-	case 'd':
-		return fail(err, "-d is not supported: pgsluice stays in the foreground; "
-		                 "start it from a service manager");
-	case 'R':
-		return fail(err, "-R is not supported; restart with so_reuseport instead");
-	case ':':
-		return fail(err, "option %s needs a value", argument);
-	default:
-		return refuse_option(argument, err);
+	if (code == OPERAND)
+		return take_operand(parser, optarg, err);
+	for (const struct flag *flag = flags; flag < flags + ARRAY_LENGTH(flags); flag++) {
+		if (code_of(flag) != code)
+			continue;
+		if (!(flag->actions & (1U << parser->mode)))
+			return fail(err, "--%s is not an option of %s", flag->name,
+			            modes[parser->mode].title);
+		return flag->take(parser->options, flag, err);
 	}
+	return refuse_option(code, argument, err);
+}
+
+static enum action mode_of(const char *word)
+{
+	for (size_t i = 0; word && i < ARRAY_LENGTH(modes); i++) {
+		if (modes[i].word && strcmp(modes[i].word, word) == 0)
+			return (enum action)i;
+	}
+	return ACTION_RUN;
+}
+
+static bool is_complete(const struct options *options, struct error *err)
+{
+	if (options->action == ACTION_CTL)
+		return options->command || fail(err, "give a console command, such as SHOW POOLS");
+	if (options->action == ACTION_CHECK && !options->connect &&
+	    (options->dbname || options->username))
+		return fail(err, "--dbname and --username need --connect");
+	return options->action > ACTION_CTL || options->source ||
+	       fail(err, "give a configuration file or a postgresql:// URI");
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
-	*options = (struct options){.action = ACTION_RUN};
+	struct parser parser = {.options = options, .mode = mode_of(argc > 1 ? argv[1] : NULL)};
+
+	*options = (struct options){.action = parser.mode};
+	describe_flags(&parser);
+	if (parser.mode != ACTION_RUN)
+		optind++;
 	while (optind < argc) {
 		const char *argument = argv[optind];
-		int option = getopt_long(argc, argv, short_options, long_options, NULL);
+		int code = getopt_long(argc, argv, parser.letters, parser.names, NULL);
 
-		if (option == -1)
+		if (code == -1)
 			break;
-		if (!take_option(options, option, argument, err))
+		if (!take_option(&parser, code, argument, err))
 			return false;
 	}
 	/* What follows "--". */
 	for (int i = optind; i < argc; i++) {
-		if (!take_source(options, argv[i], err))
+		if (!take_operand(&parser, argv[i], err))
 			return false;
 	}
-	return options->action != ACTION_RUN || options->source ||
-	       fail(err, "give a configuration file or a postgresql:// URI");
+	return is_complete(options, err);
 }
 
 void options_free(struct options *options)
 {
 	crypto_free_text(options->source);
+	free(options->command);
 	options->source = NULL;
+	options->command = NULL;
 }

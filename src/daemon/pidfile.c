@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "pgsluice/base/log.h"
+#include "pgsluice/net/listener.h"
 
 /* Gives 0 for an empty file, which a crash can leave. */
 static bool read_pid(const char *path, long *pid, struct error *err)
@@ -44,7 +45,8 @@ static bool remove_if_stale(const char *path, struct error *err)
 
 	/* In a container, the last process had the same id as this one. */
 	if (pid > 0 && pid != getpid() && (kill((pid_t)pid, 0) == 0 || errno != ESRCH))
-		return fail(err, "process %ld is still running; is it another pooler?", pid);
+		return fail_as(err, SQLSTATE_IN_USE,
+		               "process %ld is still running; is it another pooler?", pid);
 	log_line(LEVEL_LOG, "stale pidfile, removing");
 	return unlink(path) == 0 || fail_errno(err, "could not remove it");
 }

@@ -33,6 +33,7 @@ bool process_prepare(struct error *err)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	tzset();
+	log_recognise_journal();
 	event_set_log_callback(log_for_libevent);
 	return true;
 }
@@ -116,15 +117,20 @@ bool process_become(const char *user, struct error *err)
 	return true;
 }
 
-void process_warn_about_privileges(const struct config *config)
+void process_warn_about_unreadable_files(const struct config *config)
 {
 	const char *files[] = {config->conffile, config->auth_file};
 
-	if (geteuid() == 0)
-		log_line(LEVEL_WARNING, "running as root; name another user with -u or \"user\"");
 	for (size_t i = 0; i < ARRAY_LENGTH(files); i++) {
 		if (*files[i] && access(files[i], R_OK) < 0)
 			log_line(LEVEL_WARNING,
 			         "this user cannot read \"%s\", so a reload will fail", files[i]);
 	}
+}
+
+void process_warn_about_privileges(const struct config *config)
+{
+	if (geteuid() == 0)
+		log_line(LEVEL_WARNING, "running as root; name another user with -u or \"user\"");
+	process_warn_about_unreadable_files(config);
 }

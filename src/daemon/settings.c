@@ -2,12 +2,13 @@
 #include "pgsluice/daemon/settings.h"
 
 #include <inttypes.h>
-#include <systemd/sd-daemon.h>
+#include <sys/param.h>
 
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/doors.h"
 #include "pgsluice/daemon/process.h"
+#include "pgsluice/daemon/service.h"
 #include "pgsluice/daemon/shutdown.h"
 #include "pgsluice/proxy/proxy.h"
 
@@ -18,14 +19,30 @@ static void adopt(const struct config *config)
 {
 	config_unref(current);
 	current = config;
-	log_configure(command_line->verbose || config->verbose > 0, command_line->quiet);
+	log_configure(MAX(command_line->verbose, config->verbose),
+	              command_line->quiet || command_line->daemon);
+}
+
+const struct config *settings_read(const char *source, struct error *err)
+{
+	return config_is_uri(source) ? config_from_uri(source, err) : config_load(source, err);
+}
+
+bool settings_open_log(const struct config *config, struct error *err)
+{
+	struct log_targets targets = {
+		.file = config->logfile,
+		.syslog_ident = config->syslog ? config->syslog_ident : NULL,
+		.syslog_facility = config->syslog_facility,
+		.json = config->log_json,
+	};
+
+	return log_open(&targets, err);
 }
 
 bool settings_load(const struct options *options, struct error *err)
 {
-	const char *source = options->source;
-	const struct config *config =
-		config_is_uri(source) ? config_from_uri(source, err) : config_load(source, err);
+	const struct config *config = settings_read(options->source, err);
 
 	command_line = options;
 	if (config)
@@ -43,7 +60,7 @@ static void restore(void)
 {
 	struct error err;
 
-	if (!log_open_file(current->logfile, &err))
+	if (!settings_open_log(current, &err))
 		log_line(LEVEL_WARNING, "%s", err.text);
 	if (!doors_tune(current, &err))
 		log_line(LEVEL_WARNING, "%s", err.text);
@@ -53,7 +70,7 @@ static void restore(void)
 static bool replace(const struct config *next, const char *cause, struct error *err)
 {
 	/* The proxy's step is last, as the one that could not be undone. */
-	if (!next || !doors_tune(next, err) || !log_open_file(next->logfile, err) ||
+	if (!next || !doors_tune(next, err) || !settings_open_log(next, err) ||
 	    !proxy_reconfigure(next, err)) {
 		config_unref(next);
 		restore();
@@ -87,11 +104,11 @@ bool settings_reload(struct error *err)
 	if (shutdown_has_begun())
 		return reload(err);
 
-	sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
+	service_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
 
 	bool ok = reload(err);
 
-	sd_notifyf(0, "READY=1\nSTATUS=%s", ok ? "" : "the last reload failed; see the log");
+	service_notify("READY=1\nSTATUS=%s", ok ? "" : "the last reload failed; see the log");
 	return ok;
 }
 

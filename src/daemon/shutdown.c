@@ -6,10 +6,9 @@
  */
 #include "pgsluice/daemon/shutdown.h"
 
-#include <systemd/sd-daemon.h>
-
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/service.h"
 #include "pgsluice/net/alarm.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/pool/control.h"
@@ -67,6 +66,9 @@ static void drain(void)
 {
 	struct error err;
 
+	service_notify("STATUS=waiting for %s", phase == PHASE_WAITING_FOR_CLIENTS
+	                                                ? "clients to disconnect"
+	                                                : "servers to be released");
 	last_busy = worker_now();
 	doors_close_tcp();
 	if (phase == PHASE_WAITING_FOR_CLIENTS) {
@@ -84,7 +86,7 @@ void shutdown_begin(enum shutdown_mode mode)
 	if (phase_of_mode[mode] <= phase)
 		return;
 	if (phase == PHASE_SERVING)
-		sd_notify(0, "STOPPING=1");
+		service_notify("STOPPING=1");
 	phase = phase_of_mode[mode];
 	if (phase != PHASE_STOPPING) {
 		drain();

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +33,11 @@ struct listener {
 	char text[ADDRESS_TEXT_SIZE];
 	int fd;
 	bool owns_file;
+
+	/* Clients that queued before a TCP socket was adopted have inherited no options. */
+	bool has_untuned_clients;
+	struct tcp_options tcp;
+
 	struct event event;
 	struct alarm rest_over;
 };
@@ -63,6 +69,16 @@ static void on_rest_over(struct alarm *alarm)
 	watch(CONTAINER_OF(alarm, struct listener, rest_over));
 }
 
+static void admit(struct listener *listener, int client)
+{
+	struct error err;
+
+	log_line(LEVEL_NOISE, "accepted descriptor %d on %s", client, listener->text);
+	if (listener->has_untuned_clients && !socket_tune(client, &listener->tcp, &err))
+		log_line(LEVEL_DEBUG, "%s", err.text);
+	listener->set->accept(client);
+}
+
 static void on_connection(evutil_socket_t fd, short what, void *argument)
 {
 	struct listener *listener = argument;
@@ -72,11 +88,13 @@ static void on_connection(evutil_socket_t fd, short what, void *argument)
 		int client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 		if (client < 0) {
-			if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED)
+			if (errno == EAGAIN)
+				listener->has_untuned_clients = false;
+			else if (errno != EINTR && errno != ECONNABORTED)
 				rest(listener);
 			return;
 		}
-		listener->set->accept(client);
+		admit(listener, client);
 	}
 }
 
@@ -200,25 +218,35 @@ static bool open_socket(struct listener *listener, const struct listen_options *
 	       (listen(listener->fd, options->backlog) == 0 || fail_errno(err, "listen() failed"));
 }
 
-static bool add(struct listeners *set, const struct address *address,
-                const struct listen_options *options, struct error *err)
+static struct listener *listener_new(struct listeners *set, const struct address *address)
 {
 	struct listener *listener = calloc(1, sizeof(*listener));
 
 	if (!listener)
-		return fail_out_of_memory(err);
+		return NULL;
 	listener->set = set;
 	listener->address = *address;
 	address_format(address, listener->text);
 	alarm_init(&listener->rest_over, on_rest_over);
 	LIST_INSERT_HEAD(&set->all, listener, link);
+	return listener;
+}
 
+static bool add(struct listeners *set, const struct address *address,
+                const struct listen_options *options, struct error *err)
+{
+	struct listener *listener = listener_new(set, address);
+
+	if (!listener)
+		return fail_out_of_memory(err);
 	errno = 0;
 	if (open_socket(listener, options, err))
 		return true;
 
 	bool is_lacking = errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL;
 
+	if (errno == EADDRINUSE)
+		fail_as(err, SQLSTATE_IN_USE, "%s", err->text);
 	fail_within(err, "cannot listen on %s", listener->text);
 	listener_free(listener);
 	if (is_lacking)
@@ -275,6 +303,44 @@ bool listeners_add_unix(struct listeners *set, const char *directory,
 	       add(set, &address, options, err);
 }
 
+/* -1 if it is no socket. */
+static int socket_property(int fd, int name)
+{
+	int value;
+	socklen_t size = sizeof(value);
+
+	return getsockopt(fd, SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
+}
+
+bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *options,
+                     struct error *err)
+{
+	int family = socket_property(fd, SO_DOMAIN);
+	bool is_tcp = family == AF_INET || family == AF_INET6;
+	struct address address;
+
+	if ((!is_tcp && family != AF_UNIX) || socket_property(fd, SO_TYPE) != SOCK_STREAM ||
+	    socket_property(fd, SO_ACCEPTCONN) != 1)
+		return fail(
+			err,
+			"expected a listening TCP or Unix socket (ListenStream, with Accept=no)");
+	if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+		return fail_errno(err, "could not make it non-blocking");
+	/* It may have served an earlier process, with other settings. */
+	if (is_tcp && !socket_retune(fd, options, err))
+		return false;
+	address_of_self(fd, &address);
+
+	struct listener *listener = listener_new(set, &address);
+
+	if (!listener)
+		return fail_out_of_memory(err);
+	listener->fd = fd;
+	listener->has_untuned_clients = is_tcp;
+	listener->tcp = *options;
+	return true;
+}
+
 bool listeners_are_empty(const struct listeners *set)
 {
 	return LIST_EMPTY(&set->all);
@@ -288,6 +354,7 @@ bool listeners_tune(struct listeners *set, const struct tcp_options *options, st
 		if (listener->address.any.sa_family != AF_UNIX &&
 		    !socket_retune(listener->fd, options, err))
 			return false;
+		listener->tcp = *options;
 	}
 	return true;
 }

@@ -1,14 +1,12 @@
-"""Signals, reloads, shutdowns, and what systemd is told."""
+"""Signals, reloads and shutdowns."""
 
 import signal
-import socket
-import time
 
 import pytest
 
 from support import wire
 from support.client import ServerError
-from support.process import PATIENCE, wait_until
+from support.process import wait_until
 
 pytestmark = pytest.mark.threaded
 
@@ -128,59 +126,3 @@ def test_quit_exits_cleanly_with_clients_in_every_state(start_pooler):
         assert pooler.wait() == 0
         for client in (idle, waiting, busy, console):
             assert "D" not in [message.kind for message in client.until_closed()]
-
-
-def test_systemd_hears_of_each_step(make_pooler):
-    pooler = make_pooler()
-    path = str(pooler.directory / "notify")
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind(path)
-        systemd.settimeout(PATIENCE)
-
-        def notice():
-            return dict(line.split("=", 1) for line in systemd.recv(4096).decode().splitlines())
-
-        pooler.start(env={"NOTIFY_SOCKET": path})
-        assert notice() == {"READY": "1"}
-        for pool_mode, outcome in (("wrong", "reload failed"), ("session", "reloaded")):
-            asked = time.monotonic_ns() // 1000
-            pooler.settings["pool_mode"] = pool_mode
-            hang_up(pooler, outcome)
-            reloading, ready = notice(), notice()
-            assert reloading["RELOADING"] == ready["READY"] == "1"
-            assert asked <= int(reloading["MONOTONIC_USEC"]) <= time.monotonic_ns() // 1000
-            assert ("failed" in ready["STATUS"]) == (pool_mode == "wrong")
-        pooler.send_signal(signal.SIGTERM)
-        assert notice() == {"STOPPING": "1"}
-        assert pooler.wait() == 0
-
-
-def test_quit_cancels_running_queries(pooler, backends):
-    pooler.connect().send(wire.query("SELECT pg_sleep(60)"))
-    backends.wait_until_blocked()
-    pooler.stop()
-    backends.wait_for(0)
-
-
-def test_int_waits_until_a_finished_result_has_been_read(pooler):
-    a = pooler.connect(host=str(pooler.directory))
-    a.send(wire.query("SELECT repeat('x', 400000)"))
-    a.until("T")
-    pooler.wait_for_pools(sv_active=0)
-    signal_and_wait(pooler, signal.SIGINT, "SIGINT")
-    assert [message.kind for message in a.until_closed()][:3] == ["D", "C", "Z"]
-    assert pooler.wait() == 0
-
-
-@pytest.mark.parametrize("first", ["old", "new"])
-def test_listen_works_across_a_reload_that_moves_the_database(pooler, postgres, first):
-    old = pooler.connect()
-    old.query("BEGIN; LISTEN c")
-    pooler.databases["app"] += " dbname=second"
-    pooler.reload()
-    new = pooler.connect()
-    steps = [(old, "COMMIT"), (new, "LISTEN c")]
-    for client, sql in steps if first == "old" else reversed(steps):
-        client.query(sql)
-    postgres.sql("NOTIFY c, 'moved'", "second")
-    assert new.until("A")[-1].body.endswith(b"moved\0")

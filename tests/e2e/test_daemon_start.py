@@ -39,7 +39,7 @@ def refusal(run):
 @pytest.mark.parametrize(
     "option, pattern",
     [
-        ("-V", r"pgsluice \d+\.\d+\.\d+\nlibevent 2.*\nOpenSSL 3.*\nlibpq \d+"),
+        ("-V", r"PgBouncer 1\.25\.2 \(pgsluice [\d.]+\)\nlibevent 2.*\ntls: OpenSSL 3.*\nlibpq \d"),
         ("--help", r"(?s).*Usage:.*FILE\.ini"),
         ("--manual", r"(?s).*\.TH PGSLUICE\.INI 5.*pool_mode"),
     ],
@@ -57,7 +57,11 @@ def test_information_is_printed_without_a_file(run, option, pattern):
         (["a.ini", "b.ini"], "not more"),
         (["-qx", "a.ini"], "unknown option -x"),
         (["a.ini", "-u"], "-u needs a value"),
-        (["-d", "a.ini"], "stays in the foreground"),
+        (["--json", "a.ini"], "--json is not an option of the pooler"),
+        (["check"], "give a configuration file"),
+        (["check", "-d", "a.ini"], "--daemon is not an option of check"),
+        (["check", "-U", "app", "a.ini"], "need --connect"),
+        (["ctl", "--json"], "give a console command"),
         (["-q", "/nonexistent.ini"], "/nonexistent.ini"),
         (["--", "-nonexistent.ini"], "-nonexistent.ini"),
         (["--password=hunter2"], "unknown option --password"),
@@ -122,6 +126,43 @@ def test_a_second_instance_is_refused_and_harms_nothing(make_pooler, refusal):
     assert pooler.app(host=str(pooler.directory)).accepts()
 
 
+@pytest.mark.parametrize("absent", [[], ["pidfile"], ["pidfile", "unix_socket_dir"]])
+def test_reboot_starts_plainly_but_does_not_take_over(make_pooler, refusal, absent):
+    pooler = make_pooler()
+    with_pidfile(pooler)
+    pooler.settings |= dict.fromkeys(absent, "")
+    pooler.write_config()
+    pooler.start(["-R", str(pooler.ini)])
+    assert "-R cannot take over from a running pooler" in refusal("-R", pooler.ini)
+    assert pooler.connect().value("SELECT 1") == "1"
+
+
+def test_a_daemon_is_serving_when_its_command_returns(make_pooler, run):
+    pooler = make_pooler()
+    pooler.settings["logfile"] = pooler.log_file
+    pidfile = with_pidfile(pooler)
+    # This returns only once the daemon has let go of the output pipes too.
+    result = run("-d", pooler.ini)
+    pid = int(pidfile.read_text())
+    try:
+        assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+        assert os.getsid(pid) == pid
+        assert f"[{pid}] LOG process up" in pooler.log
+        assert pooler.connect().value("SELECT 1") == "1"
+    finally:
+        os.kill(pid, signal.SIGQUIT)
+        wait_until(lambda: not pidfile.exists(), "the daemon to exit")
+
+
+def test_a_daemon_that_cannot_start_says_why_and_fails_its_command(make_pooler, refusal):
+    pooler = make_pooler()
+    assert "-d needs pidfile" in refusal("-d", pooler.ini)
+    pidfile = with_pidfile(pooler)
+    with socket.create_server(("127.0.0.1", pooler.port)):
+        assert "cannot listen on" in refusal("-d", pooler.ini)
+    assert not pidfile.exists()
+
+
 def test_what_a_crash_leaves_is_replaced_and_an_exit_leaves_nothing(make_pooler):
     pooler = make_pooler()
     pidfile = with_pidfile(pooler)
@@ -149,7 +190,7 @@ def test_quiet_may_follow_the_file_and_leaves_the_start_up_lines_to_the_logfile(
     pooler = make_pooler(logfile="file.log")
     pooler.start([str(pooler.ini), "-q"])
     logfile = pooler.directory / "file.log"
-    wait_until(lambda: "LOG process up: pgsluice" in logfile.read_text(), "the last line")
+    wait_until(lambda: "LOG process up: PgBouncer" in logfile.read_text(), "the last line")
     for line in (f"127.0.0.1:{pooler.port}", f"unix:{pooler.directory}/.s.PGSQL.{pooler.port}"):
         assert f"[{pooler.pid}] LOG listening on {line}\n" in logfile.read_text()
     assert ("running as root" in logfile.read_text()) == (os.geteuid() == 0)

@@ -14,7 +14,8 @@ packages_of() {
 	case $1 in
 	build)
 		echo gcc libc6-dev pkgconf libevent-dev libssl-dev libpq-dev libinih-dev \
-			libxxhash-dev libidn-dev libsystemd-dev uthash-dev libpam0g-dev libldap-dev
+			libxxhash-dev libidn-dev libjansson-dev libsystemd-dev uthash-dev \
+			libpam0g-dev libldap-dev
 		;;
 	postgres)
 		# The server brings psql and pgbench; the Python scripts drive all three.
@@ -27,7 +28,8 @@ packages_of() {
 	test)
 		echo libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-timeout \
 			python3-asyncpg libpostgresql-jdbc-java libhikaricp-java python3-django \
-			python3-psycopg2 ruby-activerecord ruby-pg slapd
+			python3-psycopg2 ruby-activerecord ruby-pg systemd slapd \
+			pgbouncer prometheus-pgbouncer-exporter
 		unless_found javac default-jdk-headless
 		unless_found node nodejs
 		unless_found npm npm

@@ -20,6 +20,8 @@
 #define CONFIG_USER_NAME_LIMIT 127
 #define CONFIG_SECRET_LIMIT 65536
 
+#define CONFIG_MOST_WORKERS 16
+
 enum pool_mode {
 	POOL_MODE_SESSION,
 	POOL_MODE_TRANSACTION,
@@ -122,7 +124,11 @@ struct config {
 	struct tls_settings server_tls;         /* use those of struct database_config */
 
 	char *logfile;
-	int64_t stats_period; /* at least a second */
+	bool log_json;
+	bool syslog;
+	char *syslog_ident;
+	char *syslog_facility; /* the log checks it */
+	int64_t stats_period;  /* at least a second */
 	bool log_connections;
 	bool log_disconnections;
 	bool log_pooler_errors;

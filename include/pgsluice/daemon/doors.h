@@ -7,6 +7,9 @@
 
 #include "pgsluice/config/config.h"
 
+/* Whether it names anywhere to listen. Sockets from systemd take the place of all that. */
+bool doors_are_configured(const struct config *config);
+
 /* Clients can connect from now on, and wait in the backlog until doors_open(). */
 bool doors_bind(const struct config *config, struct error *err);
 

@@ -15,5 +15,8 @@ void process_log_descriptor_limit(const struct config *config);
 /* Takes on the user, its group and its other groups, for good. "" stays as it is. */
 bool process_become(const char *user, struct error *err);
 
-/* Warns about running as root, and about files that a reload could not read. */
+/* Those that a reload could not read. */
+void process_warn_about_unreadable_files(const struct config *config);
+
+/* About those files, and about running as root. */
 void process_warn_about_privileges(const struct config *config);

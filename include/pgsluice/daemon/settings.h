@@ -8,6 +8,12 @@
 #include "pgsluice/config/config.h"
 #include "pgsluice/daemon/options.h"
 
+/* A new reference to a snapshot of a file or a URI, which is not put in force. */
+const struct config *settings_read(const char *source, struct error *err);
+
+/* Sends the log where the snapshot says. */
+bool settings_open_log(const struct config *config, struct error *err);
+
 /* Reads the first snapshot. The options must outlive settings_free(). */
 bool settings_load(const struct options *options, struct error *err);
 

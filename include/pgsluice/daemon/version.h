@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-/* One a line, pgsluice first. */
+/* One a line. The first is what SHOW VERSION gives, which scripts take for PgBouncer's. */
 void version_write(FILE *out);
 
 /* The "process up" line. */

@@ -10,6 +10,9 @@
 
 #include "pgsluice/net/socket.h"
 
+/* Of a failure because another process has the address. */
+#define SQLSTATE_IN_USE "55006"
+
 struct listen_options {
 	int port;
 	int backlog;
@@ -40,6 +43,10 @@ bool listeners_add_tcp(struct listeners *set, const char *host,
 /* `directory` is "/dir" or "@abstract". A socket file that nobody listens on is replaced. */
 bool listeners_add_unix(struct listeners *set, const char *directory,
                         const struct listen_options *options, struct error *err);
+
+/* Takes a socket that is already listening. Its file, if any, stays its maker's. */
+bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *options,
+                     struct error *err);
 
 bool listeners_are_empty(const struct listeners *set);
 

@@ -1,0 +1,25 @@
+/*
+ * service.h - what passes between pgsluice and systemd.
+ *
+ * Without a service manager, or in a build without libsystemd, nothing is
+ * inherited and nothing is sent. Threads: the control thread.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "pgsluice/base/error.h"
+
+struct inheritance {
+	int first_socket;
+	int socket_count;
+	int64_t watchdog_limit; /* the longest silence allowed; 0 if there is no watchdog */
+};
+
+/* Before any fork, as the environment names the process that it is meant for. */
+bool service_init(struct error *err);
+
+const struct inheritance *service_inheritance(void);
+
+/* Sends lines of sd_notify(3). */
+PRINTF_LIKE(1) void service_notify(const char *format, ...);
