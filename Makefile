@@ -1,6 +1,6 @@
 # make                   build/pgsluice, optimised and hardened, and its manual page
 # make VARIANT=asan      build/asan/pgsluice; also tsan and werror
-# make SYSTEMD=no        without libsystemd; `make clean` first
+# make SYSTEMD=no        without libsystemd; likewise PAM=no and LDAP=no; `make clean` first
 # make install           with PREFIX, SYSCONFDIR and DESTDIR
 # make demo              1,000 clients over 20 servers on a throwaway PostgreSQL
 # make test              unit and e2e, in the variants and worker counts that matter
@@ -40,6 +40,10 @@ ifeq ($(SYSTEMD),yes)
 LIBRARIES += libsystemd
 FEATURES += -DWITH_SYSTEMD
 endif
+PAM ?= yes
+LDAP ?= yes
+LIBRARIES += $(if $(filter yes,$(PAM)),pam) $(if $(filter yes,$(LDAP)),ldap)
+FEATURES += -DWITH_PAM=$(if $(filter yes,$(PAM)),1,0) -DWITH_LDAP=$(if $(filter yes,$(LDAP)),1,0)
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DPGSLUICE_VERSION='"$(VERSION)"' -Iinclude -pthread \
 	-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	$(shell pkg-config --cflags $(LIBRARIES)) $(FEATURES) $(CPPFLAGS)

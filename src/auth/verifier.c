@@ -26,6 +26,8 @@ enum stage {
 	STAGE_MECHANISM,
 	STAGE_CLIENT_FIRST,
 	STAGE_CLIENT_FINAL,
+	STAGE_FOREIGN_PASSWORD,
+	STAGE_REFERRED,
 	STAGE_TRUST,
 	STAGE_ADMITTED,
 };
@@ -138,6 +140,21 @@ static bool on_password(struct verifier *verifier, struct reader *body, struct b
 		return secret_md5_text(password, span_of_text(secret->user), hashed, err) &&
 		       judge_text(verifier, hashed, secret->text, out, err);
 	return judge_text(verifier, password, secret->text, out, err);
+}
+
+static bool on_foreign_password(struct verifier *verifier, struct reader *body, struct buffer *out,
+                                struct error *err)
+{
+	struct secret *secret = &verifier->exchange.secret;
+	const char *password = read_password(body, err);
+
+	(void)out;
+	if (!password)
+		return false;
+	crypto_free_text(secret->text);
+	secret->text = strdup(password);
+	verifier->stage = STAGE_REFERRED;
+	return secret->text || fail_out_of_memory(err);
 }
 
 static struct span md5_salt(const struct verifier *verifier)
@@ -338,6 +355,7 @@ static const struct {
 	bool (*resume)(struct verifier *, struct buffer *, struct error *);
 } stages[STAGE_ADMITTED + 1] = {
 	[STAGE_PASSWORD] = {AUTH_LONGEST_PASSWORD + 1, on_password, judge_password_keys},
+	[STAGE_FOREIGN_PASSWORD] = {AUTH_LONGEST_PASSWORD + 1, on_foreign_password, NULL},
 	[STAGE_MD5] = {LONGEST_MD5_BODY, on_md5, NULL},
 	[STAGE_MECHANISM] = {SCRAM_LONGEST_MESSAGE, on_mechanism, NULL},
 	[STAGE_CLIENT_FIRST] = {SCRAM_LONGEST_MESSAGE, on_client_first, NULL},
@@ -348,6 +366,8 @@ static enum stage first_stage(enum verifier_method method, enum secret_kind kind
 {
 	if (method == VERIFY_TRUST)
 		return STAGE_TRUST;
+	if (method == VERIFY_ELSEWHERE)
+		return STAGE_FOREIGN_PASSWORD;
 	if (method == VERIFY_PLAIN)
 		return STAGE_PASSWORD;
 	return method == VERIFY_MD5 && kind != SECRET_SCRAM ? STAGE_MD5 : STAGE_MECHANISM;
@@ -355,7 +375,7 @@ static enum stage first_stage(enum verifier_method method, enum secret_kind kind
 
 static const char *find_doom(enum stage stage, const struct secret *secret)
 {
-	if (stage != STAGE_TRUST && secret->kind == SECRET_NONE)
+	if (stage != STAGE_TRUST && stage != STAGE_FOREIGN_PASSWORD && secret->kind == SECRET_NONE)
 		return "the user has no password";
 	if (stage == STAGE_MECHANISM && secret->kind == SECRET_MD5)
 		return "an md5 secret cannot check a SCRAM login; "
@@ -416,6 +436,8 @@ void verifier_bind(struct verifier *verifier, struct span binding)
 static enum auth_verdict verdict(const struct verifier *verifier, bool ok, const struct buffer *out,
                                  struct error *err)
 {
+	if (ok && verifier->stage == STAGE_REFERRED)
+		return AUTH_REFER;
 	return exchange_verdict(&verifier->exchange, ok, verifier->stage == STAGE_ADMITTED, out,
 	                        err);
 }
@@ -439,6 +461,7 @@ static bool challenge(struct verifier *verifier, struct buffer *out, struct erro
 		return judge(verifier, true, "\"trust\" authentication failed", err) &&
 		       admit(verifier, out);
 	case STAGE_PASSWORD:
+	case STAGE_FOREIGN_PASSWORD:
 		return write_request(out, REQUEST_PASSWORD, span_of_text(""));
 	case STAGE_MD5:
 		return crypto_random(verifier->md5_salt, sizeof(verifier->md5_salt), err) &&
@@ -473,6 +496,12 @@ enum auth_verdict verifier_receive(struct verifier *verifier, uint8_t type, stru
 	else
 		ok = stages[verifier->stage].receive(verifier, &reader, out, err);
 	return verdict(verifier, ok, out, err);
+}
+
+const char *verifier_password(const struct verifier *verifier)
+{
+	INVARIANT(verifier->stage == STAGE_REFERRED);
+	return verifier->exchange.secret.text;
 }
 
 struct auth_job *verifier_take_job(struct verifier *verifier)

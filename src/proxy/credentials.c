@@ -10,28 +10,51 @@
 #include "pgsluice/auth/decoy.h"
 #include "pgsluice/auth/secret.h"
 #include "pgsluice/auth/verifier.h"
+#include "pgsluice/config/ident.h"
+#include "pgsluice/config/logins.h"
 #include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/allowance.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_state.h"
+#include "pgsluice/proxy/referral.h"
 #include "pgsluice/proxy/user_query.h"
 #include "pgsluice/wire/messages.h"
+
+#define BAD_CERTIFICATE "certificate authentication failed"
+
+static const struct {
+	enum verifier_method exchange;
+	const char *refusal; /* if it is not the verifier that judges */
+} ways[AUTH_TYPE_REJECT + 1] = {
+	[AUTH_TYPE_ANY] = {VERIFY_TRUST, NULL},
+	[AUTH_TYPE_TRUST] = {VERIFY_TRUST, NULL},
+	[AUTH_TYPE_PLAIN] = {VERIFY_PLAIN, NULL},
+	[AUTH_TYPE_MD5] = {VERIFY_MD5, NULL},
+	[AUTH_TYPE_SCRAM] = {VERIFY_SCRAM, NULL},
+	[AUTH_TYPE_CERT] = {VERIFY_TRUST, BAD_CERTIFICATE},
+	[AUTH_TYPE_PEER] = {VERIFY_TRUST, "unix socket login rejected"},
+	[AUTH_TYPE_PAM] = {VERIFY_ELSEWHERE, "PAM authentication failed"},
+	[AUTH_TYPE_LDAP] = {VERIFY_ELSEWHERE, "LDAP authentication failed"},
+};
 
 void credentials_end(struct client_login *login)
 {
 	user_query_free(login->user_query);
+	referral_cancel(login->referral);
 	derivation_cancel(login->derivation);
 	verifier_free(login->verifier);
 	allowance_give_back(login->allowance);
 	config_unref(login->config);
 	login->user_query = NULL;
+	login->referral = NULL;
 	login->derivation = NULL;
 	login->verifier = NULL;
 	login->allowance = NULL;
 	login->config = NULL;
 }
 
-void credentials_refuse(struct client *client, const char *cause, const struct error *err)
+/* The cause, which may be NULL, goes to the log alone. */
+static void refuse(struct client *client, const char *cause, const struct error *err)
 {
 	if (cause)
 		client_log(client, LEVEL_LOG, "%s", cause);
@@ -41,9 +64,18 @@ void credentials_refuse(struct client *client, const char *cause, const struct e
 	client_fail(client, err);
 }
 
+static void refuse_with(struct client *client, const char *cause, const char *message)
+{
+	struct error err;
+
+	fail(&err, "%s", message);
+	refuse(client, cause, &err);
+}
+
 /* The exchange */
 
 static void on_derived(void *owner, struct auth_job *job);
+static void refer(struct client *client, const char *password);
 
 static void follow(struct client *client, enum auth_verdict verdict, struct error *err)
 {
@@ -52,7 +84,9 @@ static void follow(struct client *client, enum auth_verdict verdict, struct erro
 	if (verdict == AUTH_SUCCEEDED) {
 		client_login_admit(client);
 	} else if (verdict == AUTH_FAILED) {
-		credentials_refuse(client, verifier_hidden_cause(login->verifier), err);
+		refuse(client, verifier_hidden_cause(login->verifier), err);
+	} else if (verdict == AUTH_REFER) {
+		refer(client, verifier_password(login->verifier));
 	} else if (verdict == AUTH_DERIVE) {
 		client_hold(client);
 		login->derivation = derivation_start(verifier_take_job(login->verifier), on_derived,
@@ -125,6 +159,7 @@ static void challenge(struct client *client, enum verifier_method method, const 
 	uint8_t binding[TLS_LONGEST_BINDING];
 	struct error err;
 
+	verifier_free(login->verifier);
 	login->verifier =
 		verifier_new(method, login->startup.user, secret, login->config->scram_iterations);
 	if (!login->verifier) {
@@ -144,14 +179,36 @@ static void challenge(struct client *client, enum verifier_method method, const 
 
 static void check_secret(struct client *client, const char *secret)
 {
-	static const enum verifier_method methods[] = {
-		[AUTH_TYPE_TRUST] = VERIFY_TRUST,
-		[AUTH_TYPE_PLAIN] = VERIFY_PLAIN,
-		[AUTH_TYPE_MD5] = VERIFY_MD5,
-		[AUTH_TYPE_SCRAM] = VERIFY_SCRAM,
+	enum auth_type type = client->login->method->type;
+
+	if (!secret && ways[type].refusal)
+		refuse_with(client, "no such user", ways[type].refusal);
+	else
+		challenge(client, ways[type].exchange, secret);
+}
+
+/* False if it has closed the client. */
+static bool learn(struct client *client, const char *secret)
+{
+	client->login->learnt.text = strdup(secret);
+	if (client->login->learnt.text)
+		return true;
+	client_out_of_memory(client);
+	return false;
+}
+
+static const struct login_method *method_for(const struct client *client, const char *user)
+{
+	const struct client_login *login = client->login;
+	const struct login_facts facts = {
+		.address = client_address(client),
+		.has_tls = stream_tls(&client->stream) != NULL,
+		.is_physical_replication = login->startup.replication == REPLICATION_PHYSICAL,
+		.database = login->startup.database,
+		.user = user,
 	};
 
-	challenge(client, methods[client->login->config->auth_type], secret);
+	return config_login_method(login->config, &facts);
 }
 
 static void on_looked_up(struct client *client, const char *name, const char *secret)
@@ -159,17 +216,21 @@ static void on_looked_up(struct client *client, const char *name, const char *se
 	struct client_login *login = client->login;
 
 	login->was_looked_up = true;
+
+	/* Another spelling of a name must not get round the rule that is written for it. */
+	if (name && method_for(client, name) != login->method) {
+		client_log(client, LEVEL_LOG, "auth_query gave \"%s\", who has another hba rule",
+		           name);
+		name = NULL;
+	}
 	if (!name) {
 		check_secret(client, NULL);
 		return;
 	}
 	decoy_note(secret);
 	snprintf(login->startup.user, sizeof(login->startup.user), "%s", name);
-	login->learnt.text = strdup(secret);
-	if (login->learnt.text)
+	if (learn(client, secret))
 		check_secret(client, secret);
-	else
-		client_out_of_memory(client);
 }
 
 /* Console logins count against no limit, so only its own users may cost a query. */
@@ -203,6 +264,58 @@ static void find_secret(struct client *client)
 	check_secret(client, secret);
 }
 
+/* Others' word */
+
+static void on_referred(struct client *client, const char *cause)
+{
+	struct client_login *login = client->login;
+
+	login->referral = NULL;
+	login->learnt.at = worker_now();
+	client_resume(client);
+	if (cause)
+		refuse_with(client, cause, ways[login->method->type].refusal);
+	else if (login->method->type == AUTH_TYPE_PEER)
+		find_secret(client);
+	else if (learn(client, verifier_password(login->verifier)))
+		challenge(client, VERIFY_TRUST, "");
+}
+
+static void refer(struct client *client, const char *password)
+{
+	struct error err;
+
+	client_hold(client);
+	client->login->referral = referral_start(client, password, on_referred, &err);
+	if (!client->login->referral)
+		client_fail(client, &err);
+}
+
+bool credentials_match_name(const struct config *config, const struct login_method *method,
+                            const char *name, const char *user, struct error *err)
+{
+	if (ident_allows(config->ident_maps, method->map, name, user))
+		return true;
+	if (method->map)
+		return fail(err, "ident map: %s does not have a match for \"%s\"", method->map,
+		            name);
+	return fail(err, "the client is \"%s\", which is not the user's name", name);
+}
+
+static bool check_certificate(const struct client *client, struct error *err)
+{
+	const struct client_login *login = client->login;
+	const struct login_method *method = login->method;
+	bool is_by_subject = method->client_name && strcmp(method->client_name, "DN") == 0;
+	struct tls_names names;
+
+	return tls_peer_names(stream_tls(&client->stream), &names, err) &&
+	       (!method_checks_certificate_name(method) ||
+	        credentials_match_name(login->config, method,
+	                               is_by_subject ? names.subject : names.common_name,
+	                               login->startup.user, err));
+}
+
 /* Choosing the method */
 
 static bool is_process_owner(const struct client *client)
@@ -215,14 +328,37 @@ static bool is_process_owner(const struct client *client)
 	       socket_peer_identity(client->stream.fd, &uid, &pid) && uid == getuid();
 }
 
+static void follow_method(struct client *client, const struct login_method *method)
+{
+	struct error cause;
+
+	if (method->type == AUTH_TYPE_REJECT) {
+		fail(&cause, "line %u of auth_hba_file rejects it", method->line);
+		refuse_with(client, cause.text, "login rejected");
+	} else if (method_needs_certificate(method) && !check_certificate(client, &cause)) {
+		refuse_with(client, cause.text, BAD_CERTIFICATE);
+	} else if (method->type == AUTH_TYPE_PEER) {
+		refer(client, "");
+	} else if (method->type == AUTH_TYPE_ANY ||
+	           ways[method->type].exchange == VERIFY_ELSEWHERE) {
+		challenge(client, ways[method->type].exchange, "");
+	} else {
+		find_secret(client);
+	}
+}
+
 void credentials_begin(struct client *client)
 {
 	struct client_login *login = client->login;
 
 	login->config = config_ref(shard->config);
+	login->method = method_for(client, login->startup.user);
 	login->is_process_owner = is_process_owner(client);
-	if (login->is_process_owner || login->config->auth_type == AUTH_TYPE_ANY)
+	if (login->is_process_owner)
 		challenge(client, VERIFY_TRUST, "");
+	else if (login->method)
+		follow_method(client, login->method);
 	else
-		find_secret(client);
+		refuse_with(client, "no line of auth_hba_file matches",
+		            "no authentication method is found");
 }

@@ -21,6 +21,7 @@
 enum auth_verdict {
 	AUTH_CONTINUE, /* wait for the peer's next message */
 	AUTH_DERIVE,   /* take the job, run it off the loop, and resume; feed nothing meanwhile */
+	AUTH_REFER,    /* the caller judges the password; the machine takes no more steps */
 	AUTH_SUCCEEDED,
 	AUTH_FAILED, /* see the error; the machine can only be freed */
 };

@@ -15,6 +15,7 @@ enum verifier_method {
 	VERIFY_PLAIN,
 	VERIFY_MD5, /* SCRAM if the secret is a SCRAM one */
 	VERIFY_SCRAM,
+	VERIFY_ELSEWHERE, /* asks for a plain password, and gives AUTH_REFER */
 };
 
 struct verifier;
@@ -47,6 +48,9 @@ size_t verifier_longest_body(const struct verifier *verifier);
 /* Takes the client's next message, of any type. */
 enum auth_verdict verifier_receive(struct verifier *verifier, uint8_t type, struct span body,
                                    struct buffer *out, struct error *err);
+
+/* After AUTH_REFER. Never empty. */
+const char *verifier_password(const struct verifier *verifier);
 
 /* After AUTH_DERIVE. The caller owns the job, which is never NULL. */
 struct auth_job *verifier_take_job(struct verifier *verifier);

@@ -39,6 +39,12 @@ enum auth_type {
 	AUTH_TYPE_PLAIN,
 	AUTH_TYPE_MD5,
 	AUTH_TYPE_SCRAM,
+	AUTH_TYPE_CERT,
+	AUTH_TYPE_HBA,
+	AUTH_TYPE_PAM,
+	AUTH_TYPE_LDAP,
+	AUTH_TYPE_PEER, /* these two only in an hba file */
+	AUTH_TYPE_REJECT,
 };
 
 /* Each demands more than the one before. */
@@ -111,6 +117,11 @@ struct config {
 	char *auth_user; /* for these three, use config_look_up_settings() */
 	char *auth_dbname;
 	char *auth_query;
+	char *auth_hba_file;
+	char *auth_ident_file;
+	char *auth_ldap_options;
+	char *auth_pam_service;
+	struct name_set *ident_maps;
 	struct subnet_list proxy_protocol_networks;
 	bool application_name_add_host;
 	int scram_iterations;
@@ -163,6 +174,8 @@ struct config {
 	struct config_entry *databases;
 	struct config_entry *users;
 	struct config_entry *secrets;
+	struct login_method *login_method; /* for auth_type pam or ldap */
+	struct hba_rule *hba_rules;
 	struct config_entry *warnings;
 	struct config_entry *server_tls_contexts;
 	struct script *script; /* NULL if it would be empty */

@@ -27,7 +27,9 @@ struct client_login {
 
 	/* While it authenticates. */
 	const struct config *config; /* as it was at the start */
+	const struct login_method *method;
 	struct user_query *user_query;
+	struct referral *referral;
 	struct verifier *verifier;
 	struct derivation *derivation;
 	struct allowance *allowance;
@@ -46,5 +48,6 @@ size_t credentials_take(struct client *client, struct span bytes);
 /* Frees what only authentication needs. Safe to repeat. */
 void credentials_end(struct client_login *login);
 
-/* Logs the cause, which may be NULL, and tells the client the error alone. */
-void credentials_refuse(struct client *client, const char *cause, const struct error *err);
+/* Whether a system or certificate name may be that user. Any thread. */
+bool credentials_match_name(const struct config *config, const struct login_method *method,
+                            const char *name, const char *user, struct error *err);
