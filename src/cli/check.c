@@ -9,9 +9,11 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "pgsluice/auth/crypto.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/cli/print.h"
 #include "pgsluice/cli/survey.h"
+#include "pgsluice/config/credentials.h"
 #include "pgsluice/daemon/doors.h"
 #include "pgsluice/daemon/process.h"
 #include "pgsluice/daemon/settings.h"
@@ -35,6 +37,20 @@ static void warn_unless_creatable(const char *setting, const char *path)
 		warn_unless_writable(setting, access(path, F_OK) == 0 ? path : dirname(copy));
 }
 
+static void warn_about_password_files(const struct config *config)
+{
+	for (const struct database_config *entry = NULL;
+	     (entry = config_next_database(config, entry));) {
+		struct error err;
+		char *password =
+			entry->password_file ? config_read_password(config, entry, &err) : NULL;
+
+		if (entry->password_file && !password)
+			log_line(LEVEL_WARNING, "database \"%s\": %s", entry->name, err.text);
+		crypto_free_text(password);
+	}
+}
+
 /* From here on it is the user that the pooler would be, which a server's peer login also sees. */
 static void look_around(const struct config *config, const struct options *options)
 {
@@ -43,6 +59,7 @@ static void look_around(const struct config *config, const struct options *optio
 	if (!process_become(options->user ? options->user : config->user, &err))
 		log_line(LEVEL_WARNING, "%s", err.text);
 	process_warn_about_unreadable_files(config);
+	warn_about_password_files(config);
 	warn_unless_creatable("logfile", config->logfile);
 	warn_unless_creatable("pidfile", config->pidfile);
 	if (*config->unix_socket_dir && *config->unix_socket_dir != '@')

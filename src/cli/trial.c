@@ -10,11 +10,11 @@
 #include <openssl/x509.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "pgsluice/auth/crypto.h"
 #include "pgsluice/auth/secret.h"
 #include "pgsluice/base/clock.h"
+#include "pgsluice/config/credentials.h"
 #include "pgsluice/config/roster.h"
 #include "pgsluice/net/resolver.h"
 
@@ -153,11 +153,23 @@ static void add_session(struct parameters *parameters, const struct target *targ
 	           (target->config->server_connect_timeout + SECOND - 1) / SECOND);
 }
 
-static const char *secret_of(const struct target *target, const char *user)
+/* "" if there is none. The caller wipes and frees it. */
+static char *secret_of(const struct trial *trial, struct error *err)
 {
-	const struct database_config *entry = target->entry;
+	const struct config *config = trial->target.config;
+	const struct database_config *entry = trial->target.entry;
+	const char *owner = entry->user ? entry->user : config_look_up_settings(config, entry).user;
+	const char *secret =
+		entry->password ? entry->password : config_find_secret(config, trial->user);
 
-	return entry->password ? entry->password : config_find_secret(target->config, user);
+	if (entry->password_file && strcmp(trial->user, owner) == 0)
+		return config_read_password(config, entry, err);
+
+	char *copy = strdup(secret ? secret : "");
+
+	if (!copy)
+		fail_out_of_memory(err);
+	return copy;
 }
 
 static void add_login(struct parameters *parameters, const char *user, const char *secret)
@@ -169,17 +181,39 @@ static void add_login(struct parameters *parameters, const char *user, const cha
 }
 
 /* Its failure fails the pooler's connection too. */
-static enum outcome run_connect_query(PGconn *server, const char *query, struct error *err)
+static bool try_connect_query(PGconn *server, const char *query, struct error *err)
 {
 	PGresult *result = PQexec(server, query ? query : "");
 	bool ok = PQresultStatus(result) != PGRES_FATAL_ERROR ||
 	          fail(err, "connect_query: %s", PQerrorMessage(server));
 
 	PQclear(result);
-	return ok ? OUTCOME_LOGGED_IN : OUTCOME_REFUSED;
+	return ok;
 }
 
-static enum outcome log_in(const struct parameters *parameters, const struct target *target,
+/* For the empty name, which no role has, so that no secret is fetched. */
+static bool try_auth_query(PGconn *server, const char *query, struct error *err)
+{
+	const char *nobody = "";
+	PGresult *result = PQexecParams(server, query, 1, NULL, &nobody, NULL, NULL, 0);
+	bool ok =
+		PQresultStatus(result) == PGRES_FATAL_ERROR
+			? fail(err, "auth_query: %s", PQerrorMessage(server))
+			: PQnfields(result) == 2 ||
+				  fail(err,
+	                               "auth_query: expected 2 columns, the user's name and secret");
+
+	PQclear(result);
+	return ok;
+}
+
+static bool try_queries(PGconn *server, const struct trial *trial, struct error *err)
+{
+	return try_connect_query(server, trial->target.entry->connect_query, err) &&
+	       (!trial->auth_query || try_auth_query(server, trial->auth_query, err));
+}
+
+static enum outcome log_in(const struct parameters *parameters, const struct trial *trial,
                            const char *secret, struct error *err)
 {
 	const char *const *values = (const char *const *)parameters->values;
@@ -188,7 +222,7 @@ static enum outcome log_in(const struct parameters *parameters, const struct tar
 
 	fail(err, "%s", server ? PQerrorMessage(server) : "out of memory");
 	if (PQstatus(server) == CONNECTION_OK) {
-		outcome = run_connect_query(server, target->entry->connect_query, err);
+		outcome = try_queries(server, trial, err) ? OUTCOME_LOGGED_IN : OUTCOME_REFUSED;
 	} else if (PQconnectionNeedsPassword(server) && secret_kind_of(secret) == SECRET_NONE) {
 		fail(err, "the server asks for a password, and the configuration has none");
 	} else if (PQconnectionNeedsPassword(server)) {
@@ -201,19 +235,22 @@ static enum outcome log_in(const struct parameters *parameters, const struct tar
 	return outcome;
 }
 
-enum outcome trial_run(const struct target *target, const char *user, struct error *err)
+enum outcome trial_run(const struct trial *trial, struct error *err)
 {
 	struct parameters parameters = {0};
-	const char *secret = secret_of(target, user);
+	char *secret = secret_of(trial, err);
 	enum outcome outcome = OUTCOME_UNREACHABLE;
 
-	add_session(&parameters, target);
-	add_tls(&parameters, target);
-	add_login(&parameters, user, secret);
-	if (add_address(&parameters, target->entry, err) &&
+	if (!secret)
+		return OUTCOME_REFUSED;
+	add_session(&parameters, &trial->target);
+	add_tls(&parameters, &trial->target);
+	add_login(&parameters, trial->user, secret);
+	if (add_address(&parameters, trial->target.entry, err) &&
 	    (!parameters.lacks_memory || fail_out_of_memory(err)))
-		outcome = log_in(&parameters, target, secret, err);
+		outcome = log_in(&parameters, trial, secret, err);
 	for (size_t i = 0; i < parameters.count; i++)
 		crypto_free_text(parameters.values[i]);
+	crypto_free_text(secret);
 	return outcome;
 }

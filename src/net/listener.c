@@ -304,23 +304,24 @@ bool listeners_add_unix(struct listeners *set, const char *directory,
 }
 
 /* -1 if it is no socket. */
-static int socket_property(int fd, int name)
+static int socket_property(int fd, int level, int name)
 {
 	int value;
 	socklen_t size = sizeof(value);
 
-	return getsockopt(fd, SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
+	return getsockopt(fd, level, name, &value, &size) == 0 ? value : -1;
 }
 
 bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *options,
                      struct error *err)
 {
-	int family = socket_property(fd, SO_DOMAIN);
+	int family = socket_property(fd, SOL_SOCKET, SO_DOMAIN);
 	bool is_tcp = family == AF_INET || family == AF_INET6;
 	struct address address;
 
-	if ((!is_tcp && family != AF_UNIX) || socket_property(fd, SO_TYPE) != SOCK_STREAM ||
-	    socket_property(fd, SO_ACCEPTCONN) != 1)
+	if ((!is_tcp && family != AF_UNIX) ||
+	    socket_property(fd, SOL_SOCKET, SO_TYPE) != SOCK_STREAM ||
+	    socket_property(fd, SOL_SOCKET, SO_ACCEPTCONN) != 1)
 		return fail(
 			err,
 			"expected a listening TCP or Unix socket (ListenStream, with Accept=no)");
@@ -335,6 +336,11 @@ bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *op
 
 	if (!listener)
 		return fail_out_of_memory(err);
+	if (family == AF_INET6 && socket_property(fd, IPPROTO_IPV6, IPV6_V6ONLY) == 0)
+		log_line(LEVEL_WARNING,
+		         "IPv4 clients of %s appear as ::ffff:a.b.c.d, which no IPv4 rule matches; "
+		         "set BindIPv6Only=ipv6-only and add a ListenStream for IPv4",
+		         listener->text);
 	listener->fd = fd;
 	listener->has_untuned_clients = is_tcp;
 	listener->tcp = *options;

@@ -103,6 +103,29 @@ def test_connect_does_not_claim_to_have_tried_a_hashed_secret(survey):
     assert list(survey({"app": ""}, {"app": "md5" + "0" * 32})) == ["reached app as app"]
 
 
+@pytest.mark.parametrize("query, reason", [
+    ("SELECT $1::text, NULL", "auth_query runs"),
+    ("SELECT $1::text", "expected 2 columns"),
+    ("SELECT rolname, rolpassword FROM pg_authid WHERE rolname = $1", "permission denied"),
+])
+def test_connect_runs_auth_query_once_where_it_belongs(survey, query, reason):
+    keys = f"auth_user=other auth_dbname=second auth_query='{query}'"
+    works = reason == "auth_query runs"
+    lines = survey({"app": keys, "*": keys}, {"other": "other-secret"},
+                   status=0 if works else NO_CONNECTION)
+    look_up = f"{'ok' if works else 'FAILED'} second as other"
+    assert list(lines) == [look_up, "ok app as other", "skipped *"]
+    assert reason in lines[look_up]
+
+
+def test_check_reads_a_password_file(survey, make_pooler, cli, tmp_path):
+    keys = f"user=app password_file={tmp_path}/password"
+    assert "password_file" in cli("check", make_pooler({"app": keys}).ini).stderr
+    survey({"app": keys}, {}, status=NO_CONNECTION)
+    (tmp_path / "password").write_text("app-secret\n")
+    assert list(survey({"app": keys}, {})) == ["ok app as app"]
+
+
 def test_connect_takes_nothing_from_the_environment(survey):
     survey({"app": "user=app"}, {}, status=NO_CONNECTION, PGPASSWORD="app-secret")
     survey({"app": ""}, {"app": "app-secret"}, PGOPTIONS="-c wrong=1", PGSERVICE="absent")

@@ -80,8 +80,9 @@ install_packages() {
 	# One unreachable third-party source fails the update, though Debian's lists arrived.
 	apt_get update || echo "Trying with the package lists as they are"
 	apt_get install -y --no-install-recommends "$@" >/dev/null
-	case " $* " in *" pgbouncer "*) as_root update-rc.d pgbouncer disable ;; esac
-	case " $* " in *" slapd "*) as_root update-rc.d slapd disable ;; esac
+	for daemon in pgbouncer prometheus-pgbouncer-exporter slapd; do
+		case " $* " in *" $daemon "*) as_root update-rc.d $daemon disable ;; esac
+	done
 }
 
 wanted=$(for group; do packages_of "$group"; done)

@@ -21,5 +21,11 @@ struct target {
 /* Removes libpq's variables from the environment, as the pooler does not read them. */
 bool trials_prepare(struct error *err);
 
-/* Blocks for up to server_connect_timeout. Unless it logs in, err says why. */
-enum outcome trial_run(const struct target *target, const char *user, struct error *err);
+struct trial {
+	struct target target;
+	const char *user;
+	const char *auth_query; /* to try once logged in, or NULL */
+};
+
+/* Blocks for up to server_connect_timeout, and the queries. Unless it logs in, err says why. */
+enum outcome trial_run(const struct trial *trial, struct error *err);
