@@ -293,6 +293,7 @@ def test_install_stages_under_destdir_and_keeps_an_edited_configuration(binary, 
     assert "/opt/etc/pgsluice" in (prefix / "share/man/man1/pgsluice.1").read_text()
     unit = (prefix / "lib/systemd/system/pgsluice.service").read_text()
     assert "ExecStart=/opt/pool/bin/pgsluice /opt/etc/pgsluice/pgsluice.ini\n" in unit
+    assert (prefix / "lib/systemd/system/pgsluice.socket").exists()
 
     ini = stage / "opt/etc/pgsluice/pgsluice.ini"
     assert "pool_mode = transaction" in ini.read_text()

@@ -1,4 +1,5 @@
 /* The log's lines and its file. */
+#include <jansson.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,6 +17,12 @@
 #include "pgsluice/base/log.h"
 
 static int file;
+static bool as_json;
+
+static bool open_file(const char *path, struct error *err)
+{
+	return log_open(&(struct log_targets){.file = path, .json = as_json}, err);
+}
 
 static void capture(bool verbose)
 {
@@ -24,7 +31,7 @@ static void capture(bool verbose)
 
 	file = memfd_create("log", 0);
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-	assert_true(log_open_file(path, &err));
+	assert_true(open_file(path, &err));
 	log_configure(verbose, true);
 }
 
@@ -36,7 +43,7 @@ static const char *captured(void)
 	struct error err;
 
 	memset(text, 0, sizeof(text));
-	assert_true(log_open_file("", &err));
+	assert_true(open_file("", &err));
 	log_line(LEVEL_LOG, "after the file was closed");
 	assert_true(read(file, text, sizeof(text) - 1) > 0);
 	close(file);
@@ -95,10 +102,30 @@ static void a_file_that_cannot_be_opened_leaves_the_old_one_in_use(void **state)
 	struct error err;
 
 	capture(false);
-	assert_false(log_open_file("/dev/null/log", &err));
+	assert_false(open_file("/dev/null/log", &err));
 	assert_non_null(strstr(err.text, "could not open logfile \"/dev/null/log\""));
 	log_line(LEVEL_ERROR, "still here");
 	assert_string_equal(captured(), "ERROR still here\n");
+}
+
+static void the_longest_message_still_makes_one_json_object(void **state)
+{
+	(void)state;
+	char newlines[5000] = {0};
+	json_error_t error;
+
+	memset(newlines, '\n', sizeof(newlines) - 1);
+	as_json = true;
+	capture(false);
+	log_line(LEVEL_WARNING, "%s", newlines);
+	as_json = false;
+
+	json_t *entry = json_loadfd(file, 0, &error);
+
+	assert_int_equal(json_string_length(json_object_get(entry, "message")),
+	                 2047 * strlen("\\x0a"));
+	json_decref(entry);
+	close(file);
 }
 
 int main(void)
@@ -109,6 +136,7 @@ int main(void)
 		cmocka_unit_test(a_long_message_of_control_characters_is_cut_to_one_line),
 		cmocka_unit_test(debug_lines_appear_only_when_verbose),
 		cmocka_unit_test(a_file_that_cannot_be_opened_leaves_the_old_one_in_use),
+		cmocka_unit_test(the_longest_message_still_makes_one_json_object),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
