@@ -61,7 +61,8 @@ static const char *const plain_exceptions[] = {
 };
 
 /* Stable functions that tell which backend, transaction or settings a statement runs with. */
-static const char *const revealing_prefixes[] = {"pg_", "txid_", "inet_client_", "current_setting"};
+static const char *const revealing_prefixes[] = {"pg_", "txid_", "inet_client_",
+                                                 "statement_timestamp", "current_setting"};
 
 static struct slot {
 	uint64_t hash;

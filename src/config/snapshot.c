@@ -124,7 +124,8 @@ static bool add_warning(struct config_draft *draft, const char *message, bool si
 	char *text;
 
 	if (!entry || silent ||
-	    (draft->is_amendment && config_entry_find(draft->running->warnings, message)))
+	    (draft->is_amendment && draft->running &&
+	     config_entry_find(draft->running->warnings, message)))
 		return entry != NULL;
 	if (!place || place->number == 0)
 		entry->text = strdup(message);

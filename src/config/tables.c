@@ -21,12 +21,14 @@
 #define SETTING(key, kind, initial, ...)                                                           \
 	FIELD(struct config, key, key, kind, .default_text = (initial), .help = __VA_ARGS__)
 #define RESTART_SETTING(...) SETTING(__VA_ARGS__, .needs_restart = true)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `side` is part of a member's name */
 #define TLS_SETTING(side, key, kind, initial, ...)                                                 \
 	FIELD(struct config, side.key, side##_##key, kind, .default_text = (initial),              \
 	      .help = __VA_ARGS__)
 #define TLS13_SETTING(side)                                                                        \
 	FIELD(struct config, side.tls13_ciphers, side##13_ciphers, text, .default_text = "",       \
 	      .help = TLS13_CIPHERS)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define DATABASE_KEY(key, kind, ...)                                                               \
 	FIELD(struct database_config, key, key, kind, .help = __VA_ARGS__)

@@ -180,7 +180,7 @@ bool errand_may_come_first(const struct server *server)
 
 	/* It would end the client's group anyway; and from PostgreSQL 18, not after an Execute. */
 	return (link->awaited == 'Q' || link->awaited == 'F') &&
-	       (link->has_ended_block || (server->status == 'I' && !link->group_has_run));
+	       (link->has_ended_block || (server->status == 'I' && !link->group_has_result));
 }
 
 void errand_before_request(struct server *server)

@@ -10,8 +10,9 @@
 #define STALL (50 * MILLISECOND)
 #define HUGE_REPLIES ((size_t)1024 * 1024)
 
-/* A pool stops batching when, within a second, this many batches and one in ten are spoilt. */
+/* A pool stops batching when this many of its recent batches have been spoilt. */
 #define EVACUATIONS_TO_STOP 8
+#define RECENT_BATCHES 64
 #define FIRST_STOP SECOND
 
 static struct batch_counts *counts_of(const struct batch *batch)
@@ -31,16 +32,15 @@ static struct client *vacate(struct seat *seat)
 	struct client *client = seat->client;
 
 	seat->client = NULL;
-	if (client) {
+	if (client)
 		client->ride.seat = NULL;
-		client->ride.shape = 0;
-	}
 	return client;
 }
 
 void batch_drop_rider(struct client *client)
 {
 	vacate(client->ride.seat);
+	client->ride.shape = 0;
 	client_become_idle(client);
 }
 
@@ -58,6 +58,7 @@ static void answer(struct client *client, struct span reply)
 	struct glance glance;
 
 	rider_glance(client, &glance);
+	client->ride.shape = 0;
 	client_become_idle(client);
 	write_bytes(client_output(client), reply);
 	counters_add(client->counters, COUNTER_BYTES_RECEIVED, input.length);
@@ -91,9 +92,10 @@ static void count_evacuation(struct batch *batch, enum evacuation cause)
 	struct riding *riding = riding_of(batch->pool);
 
 	counts_of(batch)->evacuations[cause]++;
-	if (++riding->recent_evacuations >= EVACUATIONS_TO_STOP &&
-	    riding->recent_evacuations * 10 >= riding->recent_batches)
+	if (++riding->recent_evacuations >= EVACUATIONS_TO_STOP) {
+		riding->recent_evacuations = 0;
 		breaker_trip(&riding->breaker, worker_now(), FIRST_STOP);
+	}
 }
 
 static void evacuate(struct batch *batch, enum evacuation cause)
@@ -109,7 +111,8 @@ static void evacuate(struct batch *batch, enum evacuation cause)
 	disembark(batch);
 
 	/* After an error the server skips the rest by itself. */
-	if (cause == EVACUATION_STALL || cause == EVACUATION_SIZE)
+	if (cause != EVACUATION_LOSS && !batch->server->errand_has_failed &&
+	    batch->server->ledger.count > 1)
 		server_cancel_until_done(batch->server);
 }
 
@@ -132,6 +135,17 @@ void batch_on_unasked(struct server *server)
 	if (oldest && oldest->request != REQUEST_CLOSE)
 		blame(server->batch, oldest->number);
 	evacuate(server->batch, EVACUATION_MESSAGE);
+}
+
+bool batch_wants_row(struct server *server, size_t length)
+{
+	struct batch *batch = server->batch;
+
+	if (!is_evacuated(batch) && buffer_length(&batch->replies) + length > HUGE_REPLIES) {
+		blame(batch, ledger_at(&server->ledger, 0)->number);
+		evacuate(batch, EVACUATION_SIZE);
+	}
+	return !is_evacuated(batch);
 }
 
 void batch_on_alarm(struct server *server)
@@ -173,11 +187,8 @@ static bool on_riders_reply(struct server *server, const struct ledger_entry *en
 	if (type == 'E' || is_evacuated(batch))
 		return on_own_reply(server, entry, type, body);
 
-	bool is_huge = buffer_length(&batch->replies) + body.length > HUGE_REPLIES;
-
-	if (!is_huge)
-		write_message(&batch->replies, type, body);
-	if (is_huge || batch->replies.failed) {
+	write_message(&batch->replies, type, body);
+	if (batch->replies.failed) {
 		blame(batch, entry->number);
 		evacuate(batch, EVACUATION_SIZE);
 	} else if (entry->request == REQUEST_EXECUTE && type != 'D') {
@@ -259,12 +270,8 @@ static void count_departure(const struct batch *batch)
 {
 	struct riding *riding = riding_of(batch->pool);
 
-	if (worker_now() - riding->recent_since > SECOND) {
-		riding->recent_since = worker_now();
-		riding->recent_batches = 0;
-		riding->recent_evacuations = 0;
-	}
-	riding->recent_batches++;
+	if (++riding->recent_batches % RECENT_BATCHES == 0)
+		riding->recent_evacuations /= 2;
 	counts_of(batch)->batches++;
 	counts_of(batch)->riders += batch->count;
 }
@@ -294,7 +301,7 @@ bool batch_depart(struct client *first, struct server *server)
 	server->drop = on_loss;
 
 	copying_close_retired(server);
-	own_run(server, &for_batch, 0, "BEGIN READ ONLY");
+	own_run(server, &for_batch, 0, "BEGIN READ ONLY NOT DEFERRABLE");
 	boarding_write(batch);
 
 	/* A rollback would show in the operator's monitoring. */

@@ -62,15 +62,19 @@ struct branch *hub_branch(struct hub *hub)
 	return &hub->branches[shard->index];
 }
 
-static void hub_unref(struct hub *hub)
+static void hub_free(struct hub *hub)
 {
-	if (--hub->references > 0)
-		return;
 	name_table_clear(&hub->channels);
 	buffer_free(&hub->gathered);
 	atom_unref(hub->encoding);
 	pool_unref(hub->pool);
 	free(hub);
+}
+
+static void hub_unref(struct hub *hub)
+{
+	if (--hub->references == 0)
+		hub_free(hub);
 }
 
 /* Letters */
@@ -334,7 +338,7 @@ static struct hub *hub_new(struct pool *pool, const char *encoding,
 	}
 	if (ok)
 		return hub;
-	hub_unref(hub);
+	hub_free(hub);
 	return NULL;
 }
 
@@ -357,7 +361,7 @@ struct hub *hub_found(struct server *server, const char *encoding, const struct 
 	}
 	pthread_mutex_unlock(&shared->hub_lock);
 	if (!is_first) {
-		hub_unref(hub);
+		hub_free(hub);
 		return NULL;
 	}
 	hub->server = server;

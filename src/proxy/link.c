@@ -34,9 +34,9 @@ void link_begin(struct client *client, struct server *server)
 		aliases_close_all(server);
 	replay_settings(server);
 	server->last_client = client->id;
-	if (client->login)
+	if (!client->has_request)
 		ask_flush(server);
-	else
+	if (!client->login)
 		client_resume(client);
 }
 

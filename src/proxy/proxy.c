@@ -11,6 +11,7 @@
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/known_lists.h"
 #include "pgsluice/proxy/orders.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/watch.h"
@@ -264,4 +265,5 @@ void proxy_stop(void)
 	side_stop();
 	remove_shards();
 	registry_stop();
+	known_lists_clear();
 }

@@ -78,6 +78,7 @@ static bool note_ready(struct server *server, struct span body)
 	struct reader reader = reader_of(body);
 
 	server->status = read_u8(&reader);
+	server->link.group_has_result = false;
 	return reader_done(&reader) &&
 	       (server->status == 'I' || server->status == 'T' || server->status == 'E');
 }
@@ -130,6 +131,9 @@ static void note_error(struct server *server, const struct ledger_entry *entry, 
 static bool note_reply(struct server *server, const struct ledger_entry *entry,
                        const struct message *message)
 {
+	if (entry->request == REQUEST_EXECUTE && entry->purpose->route == ROUTE_CLIENT &&
+	    (message->type == 'C' || message->type == 's'))
+		server->link.group_has_result = true;
 	switch (message->type) {
 	case 'Z':
 		return note_ready(server, message->body);
@@ -217,13 +221,15 @@ static bool is_too_long(struct frame frame)
 }
 
 /* How much of a body must be at hand, or UINT32_MAX if that is too much. */
-static uint32_t length_to_collect(const struct server *server, struct frame frame,
-                                  enum reply_role role)
+static uint32_t length_to_collect(struct server *server, struct frame frame, enum reply_role role)
 {
 	bool is_bulk = frame.type == 'D' || frame.type == 'd' || frame.type == 'V';
 
 	if (frame.type == 'N' ||
 	    (is_bulk && role == REPLY_PART && route_of_oldest(server) == ROUTE_CLIENT))
+		return 0;
+	if (is_bulk && role == REPLY_PART && server->batch &&
+	    !batch_wants_row(server, frame.body_length))
 		return 0;
 	if (frame.type == 'E' && frame.body_length > ERROR_BEGINNING)
 		return ERROR_BEGINNING;

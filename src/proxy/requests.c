@@ -139,6 +139,14 @@ static void note_sent(struct client *client, const struct rule *rule)
 	}
 }
 
+static bool seek_server(struct client *client)
+{
+	/* A new link then knows that its own first requests need no Flush. */
+	client->has_request = true;
+	client->has_request = !client_seek_server(client);
+	return !client->has_request;
+}
+
 static enum step send_request(struct client *client, const struct rule *rule,
                               const struct message *message)
 {
@@ -146,7 +154,7 @@ static enum step send_request(struct client *client, const struct rule *rule,
 		client->is_requesting = true;
 		client->request_began = worker_now();
 	}
-	if (!client->server && !client_seek_server(client))
+	if (!client->server && !seek_server(client))
 		return STEP_WAIT;
 
 	struct server *server = client->server;
@@ -280,7 +288,7 @@ static size_t take_rest(struct client *client, struct span bytes)
 	struct span piece = span_first(bytes, client->request_left);
 
 	client->request_left -= (uint32_t)piece.length;
-	if (!client->request_is_passed)
+	if (!client->request_is_passed || !client->server)
 		return piece.length;
 	relay_forward(&client->server->stream, piece);
 	if (client->request_left == 0 && client->server->link.fence == FENCE_DUE)

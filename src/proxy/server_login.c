@@ -102,6 +102,9 @@ static void become_ready(struct server *server)
 	server->status = 'I';
 	server->stream.handler = &replies_handler;
 	stream_resume(&server->stream);
+	watch_aim(server->member.pool, login->entry->port,
+	          database_config_dbname(login->entry,
+	                                 database_name(pool_database(server->member.pool))));
 	server->then = after_connect_query;
 	server->uses_list =
 		config_pool_settings(login->config, login->entry, pool_user(server->member.pool))

@@ -108,8 +108,9 @@ static bool prepare_begin(struct client *client, struct span input)
 	struct glance glance;
 	const char *name = glance_read_preparation(input, &glance);
 
-	if (!name || !*name || bindings_find(statements, name) || !may_be_trivial(glance.sql) ||
-	    !has_no_types(&glance) || !is_ascii(glance.sql) || !bindings_have_room(statements))
+	if (!shard->config->defer_begin || !name || !*name || bindings_find(statements, name) ||
+	    !may_be_trivial(glance.sql) || !has_no_types(&glance) || !is_ascii(glance.sql) ||
+	    !bindings_have_room(statements))
 		return false;
 
 	struct statement_verdict verdict = glance_judge(client, &glance);

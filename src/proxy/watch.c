@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "pgsluice/proxy/ask.h"
+#include "pgsluice/proxy/known_lists.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/report.h"
 #include "pgsluice/proxy/shared.h"
@@ -22,9 +23,16 @@
 #define QUICK_BUILD (100 * MILLISECOND)
 #define REBUILD_SHARE 4
 
+/* Hosts have many names, so only port and dbname choose one. Sharing it costs a needless check. */
+static struct target {
+	atomic_uint epoch;
+	_Atomic int64_t building_until;
+} targets[4096];
+
 struct refresh {
+	bool is_urgent;
 	struct hazards *old;
-	bool is_current; /* by the fingerprint */
+	struct hazards *matching; /* by the fingerprint */
 	struct hazards_builder *builder;
 	unsigned epoch;
 	int64_t began;
@@ -33,6 +41,22 @@ struct refresh {
 static struct watch *watch_of(struct pool *pool)
 {
 	return &database_shared(pool)->watch;
+}
+
+static struct target *target_of(const struct watch *watch)
+{
+	return &targets[watch->target];
+}
+
+static bool is_outdated(const struct watch *watch)
+{
+	return watch->epoch != target_of(watch)->epoch;
+}
+
+void watch_aim(struct pool *pool, int port, const char *dbname)
+{
+	watch_of(pool)->target = XXH3_64bits_withSeed(dbname, strlen(dbname), (uint64_t)port) %
+	                         ARRAY_LENGTH(targets);
 }
 
 void watch_free(struct watch *watch)
@@ -50,8 +74,8 @@ struct watched_list watch_list(struct pool *pool)
 
 	/* Read first: a list is published before the time until which it is good. */
 	int64_t good_until = watch->good_until;
-	bool is_valid =
-		good_until > 0 && watch->generation == database_generation(pool_database(pool));
+	bool is_valid = good_until > 0 && !is_outdated(watch) &&
+	                watch->generation == database_generation(pool_database(pool));
 
 	if (*version != watch->version) {
 		hazards_unref(*list);
@@ -66,18 +90,12 @@ struct watched_list watch_list(struct pool *pool)
 
 unsigned watch_epoch(struct pool *pool)
 {
-	return watch_of(pool)->epoch;
+	return target_of(watch_of(pool))->epoch;
 }
 
 void watch_invalidate(struct pool *pool)
 {
-	struct watch *watch = watch_of(pool);
-
-	pthread_mutex_lock(&watch->lock);
-	watch->good_until = 0;
-	watch->epoch++;
-	watch->refresh_at = watch->rest_until;
-	pthread_mutex_unlock(&watch->lock);
+	target_of(watch_of(pool))->epoch++;
 }
 
 struct hazard_row report_hazards(struct database *database)
@@ -91,7 +109,7 @@ struct hazard_row report_hazards(struct database *database)
 		row.state = "failing";
 	else if (!row.list)
 		row.state = "none";
-	else if (watch->good_until == 0)
+	else if (is_outdated(watch))
 		row.state = "outdated";
 	else if (clock_now() >= watch->good_until)
 		row.state = "unconfirmed";
@@ -106,6 +124,7 @@ static void free_refresh(void *errand)
 	struct refresh *refresh = errand;
 
 	hazards_unref(refresh->old);
+	hazards_unref(refresh->matching);
 	hazards_builder_free(refresh->builder);
 	free(refresh);
 }
@@ -134,18 +153,14 @@ static void publish_locked(struct watch *watch, const struct refresh *refresh, s
 		watch->list = hazards_ref(list);
 		watch->version++;
 	}
-	if (list != refresh->old)
-		watch->rest_until = cost > QUICK_BUILD ? now + REBUILD_SHARE * cost : 0;
-	else
+	watch->rest_until = cost > QUICK_BUILD ? now + REBUILD_SHARE * cost : 0;
+	if (list == refresh->matching)
 		interval = interval_after_check(now, cost);
 	watch->as_of = refresh->began;
 	watch->generation = generation;
-	if (refresh->epoch == watch->epoch) {
-		watch->refresh_at = now + interval;
-		watch->good_until = now + 2 * interval + cost;
-	} else {
-		watch->refresh_at = watch->rest_until;
-	}
+	watch->refresh_at = now + interval;
+	watch->good_until = now + 2 * interval + cost;
+	watch->epoch = refresh->epoch;
 }
 
 /* `list` is NULL after a failure. */
@@ -180,8 +195,10 @@ static bool on_row(struct server *server, const struct ledger_entry *entry, uint
 	(void)entry;
 	if (type == 'D' && refresh->builder)
 		hazards_builder_add(refresh->builder, body);
-	else if (type == 'D')
-		refresh->is_current = hazards_are_current(refresh->old, body);
+	else if (type == 'D' && !refresh->matching)
+		refresh->matching = hazards_are_current(refresh->old, body)
+		                            ? hazards_ref(refresh->old)
+		                            : known_lists_find(server, body);
 	return false;
 }
 
@@ -201,16 +218,38 @@ static void after_list(struct server *server)
 		list = hazards_builder_finish(refresh->builder, &server->failure);
 		refresh->builder = NULL;
 	}
+	if (list)
+		known_lists_add(server, list);
+	target_of(watch_of(server->member.pool))->building_until = 0;
 	finish(server, list);
 	hazards_unref(list);
+}
+
+/* Whoever moves the time on does the work. If it is lost, the next is a whole interval away. */
+static bool claim(_Atomic int64_t *time)
+{
+	int64_t due = *time;
+
+	return worker_now() >= due &&
+	       atomic_compare_exchange_strong(time, &due, worker_now() + REFRESH_INTERVAL);
 }
 
 static void after_fingerprint(struct server *server)
 {
 	struct refresh *refresh = server->errand;
 
-	if (refresh->is_current) {
-		finish(server, refresh->old);
+	struct watch *watch = watch_of(server->member.pool);
+
+	if (refresh->matching) {
+		finish(server, refresh->matching);
+		return;
+	}
+
+	/* Another entry's list for this database is on its way, and will do. */
+	if (!claim(&target_of(watch)->building_until) && !refresh->is_urgent) {
+		watch->rest_until = watch->refresh_at = worker_now() + QUICK_BUILD;
+		server->errand = NULL;
+		free_refresh(refresh);
 		return;
 	}
 	refresh->builder = hazards_builder_new();
@@ -220,24 +259,15 @@ static void after_fingerprint(struct server *server)
 		server_out_of_memory(server);
 }
 
-/* Whoever moves the time on does the work. If it is lost, the next is a whole interval away. */
-static bool claim(struct watch *watch)
-{
-	int64_t due = watch->refresh_at;
-
-	return worker_now() >= due &&
-	       atomic_compare_exchange_strong(&watch->refresh_at, &due,
-	                                      worker_now() + REFRESH_INTERVAL);
-}
-
 bool watch_refresh(struct server *server, bool urgent)
 {
 	struct watch *watch = watch_of(server->member.pool);
+	_Atomic int64_t *due = is_outdated(watch) ? &watch->rest_until : &watch->refresh_at;
 
-	if (!urgent && worker_now() < watch->refresh_at)
+	if (!urgent && worker_now() < *due)
 		return false;
 	if (server->keeps_unnamed || pool_member_is_stale(&server->member) ||
-	    (!claim(watch) && !urgent))
+	    (!claim(due) && !urgent))
 		return false;
 
 	struct refresh *refresh = calloc(1, sizeof(*refresh));
@@ -246,14 +276,15 @@ bool watch_refresh(struct server *server, bool urgent)
 		return false;
 	refresh->began = clock_now();
 	pthread_mutex_lock(&watch->lock);
-	refresh->epoch = watch->epoch;
+	refresh->is_urgent = urgent;
+	refresh->epoch = target_of(watch)->epoch;
 	if (watch->generation == server->generation)
 		refresh->old = hazards_ref(watch->list);
 	pthread_mutex_unlock(&watch->lock);
 
 	server->errand = refresh;
 	server->drop = free_refresh;
-	if (refresh->old)
+	if (refresh->old || known_lists_exist(server))
 		ask_catalogs(server, hazards_fingerprint_query(), after_fingerprint);
 	else
 		after_fingerprint(server);

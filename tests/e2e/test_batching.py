@@ -8,6 +8,7 @@ import collections
 import contextlib
 import itertools
 import threading
+import time
 
 import pytest
 
@@ -524,3 +525,71 @@ def test_riders_outlive_a_killed_backend(make_stage, backends):
 
     stage = make_stage(kill_after_one_reply)
     stage.provoke("evacuated_loss", lambda: mixed(stage, FROM_A), attempt)
+
+
+def test_a_batch_spoilt_by_a_notice_still_gives_way_to_a_migration(make_stage, superuser):
+    superuser.query("ALTER DATABASE app SET deadlock_timeout = '1min'")
+    try:
+        stage = make_stage()
+    finally:
+        superuser.query("ALTER DATABASE app RESET deadlock_timeout")
+
+    def requests(alias="x"):
+        reads = mixed(stage, FROM_A)
+        reads[0] = stage.riders[0].simple(f"SELECT $1 AS {alias}")
+        reads[3] = stage.riders[3].simple(FROM_B)
+        return reads
+
+    def has_met_a_notice():
+        before = stage.counts()
+        stage.queue(requests("x" * 70))
+        superuser.query("BEGIN; LOCK b")
+        stage.release()
+        wait_until(lambda: superuser.query("SELECT FROM pg_locks WHERE NOT granted"), "the wait")
+        superuser.query("LOCK a; COMMIT")
+        stage.check()
+        return (stage.counts() - before)["evacuated_message"]
+
+    stage.train(requests)
+    for _ in range(3):
+        stage.round(requests("x" * 70))
+    wait_until(has_met_a_notice, "a notice in a batch")
+
+
+def test_a_row_too_long_to_collect_costs_no_server_and_suspends_its_shape(stage):
+    sql = "SELECT $1::int, repeat(repeat('x', {0} * 250), {0} * {0} * 14)"
+    pid = stage.holders[0].value("SELECT pg_backend_pid()")
+
+    def has_met_it_in_a_batch():
+        stage.train(lambda: stage.reads(sql.format(1)))
+        huge = stage.riders[0].simple(sql.format(17))
+        counts = stage.round([huge, *stage.reads(sql.format(1))[1:]])
+        assert stage.holders[0].value("SELECT pg_backend_pid()") == pid, counts
+        return counts["evacuated_size"]
+
+    wait_until(has_met_it_in_a_batch, "a long row in a batch")
+
+
+def test_a_slow_way_to_the_server_stops_batching(make_stage):
+    is_slow = threading.Event()
+
+    def delay(data):
+        if is_slow.is_set() and b"BEGIN\0" in data:
+            time.sleep(0.07)
+        return [data]
+
+    stage = make_stage(delay)
+    stage.train(lambda: stage.reads(FROM_A))
+    is_slow.set()
+    assert stage.round(stage.reads(FROM_A))["evacuated_stall"] == 1
+    wait_until(lambda: stage.round(stage.reads(FROM_A))["batches"] == 0, "batching to stop")
+
+
+def test_a_batch_does_not_make_its_riders_deferrable(stage, superuser):
+    for client in [*stage.holders, *(r.client for r in stage.riders)]:
+        client.query(
+        "SET default_transaction_isolation = serializable; SET default_transaction_deferrable = on"
+    )
+    stage.train(lambda: stage.reads(FROM_A))
+    superuser.query("BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO b VALUES (9)")
+    assert not stage.round(stage.reads(FROM_A))["evacuated_stall"]

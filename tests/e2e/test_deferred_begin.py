@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from support.process import wait_until
 from support.wire import (
     COPY_DONE,
     FLUSH,
@@ -208,3 +209,25 @@ def test_one_that_a_standby_refuses_lets_no_statement_run(single, postgres):
             replies = client.until_closed()
             assert outline(replies) == "E:0A000" and errors(replies)[0]["S"] == "FATAL"
         assert other.query("SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == []
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_a_lone_begin_reaches_a_server_that_needs_other_settings(start_pooler, backends, held):
+    pooler = start_pooler(default_pool_size=1)
+    client, other = pooler.connect(timezone="Asia/Tokyo"), pooler.connect()
+    other.query("SELECT 1")
+    if held:
+        other.query("BEGIN; SELECT 1")
+    client.query("BEGIN")
+    if held:
+        pooler.wait_for_pools(cl_waiting=1)
+        other.query("COMMIT")
+    wait_until(lambda: backends.count("state = 'idle in transaction'"), "the BEGIN")
+
+
+@pytest.mark.parametrize("check", [parse("s", "BEGIN") + SYNC])
+def test_the_switch_leaves_the_parse_of_a_begin_to_the_server(start_pooler, check):
+    pooler = start_pooler(default_pool_size=1, defer_begin="off")
+    client, _ = pooler.connect(), pooler.hold_server()
+    client.send(check)
+    wait_until(lambda: pooler.pool_count("cl_waiting"), "the queue", 1)

@@ -140,7 +140,7 @@ def test_a_notice_arrives_while_its_query_runs(route, superuser):
     assert a.outline() == "C Z:I"
 
 
-@pytest.mark.parametrize("opening", [parse("s", "SELECT 1"), extended("SELECT 1")])
+@pytest.mark.parametrize("opening", [parse("s", "SELECT 1"), extended("SELECT 1"), extended("")])
 def test_a_query_after_an_open_group_ends_as_on_a_direct_connection(start_pooler, direct, opening):
     def outcome(endpoint, table):
         with endpoint.connect() as a, endpoint.connect() as b:

@@ -22,3 +22,6 @@ void batch_drop_rider(struct client *client);
 /* The server, which has a batch, has sent a notice or a parameter; or its alarm has rung. */
 void batch_on_unasked(struct server *server);
 void batch_on_alarm(struct server *server);
+
+/* A row of this length has begun to arrive. False if it is to be thrown away unread. */
+bool batch_wants_row(struct server *server, size_t length);

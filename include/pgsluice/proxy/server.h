@@ -95,6 +95,7 @@ struct link {
 	bool is_used;           /* has carried a request of the client's */
 	uint8_t awaited;        /* the type of the client's message that is being prepared for */
 	bool group_has_run;     /* an Execute, since the last Sync */
+	bool group_has_result;  /* likewise one that was answered, and was not empty */
 	bool unnamed_is_unseen; /* parsed since then, and neither described nor bound */
 	enum fence fence;
 	bool fence_passed_ready;

@@ -16,7 +16,6 @@
 struct riding {
 	TAILQ_HEAD(, client) riders;
 	struct breaker breaker;
-	int64_t recent_since;
 	unsigned recent_batches;
 	unsigned recent_evacuations;
 

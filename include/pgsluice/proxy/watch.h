@@ -16,13 +16,14 @@ struct watch {
 	_Atomic uint64_t version; /* of the list; 0 while there is none */
 	_Atomic int64_t good_until;
 	_Atomic int64_t refresh_at;
-	atomic_uint epoch;
-	atomic_uint generation; /* of the database entry that the list is about */
+	_Atomic int64_t rest_until; /* in its place, after DDL */
+	atomic_uint target;         /* where in watch.c its DDL is counted */
+	atomic_uint epoch;          /* that count, as the list knows it */
+	atomic_uint generation;     /* of the database entry that the list is about */
 
 	pthread_mutex_t lock; /* guards these, and every change of the above but a claim */
 	struct hazards *list;
 	int64_t as_of;
-	int64_t rest_until;
 	bool is_failing;
 
 	/* Each is its shard's. */
@@ -41,6 +42,9 @@ struct watched_list {
 };
 
 struct watched_list watch_list(struct pool *pool);
+
+/* A server has logged in there. Entries for one database learn of each other's DDL. */
+void watch_aim(struct pool *pool, int port, const char *dbname);
 
 /* Rises with each watch_invalidate(). */
 unsigned watch_epoch(struct pool *pool);
