@@ -9,6 +9,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#define RANDOM_STOCK 2048
+
 struct contexts {
 	EVP_MD_CTX *hash;
 	EVP_MAC_CTX *hmac;
@@ -144,7 +146,20 @@ bool crypto_md5_hex(const char *text, struct span salt, char hex[MD5_HEX_LENGTH 
 
 bool crypto_random(void *bytes, size_t length, struct error *err)
 {
-	return RAND_bytes(bytes, (int)length) == 1 || fail_openssl(err, "random bytes");
+	/* A call costs OpenSSL a system call and a change of key, however little is asked for. */
+	static _Thread_local uint8_t stock[RANDOM_STOCK];
+	static _Thread_local size_t left;
+
+	INVARIANT(length <= sizeof(stock));
+	if (left < length) {
+		if (RAND_bytes(stock, sizeof(stock)) != 1)
+			return fail_openssl(err, "random bytes");
+		left = sizeof(stock);
+	}
+	left -= length;
+	memcpy(bytes, stock + left, length);
+	explicit_bzero(stock + left, length);
+	return true;
 }
 
 void crypto_free(void *memory, size_t size)

@@ -2,11 +2,11 @@
  */
 #include "pgsluice/proxy/client.h"
 
-#include <openssl/rand.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "pgsluice/auth/crypto.h"
 #include "pgsluice/config/database.h"
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/begin.h"
@@ -113,9 +113,10 @@ static void on_alarm(struct alarm *alarm)
 static bool make_key(struct client *client)
 {
 	uint8_t random[sizeof(client->pid) + CANCEL_KEY_SIZE];
+	struct error ignored;
 
 	do {
-		if (RAND_bytes(random, sizeof(random)) != 1)
+		if (!crypto_random(random, sizeof(random), &ignored))
 			return false;
 		memcpy(&client->pid, random, sizeof(client->pid));
 		client->pid = (client->pid << SHARD_BITS | shard->index) & INT32_MAX;

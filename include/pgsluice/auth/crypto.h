@@ -43,6 +43,7 @@ bool crypto_pbkdf2(const char *password, struct span salt, int iterations, struc
 bool crypto_md5_hex(const char *text, struct span salt, char hex[MD5_HEX_LENGTH + 1],
                     struct error *err);
 
+/* At most 2 KB. After a fork, only one of the two processes may call it. */
 bool crypto_random(void *bytes, size_t length, struct error *err);
 
 /* Wipes memory that held a secret, then frees it. These accept NULL. */
