@@ -138,6 +138,7 @@ static void arrive(struct task *task)
 	}
 	address_of_peer(client->stream.fd, &peer);
 	client->peer.network = peer.v6;
+	client->session.id = shard_serial();
 	client->waiter.worker = shard->index;
 	client->connected_at = worker_now();
 	client->gone_by = NEVER;

@@ -30,10 +30,10 @@ void link_begin(struct client *client, struct server *server)
 	server->unnamed_group = client->group - 1;
 	counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
 
-	if (server->aliases && server->last_client != client->id)
+	if (server->aliases && server->last_client != client->session.id)
 		aliases_close_all(server);
 	replay_settings(server);
-	server->last_client = client->id;
+	server->last_client = client->session.id;
 	if (!client->has_request)
 		ask_flush(server);
 	if (!client->login)

@@ -223,7 +223,7 @@ void replay_settings(struct server *server)
 	static const struct purpose unawaited = {ROUTE_NOBODY, on_unawaited_reply, NULL};
 	const struct client *client = server->client;
 	bool differs = server->settings != client->session.settings;
-	bool scrubs = server->is_tainted && (differs || server->last_client != client->id);
+	bool scrubs = server->is_tainted && (differs || server->last_client != client->session.id);
 
 	if (!differs && !scrubs && !sequences_need_discarding(server))
 		return;

@@ -3,6 +3,7 @@
 
 #include "pgsluice/catalog/verdict.h"
 #include "pgsluice/proxy/begin.h"
+#include "pgsluice/proxy/clean_reset.h"
 #include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/session/settings.h"
@@ -136,6 +137,14 @@ static bool prepare_begin(struct client *client, struct span input)
 	return binding != NULL;
 }
 
+static bool conclude(struct client *client, const struct glance *glance, uint8_t status)
+{
+	client->request_began = worker_now();
+	if (glance_conclude(client, glance, status))
+		client_become_idle(client);
+	return true;
+}
+
 static bool answer(struct client *client, struct span input)
 {
 	static const uint8_t sync[] = {'S', 0, 0, 0, 4};
@@ -148,8 +157,11 @@ static bool answer(struct client *client, struct span input)
 		write_ready(client_output(client), 'I');
 		return true;
 	}
-	if (!glance_read(client, input, &glance) || !may_be_trivial(glance.sql) ||
-	    !takes_no_values(&glance) || !is_ascii(glance.sql))
+	if (!glance_read(client, input, &glance))
+		return false;
+	if (glance.is_simple && is_ascii(glance.sql) && clean_reset_answer(client, glance.sql))
+		return conclude(client, &glance, 'I');
+	if (!may_be_trivial(glance.sql) || !takes_no_values(&glance) || !is_ascii(glance.sql))
 		return false;
 
 	struct statement_verdict verdict = glance_judge(client, &glance);
@@ -164,11 +176,8 @@ static bool answer(struct client *client, struct span input)
 	if (begins ? !begin_defer(client, verdict.begin_has_options ? glance.sql : (struct span){0})
 	           : verdict.kind != TEXT_EMPTY)
 		return false;
-	client->request_began = worker_now();
 	write_replies(client_output(client), &glance, verdict.kind);
-	if (glance_conclude(client, &glance, begins ? 'T' : 'I'))
-		client_become_idle(client);
-	return true;
+	return conclude(client, &glance, begins ? 'T' : 'I');
 }
 
 bool shortcut_answer(struct client *client, struct span input)

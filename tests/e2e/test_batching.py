@@ -587,9 +587,8 @@ def test_a_slow_way_to_the_server_stops_batching(make_stage):
 
 def test_a_batch_does_not_make_its_riders_deferrable(stage, superuser):
     for client in [*stage.holders, *(r.client for r in stage.riders)]:
-        client.query(
-        "SET default_transaction_isolation = serializable; SET default_transaction_deferrable = on"
-    )
+        client.query("SET default_transaction_isolation = serializable")
+        client.query("SET default_transaction_deferrable = on")
     stage.train(lambda: stage.reads(FROM_A))
     superuser.query("BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO b VALUES (9)")
     assert not stage.round(stage.reads(FROM_A))["evacuated_stall"]

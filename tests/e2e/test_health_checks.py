@@ -77,3 +77,28 @@ def test_they_do_not_vouch_for_one_another(start_relayed):
         return any(data.startswith(b"I\0\0\0\4") for data in answers)
 
     wait_until(has_reached_the_server, "a check to reach the server")
+
+
+ASYNCPG_RESET = "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;"
+
+
+def test_a_reset_with_nothing_to_reset_needs_no_server(start_pooler, direct):
+    pooler = start_pooler(default_pool_size=1)
+    client = pooler.connect(timezone="Asia/Tokyo")
+    with direct.connect(timezone="Asia/Tokyo") as oracle:
+        expected = oracle.ask(query(ASYNCPG_RESET))
+
+    def assignments():
+        stats = pooler.console("SHOW STATS")
+        return sum(int(row["total_server_assignment_count"]) for row in stats)
+
+    def is_answered_alone():
+        client.query("SELECT 1")
+        before = assignments()
+        assert client.ask(query(ASYNCPG_RESET)) == expected
+        return assignments() == before
+
+    wait_until(is_answered_alone, "a reset without a server")
+    client.query("SET timezone = 'UTC'")
+    client.query(ASYNCPG_RESET)
+    assert client.value("SHOW timezone") == "Asia/Tokyo"

@@ -37,6 +37,7 @@ enum client_skip {
 
 /* What follows a client from server to server. Each atom is a set of settings. */
 struct session {
+	uint64_t id;           /* a server with this last_client holds nothing of another's */
 	struct atom *startup;  /* what RESET returns to */
 	struct atom *settings; /* all that differ from a new backend's */
 	struct atom *heard;    /* the parameters that it has been told */

@@ -1,7 +1,7 @@
 /*
  * shortcut.h - answers, while the pool is known to be healthy, what needs no server yet.
  *
- * Those are drivers' health checks, and a lone BEGIN: see begin.h.
+ * Those are drivers' health checks, a lone BEGIN (begin.h) and a needless reset (clean_reset.h).
  * Threads: the client's worker.
  */
 #pragma once
