@@ -6,10 +6,12 @@
  */
 #include "pgsluice/admin/command.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "pgsluice/admin/utf8.h"
 #include "pgsluice/base/log.h"
+#include "pgsluice/config/database.h"
 #include "pgsluice/wire/messages.h"
 
 /* How much of an invalid query is quoted back, so that the advice after it fits. */
@@ -35,8 +37,21 @@ static const struct command {
          .for_readers = true,
          .run = run_set},
 	{.name = "RELOAD", .usage = "", .run = run_reload},
-	{.name = "PAUSE", .usage = " [<db>]", .most_arguments = 1, .run = run_pause},
+	{.name = "PAUSE",
+         .usage = " [<db>] [TIMEOUT <time>]",
+         .most_arguments = 3,
+         .run = run_pause},
 	{.name = "RESUME", .usage = " [<db>]", .most_arguments = 1, .run = run_resume},
+	{.name = "DISABLE", .usage = " <db>", .most_arguments = 1, .run = run_disable},
+	{.name = "ENABLE", .usage = " <db>", .most_arguments = 1, .run = run_enable},
+	{.name = "RECONNECT", .usage = " [<db>]", .most_arguments = 1, .run = run_reconnect},
+	{.name = "WAIT_CLOSE", .usage = " [<db>]", .most_arguments = 1, .run = run_wait_close},
+	{.name = "KILL", .usage = " [<db>]", .most_arguments = 1, .run = run_kill},
+	{.name = "KILL_CLIENT",
+         .usage = " <client_id>",
+         .most_arguments = 1,
+         .run = run_kill_client},
+	{.name = "SUSPEND", .usage = "", .run = run_suspend},
 	{
 		.name = "SHUTDOWN",
 		.usage = " [WAIT_FOR_SERVERS|WAIT_FOR_CLIENTS]",
@@ -79,6 +94,34 @@ bool request_needs_admin(struct request *request)
 	return fail(&request->error, "admin access needed");
 }
 
+bool request_begin(struct request *request, const char *command, const char *verb)
+{
+	const char *database = request_argument(request);
+
+	if (!database) {
+		log_line(LEVEL_LOG, "%s command issued", command);
+		return true;
+	}
+
+	/* An empty name, as from a script's unset variable, must not come to mean all databases. */
+	if (!*database || strlen(database) > CONFIG_DATABASE_NAME_LIMIT)
+		return fail(&request->error, "bad arguments");
+	log_line(LEVEL_LOG, "%s '%s' command issued", command, database);
+	return !verb || !config_is_console_name(database) ||
+	       fail(&request->error, "cannot %s admin db: %s", verb, database);
+}
+
+bool request_wait(struct request *request, struct wait wait)
+{
+	const char *database = request_argument(request);
+
+	snprintf(wait.database, sizeof(wait.database), "%.*s", CONFIG_DATABASE_NAME_LIMIT,
+	         database ? database : "");
+	request->dialogue->wait = wait;
+	request->dialogue->state = DIALOGUE_WAITING;
+	return true;
+}
+
 static const struct command *find_command(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
@@ -110,54 +153,90 @@ static void write_failure(const struct request *request)
 	buffer_free(&detail);
 }
 
-static void write_tag_unless_waiting(const struct request *request, const char *tag)
+bool request_end(struct request *request, bool ok)
 {
-	if (request->dialogue->state == DIALOGUE_READY)
-		write_command_complete(request->out, tag);
+	if (!ok)
+		write_failure(request);
+	table_free(&request->table);
+	return ok;
 }
 
-static bool run(struct request *request)
+/* *command is NULL for an empty query. */
+static bool understand(struct request *request, const struct command **command)
 {
 	enum grammar_result grammar = grammar_split(request->query, &request->words);
 
+	*command = find_command(request->words.word[0]);
 	if (grammar == GRAMMAR_WORD_TOO_LONG)
 		return fail(&request->error, "bad arguments");
 	if (grammar == GRAMMAR_INVALID)
 		return request_is_invalid(request);
-	if (request->words.count == 0) {
+	if (request->words.count == 0)
+		return true;
+	if (!*command || request->words.count - 1 > (*command)->most_arguments)
+		return request_is_invalid(request);
+	return (*command)->for_readers || command_access(request->dialogue) == ACCESS_ADMIN ||
+	       request_needs_admin(request);
+}
+
+bool command_preview(struct request *request)
+{
+	const struct command *command;
+
+	if (!understand(request, &command))
+		return false;
+	return !command || command->run != run_show || !show_has_rows(request->words.word[1]) ||
+	       run_show(request);
+}
+
+bool command_run(struct request *request)
+{
+	const struct span as_text = {0};
+	const struct command *command;
+
+	if (!understand(request, &command))
+		return false;
+	if (!command) {
 		write_header(request->out, 'I', 0);
 		return true;
 	}
-
-	const struct command *command = find_command(request->words.word[0]);
-
-	if (!command || request->words.count - 1 > command->most_arguments)
-		return request_is_invalid(request);
-	if (!command->for_readers && command_access(request->dialogue) != ACCESS_ADMIN)
-		return request_needs_admin(request);
-	if (!command->run(request))
+	if (!command->run(request) || !table_check(&request->table, as_text, &request->error))
 		return false;
-	if (request->tag[0])
-		write_tag_unless_waiting(request, request->tag);
-	else
-		write_tag_unless_waiting(request, command->tag ? command->tag : command->name);
+	if (request->dialogue->state == DIALOGUE_WAITING)
+		return command_continue(request);
+	if (request->table.width > 0) {
+		table_describe(&request->table, as_text, request->out);
+		table_send_rows(&request->table, as_text, 0, request->out);
+	}
+
+	const char *usual = command->tag ? command->tag : command->name;
+
+	if (request->dialogue->state == DIALOGUE_READY)
+		write_command_complete(request->out, request->tag[0] ? request->tag : usual);
 	return true;
 }
 
-void command_run(struct dialogue *dialogue, const char *query, struct buffer *out)
+static enum progress cancel(struct request *request)
 {
-	struct request request = {.dialogue = dialogue, .query = query, .out = out};
+	const struct wait *wait = &request->dialogue->wait;
 
-	if (!run(&request))
-		write_failure(&request);
+	log_line(LEVEL_LOG, "%s command canceled", wait->tag);
+	if (wait->undo)
+		wait->undo(request);
+	fail_as(&request->error, SQLSTATE_QUERY_CANCELED,
+	        "canceling statement due to user request");
+	return PROGRESS_FAILED;
 }
 
-void command_continue(struct dialogue *dialogue, struct buffer *out)
+bool command_continue(struct request *request)
 {
-	struct request request = {.dialogue = dialogue, .out = out};
+	struct dialogue *dialogue = request->dialogue;
+	enum progress progress =
+		dialogue->wait.is_cancelled ? cancel(request) : dialogue->wait.check(request);
 
-	if (continue_pause(&request))
-		write_tag_unless_waiting(&request, "PAUSE");
-	else
-		write_failure(&request);
+	if (progress != PROGRESS_WAITING)
+		dialogue->state = DIALOGUE_READY;
+	if (progress == PROGRESS_DONE)
+		write_command_complete(request->out, dialogue->wait.tag);
+	return progress != PROGRESS_FAILED;
 }

@@ -11,13 +11,14 @@
 #include <stdlib.h>
 
 #include "pgsluice/admin/dialogue.h"
+#include "pgsluice/admin/lease.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/net/alarm.h"
 #include "pgsluice/net/stream.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/wire/messages.h"
 
-#define PAUSE_POLL_INTERVAL (5 * MILLISECOND)
+#define POLL_INTERVAL (5 * MILLISECOND)
 
 /* Also how many commands one client gets in a turn, so that signals and others are served. */
 #define READ_LIMIT 1024
@@ -25,12 +26,14 @@
 struct connection {
 	struct dialogue dialogue;
 	struct stream stream;
-	struct alarm poll; /* set only while pausing */
+	struct alarm poll; /* set only while it waits, or is killed */
+	bool is_killed;
 	struct task release;
 };
 
 static struct console console;
 static struct alarm stats_alarm;
+static struct alarm lease_alarm;
 static bool running;
 
 static struct connection *connection_of(struct stream *stream)
@@ -55,7 +58,8 @@ static void close_connection(struct connection *connection)
 
 static bool can_read(struct connection *connection)
 {
-	return dialogue_wants_input(&connection->dialogue) && !stream_is_full(&connection->stream);
+	return dialogue_wants_input(&connection->dialogue) && !connection->is_killed &&
+	       !stream_is_full(&connection->stream);
 }
 
 /* For a connection that cannot read: arranges what it is waiting for. */
@@ -66,8 +70,8 @@ static void stop_reading(struct connection *connection)
 		return;
 	}
 	stream_pause(&connection->stream);
-	if (connection->dialogue.state == DIALOGUE_PAUSING)
-		alarm_by(&connection->poll, worker_now() + PAUSE_POLL_INTERVAL);
+	if (connection->dialogue.state == DIALOGUE_WAITING)
+		alarm_by(&connection->poll, worker_now() + POLL_INTERVAL);
 }
 
 static void carry_on(struct connection *connection)
@@ -76,6 +80,11 @@ static void carry_on(struct connection *connection)
 		stream_resume(&connection->stream);
 	else
 		stop_reading(connection);
+}
+
+static void watch_leases(struct alarm *alarm)
+{
+	alarm_by(alarm, leases_expire(&console, worker_now()));
 }
 
 static size_t on_data(struct stream *stream, struct span bytes)
@@ -90,6 +99,7 @@ static size_t on_data(struct stream *stream, struct span bytes)
 		if (length == 0)
 			return used;
 		used += length;
+		watch_leases(&lease_alarm);
 	}
 	stop_reading(connection);
 	return used;
@@ -122,9 +132,40 @@ static const struct stream_handler handler = {
 static void on_poll(struct alarm *alarm)
 {
 	struct connection *connection = CONTAINER_OF(alarm, struct connection, poll);
+	struct buffer *out = stream_output(&connection->stream);
+	struct error err;
 
-	dialogue_poll(&connection->dialogue, stream_output(&connection->stream));
+	if (connection->is_killed) {
+		fail(&err, "admin forced disconnect");
+		dialogue_break_off(&connection->dialogue, &err, out);
+	} else {
+		dialogue_poll(&connection->dialogue, clock_now(), out);
+	}
 	carry_on(connection);
+}
+
+void console_cancel(const struct console_key *key)
+{
+	struct dialogue *dialogue;
+
+	TAILQ_FOREACH(dialogue, &console.dialogues, link)
+		dialogue_cancel(dialogue, key);
+}
+
+bool console_kill_client(int id)
+{
+	struct dialogue *dialogue;
+
+	TAILQ_FOREACH(dialogue, &console.dialogues, link) {
+		struct connection *connection = CONTAINER_OF(dialogue, struct connection, dialogue);
+
+		if ((int)(dialogue->id & INT32_MAX) == id) {
+			connection->is_killed = true;
+			alarm_by(&connection->poll, worker_now());
+			return true;
+		}
+	}
+	return false;
 }
 
 void console_open(struct stream *stream, const struct console_login *login)
@@ -143,6 +184,7 @@ void console_open(struct stream *stream, const struct console_login *login)
 	connection->stream.read_limit = READ_LIMIT;
 	stream_attach(&connection->stream);
 	alarm_init(&connection->poll, on_poll);
+	connection->dialogue.fd = connection->stream.fd;
 	address_of_peer(connection->stream.fd, &connection->dialogue.peer);
 	address_of_self(connection->stream.fd, &connection->dialogue.local);
 	tls_describe(stream_tls(&connection->stream), connection->dialogue.tls);
@@ -187,6 +229,7 @@ void console_reconfigured(void)
 void console_start(const struct console_hooks *hooks)
 {
 	console_init(&console, hooks, clock_now());
+	alarm_init(&lease_alarm, watch_leases);
 	alarm_init(&stats_alarm, on_stats_alarm);
 	alarm_by(&stats_alarm, next_tick());
 	running = true;
@@ -200,6 +243,8 @@ void console_stop(void)
 		return;
 	running = false;
 	alarm_clear(&stats_alarm);
+	alarm_clear(&lease_alarm);
+	leases_clear(&console);
 	while ((dialogue = TAILQ_FIRST(&console.dialogues)))
 		close_connection(CONTAINER_OF(dialogue, struct connection, dialogue));
 }

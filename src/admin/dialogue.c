@@ -6,11 +6,14 @@
  */
 #include "pgsluice/admin/dialogue.h"
 
+#include <openssl/crypto.h>
 #include <stdio.h>
 
 #include "pgsluice/admin/command.h"
 #include "pgsluice/base/log.h"
-#include "pgsluice/proxy/proxy.h"
+#include "pgsluice/config/database.h"
+#include "pgsluice/pool/headcount.h"
+#include "pgsluice/proxy/sweep.h"
 #include "pgsluice/wire/messages.h"
 
 static const struct {
@@ -33,7 +36,7 @@ void console_init(struct console *console, const struct console_hooks *hooks, in
 	TAILQ_INIT(&console->dialogues);
 }
 
-static void break_off(struct dialogue *dialogue, const struct error *err, struct buffer *out)
+void dialogue_break_off(struct dialogue *dialogue, const struct error *err, struct buffer *out)
 {
 	log_line(LEVEL_WARNING, "closing the console of %s because: %s", dialogue->user, err->text);
 	write_error(out, "FATAL", err);
@@ -47,16 +50,27 @@ static void greet(const struct console_login *login, struct buffer *out)
 	if (*login->application_name)
 		write_parameter_status(out, "application_name", login->application_name);
 
-	/* Drivers expect a cancel key. This one matches nothing. */
 	size_t mark = write_begin(out, 'K');
 
-	write_u32(out, (uint32_t)(login->id & INT32_MAX));
-	write_u32(out, 0);
+	write_u32(out, login->key.pid);
+	buffer_append(out, login->key.secret, sizeof(login->key.secret));
 	write_end(out, mark);
 	write_ready(out, 'I');
 }
 
-static bool admit(const struct dialogue *dialogue, struct error *err)
+/* No limit on clients keeps an admin out. */
+static struct headcount_limits limits_of(const struct dialogue *dialogue, enum access access)
+{
+	struct pool_settings settings =
+		config_pool_settings(dialogue->console->hooks.config(), NULL, dialogue->user);
+
+	if (access == ACCESS_ADMIN)
+		return (struct headcount_limits){0};
+	return (struct headcount_limits){.database = settings.max_db_client_connections,
+	                                 .user = settings.max_user_client_connections};
+}
+
+static bool admit(struct dialogue *dialogue, struct error *err)
 {
 	enum access access = command_access(dialogue);
 	unsigned most = access == ACCESS_ADMIN ? CONSOLE_MOST_CLIENTS : CONSOLE_MOST_READERS;
@@ -66,7 +80,9 @@ static bool admit(const struct dialogue *dialogue, struct error *err)
 	if (dialogue->console->dialogue_count > most)
 		return fail(err, "no more console connections allowed (%u are open)",
 		            dialogue->console->dialogue_count - 1);
-	return true;
+	dialogue->is_admitted =
+		headcount_enter(CONSOLE_NAME, dialogue->user, limits_of(dialogue, access), err);
+	return dialogue->is_admitted;
 }
 
 void dialogue_begin(struct dialogue *dialogue, struct console *console,
@@ -80,6 +96,7 @@ void dialogue_begin(struct dialogue *dialogue, struct console *console,
 	         login->application_name);
 	dialogue->is_process_owner = login->is_process_owner;
 	dialogue->id = login->id;
+	dialogue->key = login->key;
 	dialogue->connected_at = now;
 	dialogue->requested_at = now;
 	TAILQ_INSERT_TAIL(&console->dialogues, dialogue, link);
@@ -88,13 +105,20 @@ void dialogue_begin(struct dialogue *dialogue, struct console *console,
 	if (admit(dialogue, &err))
 		greet(login, out);
 	else
-		break_off(dialogue, &err, out);
+		dialogue_break_off(dialogue, &err, out);
 }
 
 void dialogue_end(struct dialogue *dialogue)
 {
 	TAILQ_REMOVE(&dialogue->console->dialogues, dialogue, link);
-	dialogue->console->dialogue_count--;
+	if (dialogue->is_admitted)
+		headcount_leave(CONSOLE_NAME, dialogue->user);
+	shelf_clear(&dialogue->statements);
+	shelf_clear(&dialogue->portals);
+	if (--dialogue->console->dialogue_count == 0 && sweep_is_suspended()) {
+		log_line(LEVEL_WARNING, "admin disappeared when suspended, doing RESUME");
+		sweep_unsuspend();
+	}
 }
 
 bool dialogue_wants_input(const struct dialogue *dialogue)
@@ -102,35 +126,36 @@ bool dialogue_wants_input(const struct dialogue *dialogue)
 	return dialogue->state == DIALOGUE_READY || dialogue->state == DIALOGUE_SKIPPING;
 }
 
+static void become_ready(struct dialogue *dialogue, struct buffer *out)
+{
+	dialogue->state = DIALOGUE_READY;
+	shelf_clear(&dialogue->portals);
+	write_ready(out, 'I');
+}
+
+static void after_answer(struct dialogue *dialogue, bool ok, struct buffer *out)
+{
+	if (dialogue->state != DIALOGUE_READY)
+		return;
+	if (!dialogue->is_extended)
+		become_ready(dialogue, out);
+	else if (!ok)
+		dialogue->state = DIALOGUE_SKIPPING;
+}
+
 static bool on_query(struct dialogue *dialogue, struct span body, struct buffer *out,
                      struct error *err)
 {
 	struct reader reader = reader_of(body);
-	const char *query = read_string(&reader);
+	struct request request = {.dialogue = dialogue,
+	                          .query = read_string(&reader),
+	                          .now = dialogue->requested_at,
+	                          .out = out};
 
 	if (!reader_done(&reader))
 		return fail(err, "incomplete query");
-
-	/* A reload may have taken the user off both lists. */
-	if (command_access(dialogue) == ACCESS_NONE)
-		return fail(err, "not allowed");
-	command_run(dialogue, query, out);
-	if (dialogue->state == DIALOGUE_READY)
-		write_ready(out, 'I');
+	after_answer(dialogue, request_end(&request, command_run(&request)), out);
 	return true;
-}
-
-static void refuse_extended_query(struct dialogue *dialogue, struct buffer *out)
-{
-	static const struct report refusal = {
-		.severity = "ERROR",
-		.sqlstate = SQLSTATE_PROTOCOL_VIOLATION,
-		.message = "extended query protocol not supported by admin console",
-		.hint = "Make the driver send simple queries, as with preferQueryMode=simple in JDBC.",
-	};
-
-	write_report(out, &refusal);
-	dialogue->state = DIALOGUE_SKIPPING;
 }
 
 static bool on_message(struct dialogue *dialogue, uint8_t type, struct span body,
@@ -141,17 +166,21 @@ static bool on_message(struct dialogue *dialogue, uint8_t type, struct span body
 		return true;
 	}
 	if (type == 'S') {
-		dialogue->state = DIALOGUE_READY;
-		write_ready(out, 'I');
+		become_ready(dialogue, out);
 		return true;
 	}
 	if (type == 'H' || dialogue->state == DIALOGUE_SKIPPING)
 		return true;
+
+	/* A reload may have taken the user off both lists. */
+	if (command_access(dialogue) == ACCESS_NONE)
+		return fail(err, "not allowed");
+	dialogue->is_extended = type != 'Q';
 	if (type == 'Q')
 		return on_query(dialogue, body, out, err);
-	if (type == '\0' || !strchr("PBDEC", type))
+	if (!extended_takes(type))
 		return fail(err, "unsupported packet type for admin console: %d", type);
-	refuse_extended_query(dialogue, out);
+	after_answer(dialogue, extended_answer(dialogue, type, body, out), out);
 	return true;
 }
 
@@ -167,7 +196,7 @@ size_t dialogue_read(struct dialogue *dialogue, struct span input, int64_t now, 
 	if (status == FRAME_INVALID || frame.body_length > DIALOGUE_LONGEST_MESSAGE) {
 		fail(&err, "bad packet header: a message to the console has at most %d bytes",
 		     DIALOGUE_LONGEST_MESSAGE);
-		break_off(dialogue, &err, out);
+		dialogue_break_off(dialogue, &err, out);
 		return input.length;
 	}
 
@@ -177,14 +206,21 @@ size_t dialogue_read(struct dialogue *dialogue, struct span input, int64_t now, 
 		return 0;
 	dialogue->requested_at = now;
 	if (!on_message(dialogue, frame.type, body, out, &err))
-		break_off(dialogue, &err, out);
+		dialogue_break_off(dialogue, &err, out);
 	return MESSAGE_HEADER_SIZE + body.length;
 }
 
-void dialogue_poll(struct dialogue *dialogue, struct buffer *out)
+void dialogue_poll(struct dialogue *dialogue, int64_t now, struct buffer *out)
 {
-	INVARIANT(dialogue->state == DIALOGUE_PAUSING);
-	command_continue(dialogue, out);
-	if (dialogue->state == DIALOGUE_READY)
-		write_ready(out, 'I');
+	struct request request = {.dialogue = dialogue, .now = now, .out = out};
+
+	INVARIANT(dialogue->state == DIALOGUE_WAITING);
+	after_answer(dialogue, request_end(&request, command_continue(&request)), out);
+}
+
+void dialogue_cancel(struct dialogue *dialogue, const struct console_key *key)
+{
+	if (dialogue->state == DIALOGUE_WAITING &&
+	    CRYPTO_memcmp(&dialogue->key, key, sizeof(*key)) == 0)
+		dialogue->wait.is_cancelled = true;
 }

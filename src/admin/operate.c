@@ -1,106 +1,80 @@
 /*
- * operate.c - the commands that act on the pooler: RELOAD, PAUSE, RESUME, SHUTDOWN.
- *
- * PAUSE succeeds only at a moment when its pause holds and no server in its
- * scope is in use, since a script takes that as leave to stop PostgreSQL.
+ * operate.c - the commands that act on the pooler, but for those of pause.c.
  *
  * No sockets. Threads: the control thread.
  */
-#include <stdio.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "pgsluice/admin/command.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/sweep.h"
 
 #define SQLSTATE_CONFIG_FILE_ERROR "F0000"
 
-static const struct console_hooks *hooks_of(const struct request *request)
-{
-	return &request->dialogue->console->hooks;
-}
-
-static void log_issued(const char *command, const char *database)
-{
-	if (database)
-		log_line(LEVEL_LOG, "%s '%s' command issued", command, database);
-	else
-		log_line(LEVEL_LOG, "%s command issued", command);
-}
-
 bool run_reload(struct request *request)
 {
-	log_issued("RELOAD", NULL);
-	return hooks_of(request)->reload(&request->cause) ||
+	log_line(LEVEL_LOG, "RELOAD command issued");
+	return request_hooks(request)->reload(&request->cause) ||
 	       fail_as(&request->error, SQLSTATE_CONFIG_FILE_ERROR,
 	               "RELOAD failed, see logs for additional details");
 }
 
-/* An empty name, as from a script's unset variable, must not come to mean all databases. */
-static bool check_database_name(struct request *request)
+static bool set_disabled(struct request *request, const char *command, bool disabled)
 {
 	const char *database = request_argument(request);
 
-	if (database && (!*database || strlen(database) > CONFIG_DATABASE_NAME_LIMIT))
-		return fail(&request->error, "bad arguments");
-	return true;
+	if (!database)
+		return fail(&request->error, "a database is required");
+	return request_begin(request, command, "disable") &&
+	       pools_set_disabled(database, disabled, request->now, &request->error);
 }
 
-bool continue_pause(struct request *request)
+bool run_disable(struct request *request)
 {
-	struct dialogue *dialogue = request->dialogue;
-	const char *database = dialogue->paused_database[0] ? dialogue->paused_database : NULL;
-
-	/* A signal can undo the global pause, without the console's knowledge. */
-	if (dialogue->pause_was_undone || (!database && !pools_are_paused())) {
-		dialogue->state = DIALOGUE_READY;
-		return fail_as(&request->error, SQLSTATE_QUERY_CANCELED,
-		               "PAUSE was undone by RESUME before it was complete");
-	}
-	if (!pools_are_busy(database))
-		dialogue->state = DIALOGUE_READY;
-	return true;
+	return set_disabled(request, "DISABLE", true);
 }
 
-bool run_pause(struct request *request)
+bool run_enable(struct request *request)
 {
-	struct dialogue *dialogue = request->dialogue;
-	const char *database = request_argument(request);
-
-	if (!check_database_name(request))
-		return false;
-	log_issued("PAUSE", database);
-	if (database && config_is_console_name(database))
-		return fail(&request->error, "cannot pause admin db: %s", database);
-	if (!hooks_of(request)->pause(database, &request->error))
-		return false;
-
-	snprintf(dialogue->paused_database, sizeof(dialogue->paused_database), "%.*s",
-	         CONFIG_DATABASE_NAME_LIMIT, database ? database : "");
-	dialogue->pause_was_undone = false;
-	dialogue->state = DIALOGUE_PAUSING;
-	return continue_pause(request);
+	return set_disabled(request, "ENABLE", false);
 }
 
-bool run_resume(struct request *request)
+bool run_reconnect(struct request *request)
+{
+	return request_begin(request, "RECONNECT", "reconnect") &&
+	       sweep_reconnect(request_argument(request), &request->error);
+}
+
+static enum progress check_closing(struct request *request)
+{
+	return sweep_finds_stale_servers(wait_database(&request->dialogue->wait)) ? PROGRESS_WAITING
+	                                                                          : PROGRESS_DONE;
+}
+
+bool run_wait_close(struct request *request)
 {
 	const char *database = request_argument(request);
-	struct dialogue *other;
 
-	if (!check_database_name(request))
+	if (!request_begin(request, "WAIT_CLOSE", "wait in"))
 		return false;
-	log_issued("RESUME", database);
-	if (database && config_is_console_name(database))
-		return fail(&request->error, "database %s is not paused", database);
-	if (!hooks_of(request)->resume(database, &request->error))
-		return false;
+	if (database && !config_find_database(request_hooks(request)->config(), database))
+		return fail(&request->error, "no such database: %s", database);
+	return request_wait(request, (struct wait){.tag = "WAIT_CLOSE", .check = check_closing});
+}
 
-	TAILQ_FOREACH(other, &request->dialogue->console->dialogues, link) {
-		if (other->state == DIALOGUE_PAUSING &&
-		    strcmp(other->paused_database, database ? database : "") == 0)
-			other->pause_was_undone = true;
-	}
-	return true;
+bool run_kill_client(struct request *request)
+{
+	const char *text = request->words.word[1];
+	char *end;
+	long id = strtol(text, &end, 10);
+
+	if (!*text || *end || id < 0)
+		return fail(&request->error, "invalid client pointer supplied");
+	log_line(LEVEL_LOG, "KILL_CLIENT %ld command issued", id);
+	return (id <= INT32_MAX && (console_kill_client((int)id) || sweep_kill_client((int)id))) ||
+	       fail(&request->error, "client not found");
 }
 
 bool run_shutdown(struct request *request)
@@ -115,15 +89,15 @@ bool run_shutdown(struct request *request)
 	const char *wait = request_argument(request);
 
 	if (!wait) {
-		log_issued("SHUTDOWN", NULL);
+		log_line(LEVEL_LOG, "SHUTDOWN command issued");
 		request->dialogue->state = DIALOGUE_SHUTTING_DOWN;
-		hooks_of(request)->shutdown(SHUTDOWN_IMMEDIATE);
+		request_hooks(request)->shutdown(SHUTDOWN_IMMEDIATE);
 		return true;
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(waits); i++) {
 		if (strcasecmp(wait, waits[i].name) == 0) {
 			log_line(LEVEL_LOG, "SHUTDOWN %s command issued", waits[i].name);
-			hooks_of(request)->shutdown(waits[i].mode);
+			request_hooks(request)->shutdown(waits[i].mode);
 			return true;
 		}
 	}

@@ -43,34 +43,47 @@ static bool show_version(struct show *show)
 	return true;
 }
 
-/* stats_users may read every one of them. */
 static const struct topic {
 	const char *name;
 	bool (*fill)(struct show *show);
+	enum access access;
 } topics[] = {
-	{"BATCHING", show_batching},
-	{"CLIENTS", show_clients},
-	{"CONFIG", show_config},
-	{"DATABASES", show_databases},
-	{"HAZARDS", show_hazards},
-	{"PINS", show_pins},
-	{"POOLS", show_pools},
-	{"SERVERS", show_servers},
-	{"SHAPES", show_shapes},
-	{"STATS", show_stats},
-	{"STATS_AVERAGES", show_stats_averages},
-	{"STATS_TOTALS", show_stats_totals},
-	{"TOTALS", show_totals},
-	{"VERSION", show_version},
+	{"ACTIVE_SOCKETS", show_active_sockets, ACCESS_READ},
+	{"BATCHING", show_batching, ACCESS_READ},
+	{"CLIENTS", show_clients, ACCESS_READ},
+	{"CONFIG", show_config, ACCESS_READ},
+	{"DATABASES", show_databases, ACCESS_READ},
+	{"DNS_HOSTS", show_dns_hosts, ACCESS_READ},
+	{"DNS_ZONES", show_dns_zones, ACCESS_READ},
+	{"FDS", show_fds, ACCESS_ADMIN},
+	{"HAZARDS", show_hazards, ACCESS_READ},
+	{"LISTS", show_lists, ACCESS_READ},
+	{"MEM", show_mem, ACCESS_READ},
+	{"PEERS", show_peers, ACCESS_READ},
+	{"PEER_POOLS", show_peer_pools, ACCESS_READ},
+	{"PINS", show_pins, ACCESS_READ},
+	{"POOLS", show_pools, ACCESS_READ},
+	{"SERVERS", show_servers, ACCESS_READ},
+	{"SHAPES", show_shapes, ACCESS_READ},
+	{"SOCKETS", show_sockets, ACCESS_READ},
+	{"STATE", show_state, ACCESS_READ},
+	{"STATS", show_stats, ACCESS_READ},
+	{"STATS_AVERAGES", show_stats_averages, ACCESS_READ},
+	{"STATS_TOTALS", show_stats_totals, ACCESS_READ},
+	{"TOTALS", show_totals, ACCESS_READ},
+	{"USERS", show_users, ACCESS_READ},
+	{"VERSION", show_version, ACCESS_READ},
 };
 
 /* Drivers read and set these as they connect. */
 static const struct parameter {
 	const char *name;
-	const char *value;
+	const char *value; /* NULL for the one that SET does change */
 } parameters[] = {
+	{"application_name", NULL},
 	{"client_encoding", "UTF-8"},
 	{"default_transaction_isolation", "read committed"},
+	{"extra_float_digits", "1"},
 	{"standard_conforming_strings", "on"},
 	{"datestyle", "ISO"},
 	{"timezone", "GMT"},
@@ -133,13 +146,21 @@ static bool fill(struct show *show, struct request *request, const char *name)
 	const struct topic *topic = find_topic(name);
 	const struct parameter *parameter = find_parameter(name);
 
+	if (topic && command_access(request->dialogue) < topic->access)
+		return request_needs_admin(request);
 	if (topic)
 		return topic->fill(show);
 	if (!parameter)
 		return request_is_invalid(request);
 	table_column(&show->table, parameter->name, COLUMN_TEXT);
-	table_text(&show->table, parameter->value);
+	table_text(&show->table,
+	           parameter->value ? parameter->value : request->dialogue->application_name);
 	return true;
+}
+
+bool show_has_rows(const char *name)
+{
+	return strcasecmp(name, "HELP") != 0;
 }
 
 bool run_show(struct request *request)
@@ -149,28 +170,42 @@ bool run_show(struct request *request)
 	struct show show = {
 		.console = console,
 		.config = console->hooks.config(),
-		.now = request->dialogue->requested_at,
+		.now = request->now,
 		.err = &request->error,
 	};
 
-	if (strcasecmp(name, "HELP") == 0)
+	if (!show_has_rows(name))
 		return show_help(request);
 
-	bool ok = fill(&show, request, name) && table_write(&show.table, request->out, show.err);
+	bool ok = fill(&show, request, name);
 
-	table_free(&show.table);
+	request->table = show.table;
 	return ok;
+}
+
+static void set_parameter(struct request *request, const struct parameter *parameter)
+{
+	struct dialogue *dialogue = request->dialogue;
+
+	if (parameter->value) {
+		write_notice(request->out, "SET ignored", NULL);
+		return;
+	}
+	snprintf(dialogue->application_name, sizeof(dialogue->application_name), "%.*s",
+	         (int)sizeof(dialogue->application_name) - 1, request->words.word[3]);
+	write_parameter_status(request->out, parameter->name, dialogue->application_name);
 }
 
 bool run_set(struct request *request)
 {
 	const struct words *words = &request->words;
 	const char *assignment = words->word[2];
+	const struct parameter *parameter = find_parameter(words->word[1]);
 
 	if (words->count < 4 || (strcmp(assignment, "=") != 0 && strcasecmp(assignment, "TO") != 0))
 		return request_is_invalid(request);
-	if (find_parameter(words->word[1])) {
-		write_notice(request->out, "SET ignored", NULL);
+	if (parameter) {
+		set_parameter(request, parameter);
 		return true;
 	}
 	if (command_access(request->dialogue) != ACCESS_ADMIN)
@@ -179,7 +214,6 @@ bool run_set(struct request *request)
 		return request_is_invalid(request);
 	log_line(LEVEL_LOG, "SET %s command issued", words->word[1]);
 	snprintf(request->tag, sizeof(request->tag), "SET %s=%s", words->word[1], words->word[3]);
-	return request->dialogue->console->hooks.set(words->word[1], words->word[3],
-	                                             &request->cause) ||
+	return request_hooks(request)->set(words->word[1], words->word[3], &request->cause) ||
 	       fail(&request->error, "SET failed");
 }

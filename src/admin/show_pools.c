@@ -6,6 +6,8 @@
 #include "pgsluice/admin/show.h"
 #include "pgsluice/base/clock.h"
 #include "pgsluice/pool/control.h"
+#include "pgsluice/pool/headcount.h"
+#include "pgsluice/proxy/report.h"
 
 /* What PgBouncer reports for its console, which has no servers. */
 #define CONSOLE_POOL_SIZE 2
@@ -36,12 +38,10 @@ static void add_pool(struct table *table, const struct pool_row *pool)
 	table_text(table, pool->user);
 	table_int4(table, pool->clients_active);
 	table_int4(table, pool->clients_waiting);
-
-	/* A cancel request never joins a pool here, nor takes a server's place in one. */
-	table_int4(table, 0);
-	table_int4(table, 0);
+	table_int4(table, pool->clients_cancelling);
+	table_int4(table, 0); /* a cancel request takes no slot, and so never waits */
 	table_int4(table, pool->servers_active);
-	table_int4(table, 0);
+	table_int4(table, pool->cancels);
 
 	/* The nearest in meaning: a backend that has no client and cannot be used. */
 	table_int4(table, pool->servers_closing);
@@ -51,7 +51,17 @@ static void add_pool(struct table *table, const struct pool_row *pool)
 	table_int4(table, pool->servers_login);
 	table_duration(table, pool->longest_wait);
 	table_text(table, pool_mode_name(pool->settings.pool_mode));
-	table_text(table, NULL); /* an entry has one host */
+	table_text(table, pool->balancing);
+}
+
+static void count_cancel(const char *database, const char *user, bool is_clients, void *pools)
+{
+	struct pool_row *row = pool_table_find(pools, database, user);
+
+	if (row) {
+		row->cancels++;
+		row->clients_cancelling += is_clients;
+	}
 }
 
 bool show_pools(struct show *show)
@@ -66,6 +76,7 @@ bool show_pools(struct show *show)
 
 	if (!pool_table_read(&pools, show->now, show->err))
 		return false;
+	report_cancels(count_cancel, &pools);
 	table_columns(&show->table, pool_columns, ARRAY_LENGTH(pool_columns));
 	for (size_t i = 0; i < pools.count; i++) {
 		if (show_console_comes_before(show, pools.rows[i].database))
@@ -113,13 +124,13 @@ static void add_database(struct table *table, const struct database_row *databas
 	table_int4(table, database->settings.reserve_pool_size);
 	table_int4(table, database->settings.server_lifetime / SECOND);
 	table_text(table, own_mode == CONFIG_INHERIT ? NULL : pool_mode_name(own_mode));
-	table_text(table, NULL); /* an entry has one host */
+	table_text(table, database_config_balancing(entry));
 	table_int4(table, database->settings.max_db_connections);
 	table_int4(table, database->servers);
-	table_int4(table, 0); /* no limit */
-	table_int4(table, database->clients);
+	table_int4(table, database->settings.max_db_client_connections);
+	table_int4(table, headcount_of_database(database->name));
 	table_int4(table, database->paused);
-	table_int4(table, 0); /* no command disables one */
+	table_int4(table, database->disabled);
 }
 
 static void add_console_database(struct show *show)
@@ -137,7 +148,7 @@ static void add_console_database(struct show *show)
 		.settings.pool_size = CONSOLE_POOL_SIZE,
 		.settings.server_lifetime = config->server_lifetime,
 		.settings.max_db_connections = config->max_db_connections,
-		.clients = show->console->dialogue_count,
+		.settings.max_db_client_connections = config->max_db_client_connections,
 	};
 
 	add_database(&show->table, &console);

@@ -84,6 +84,11 @@ static const struct chapter {
          "Each line of \\fB[users]\\fR is \\fIname\\fR = \\fIkey\\fR=\\fIvalue\\fR ...\n"
          "A user's keys win over a database's. An entry does not let the user log in.\n",
          &user_keys},
+	{".SH PEERS\n"
+         "Each line of \\fB[peers]\\fR is \\fIpeer_id\\fR = \\fIkey\\fR=\\fIvalue\\fR ...\n"
+         "A cancel request for another peer's client is forwarded to it, without TLS.\n"
+         "A process may list itself, so that all can share one list.\n",
+         &peer_keys},
 };
 
 static const char conclusion[] =

@@ -12,9 +12,19 @@
 
 #define QUOTING_HINT "a value with blanks needs 'single quotes'"
 
+/* For the others, 0 inherits. */
 static const struct pool_overrides inherit_all = {
-	CONFIG_INHERIT, CONFIG_INHERIT, CONFIG_INHERIT, CONFIG_INHERIT, CONFIG_INHERIT,
-	CONFIG_INHERIT, CONFIG_INHERIT, CONFIG_INHERIT, CONFIG_INHERIT, CONFIG_INHERIT,
+	.pool_mode = CONFIG_INHERIT,
+	.pool_size = CONFIG_INHERIT,
+	.min_pool_size = CONFIG_INHERIT,
+	.reserve_pool_size = CONFIG_INHERIT,
+	.max_db_connections = CONFIG_INHERIT,
+	.max_user_connections = CONFIG_INHERIT,
+	.server_lifetime = CONFIG_INHERIT,
+	.client_idle_timeout = CONFIG_INHERIT,
+	.pinning = CONFIG_INHERIT,
+	.max_pinned_connections = CONFIG_INHERIT,
+	.query_wait_timeout = CONFIG_INHERIT,
 };
 
 struct pair_reader {
@@ -104,8 +114,8 @@ static bool read_value(struct pair_reader *reader, const struct setting *key, ch
 	return true;
 }
 
-static bool apply_pairs(struct config_draft *draft, struct config_entry *entry, void *object,
-                        char *text)
+bool draft_apply_pairs(struct config_draft *draft, struct config_entry *entry, void *object,
+                       char *text)
 {
 	struct pair_reader reader = {
 		.keys = entry->keys,
@@ -127,8 +137,8 @@ static bool apply_pairs(struct config_draft *draft, struct config_entry *entry, 
 	return true;
 }
 
-static struct config_entry *add_named(struct config_draft *draft, struct config_entry **table,
-                                      const char *kind, const char *name, size_t limit)
+struct config_entry *draft_add_named(struct config_draft *draft, struct config_entry **table,
+                                     const char *kind, const char *name, size_t limit)
 {
 	if (strlen(name) > limit) {
 		fail(draft->err, "a %s name may have at most %zu bytes", kind, limit);
@@ -150,8 +160,8 @@ struct config_entry *draft_add_database(struct config_draft *draft, const char *
 		return NULL;
 	}
 
-	struct config_entry *entry = add_named(draft, &draft->config->databases, "database", name,
-	                                       CONFIG_DATABASE_NAME_LIMIT);
+	struct config_entry *entry = draft_add_named(draft, &draft->config->databases, "database",
+	                                             name, CONFIG_DATABASE_NAME_LIMIT);
 
 	if (!entry)
 		return NULL;
@@ -169,7 +179,7 @@ static bool apply_database(struct config_draft *draft, struct config_entry *entr
 
 	if (pairs != text && !draft_apply_uri(draft, database, text))
 		return false;
-	if (!apply_pairs(draft, entry, database, pairs))
+	if (!draft_apply_pairs(draft, entry, database, pairs))
 		return false;
 	if (database->user || !database->password)
 		return true;
@@ -196,12 +206,12 @@ bool draft_parse_database(struct config_draft *draft, const char *name, char *te
 bool draft_parse_user(struct config_draft *draft, const char *name, char *text)
 {
 	struct config_entry *entry =
-		add_named(draft, &draft->config->users, "user", name, CONFIG_USER_NAME_LIMIT);
+		draft_add_named(draft, &draft->config->users, "user", name, CONFIG_USER_NAME_LIMIT);
 
 	if (!entry)
 		return false;
 	entry->keys = &user_keys;
 	entry->user = (struct user_config){.name = entry->name, .overrides = inherit_all};
-	return apply_pairs(draft, entry, &entry->user, text) ||
+	return draft_apply_pairs(draft, entry, &entry->user, text) ||
 	       fail_within(draft->err, "user \"%s\"", name);
 }

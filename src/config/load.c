@@ -79,11 +79,9 @@ static bool apply_setting(struct config_draft *draft, const char *name, char *va
 }
 
 static const struct section sections[] = {
-	{"pgsluice", apply_setting},
-	{"pgbouncer", apply_setting},
-	{"databases", draft_parse_database},
-	{"users", draft_parse_user},
-	{"peers", NULL},
+	{"pgsluice", apply_setting},         {"pgbouncer", apply_setting},
+	{"databases", draft_parse_database}, {"users", draft_parse_user},
+	{"peers", draft_parse_peer},
 };
 
 static bool on_section(void *context, const char *name)
@@ -111,9 +109,6 @@ static bool on_pair(void *context, const struct config_lines *place, const char 
 	if (!loader->section)
 		return fail(draft->err,
 		            "a section such as [pgsluice] or [databases] must come first");
-	if (!loader->section->apply)
-		return fail(draft->err, "[%s] is not supported yet; remove its entries",
-		            loader->section->name);
 
 	struct assignment assignment = {.section = loader->section->name,
 	                                .name = name,
@@ -284,10 +279,10 @@ static const struct config *load(const char *path, const struct config *running,
 		return NULL;
 	}
 
-	bool valid = draft_begin(draft) &&
-	             (change ? amend(&loader, change) : read_ini(&loader, path)) &&
-	             keep_running_values(draft) && fill_in_hosts(draft) &&
-	             read_auth_file(&loader) && warn_if_no_users(draft) && draft_prepare_tls(draft);
+	bool valid =
+		draft_begin(draft) && (change ? amend(&loader, change) : read_ini(&loader, path)) &&
+		keep_running_values(draft) && fill_in_hosts(draft) && draft_check_peers(draft) &&
+		read_auth_file(&loader) && warn_if_no_users(draft) && draft_prepare_tls(draft);
 
 	for (size_t i = 0; i < count; i++)
 		free(loader.origins[i].path);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "pgsluice/config/draft.h"
+#include "pgsluice/config/hosts.h"
 #include "pgsluice/net/tls.h"
 
 const char *config_find_secret(const struct config *config, const char *user)
@@ -74,6 +75,18 @@ static void override(struct pool_settings *settings, const struct pool_overrides
 		settings->server_lifetime = with->server_lifetime;
 	if (with->client_idle_timeout > 0)
 		settings->client_idle_timeout = with->client_idle_timeout;
+	if (with->max_db_client_connections > 0)
+		settings->max_db_client_connections = with->max_db_client_connections;
+	if (with->max_user_client_connections > 0)
+		settings->max_user_client_connections = with->max_user_client_connections;
+	if (with->query_timeout > 0)
+		settings->query_timeout = with->query_timeout;
+	if (with->idle_transaction_timeout > 0)
+		settings->idle_transaction_timeout = with->idle_transaction_timeout;
+	if (with->transaction_timeout > 0)
+		settings->transaction_timeout = with->transaction_timeout;
+	if (with->query_wait_timeout != CONFIG_INHERIT)
+		settings->query_wait_timeout = with->query_wait_timeout;
 }
 
 struct pool_settings config_pool_settings(const struct config *config,
@@ -91,12 +104,41 @@ struct pool_settings config_pool_settings(const struct config *config,
 		.max_pinned_connections = config->max_pinned_connections,
 		.server_lifetime = config->server_lifetime,
 		.client_idle_timeout = config->client_idle_timeout,
+		.max_db_client_connections = config->max_db_client_connections,
+		.max_user_client_connections = config->max_user_client_connections,
+		.query_timeout = config->query_timeout,
+		.idle_transaction_timeout = config->idle_transaction_timeout,
+		.transaction_timeout = config->transaction_timeout,
+		.query_wait_timeout = config->query_wait_timeout,
 	};
 
-	override(&settings, &database->overrides);
+	if (database)
+		override(&settings, &database->overrides);
 	if (user_entry)
 		override(&settings, &user_entry->overrides);
 	return settings;
+}
+
+void config_visit_users(const struct config *config, void (*visit)(const char *user, void *context),
+                        void *context)
+{
+	const struct config_entry *entry;
+
+	for (entry = config->secrets; entry; entry = entry->hh.next)
+		visit(entry->name, context);
+	for (entry = config->users; entry; entry = entry->hh.next)
+		visit(entry->name, context);
+	for (entry = config->databases; entry; entry = entry->hh.next) {
+		if (entry->database.user)
+			visit(entry->database.user, context);
+	}
+}
+
+const char *database_config_balancing(const struct database_config *database)
+{
+	if (!database->host || hosts_count(database->host) == 1)
+		return NULL;
+	return setting_type_load_balance.choices[database->load_balance_hosts];
 }
 
 bool database_config_is_fallback(const struct database_config *database)
@@ -118,6 +160,7 @@ bool database_config_same_server(const struct database_config *a, const struct d
                                  const char *requested)
 {
 	return same(a->host, b->host) && a->port == b->port &&
+	       a->load_balance_hosts == b->load_balance_hosts &&
 	       same(database_config_dbname(a, requested), database_config_dbname(b, requested)) &&
 	       same(a->user, b->user) && same(a->password, b->password) &&
 	       a->sslmode == b->sslmode && a->channel_binding == b->channel_binding &&

@@ -209,3 +209,10 @@ const struct setting_type setting_type_whole_seconds =
 
 const struct setting_type setting_type_milliseconds =
 	DURATION_TYPE(.name = "milliseconds", .unit = MILLISECOND, .whole_units = true);
+
+bool config_parse_duration(const char *text, int64_t *duration, struct error *err)
+{
+	static const struct setting setting = {.type = &setting_type_duration};
+
+	return setting_parse(&setting, duration, text, err);
+}

@@ -177,6 +177,7 @@ void config_unref(const struct config *config)
 		return;
 	table_free(owned->databases);
 	table_free(owned->users);
+	table_free(owned->peers);
 	table_free(owned->secrets);
 	table_free(owned->warnings);
 	table_free(owned->server_tls_contexts);

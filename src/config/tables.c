@@ -9,6 +9,7 @@
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/database.h"
+#include "pgsluice/config/peer.h"
 #include "pgsluice/config/setting.h"
 
 #define FIELD(owner, member, key, kind, ...)                                                       \
@@ -85,6 +86,10 @@ static const struct setting global_rows[] = {
 		"How many threads serve clients, from 1 to 16. They share the pools and the "
 		"limits. auto is half of the cores that the process may use.",
 		.minimum = 1, .maximum = CONFIG_MOST_WORKERS),
+	RESTART_SETTING(
+		peer_id, integer, "0",
+		"This process's number among those that share its clients, from 1 to 16383; see PEERS. 0 has no peers.",
+		.maximum = CONFIG_LARGEST_PEER_ID),
 	RESTART_SETTING(conffile, text, "", "a reload reads the file named on the command line",
                         .support = SETTING_READ_ONLY),
 
@@ -110,6 +115,11 @@ static const struct setting global_rows[] = {
                 "The most servers for one database, over all of its pools. 0 is no limit."),
 	SETTING(max_user_connections, integer, "0",
                 "The most servers for one user, over all of its pools. 0 is no limit."),
+	SETTING(max_db_client_connections, integer, "0",
+                "The most clients of one database. 0 is no limit."),
+	SETTING(max_user_client_connections, integer, "0",
+                "The most clients that log in as one user. 0 is no limit. Neither limit keeps an "
+                "admin from the console."),
 	SETTING(pinning, pinning, "allow",
                 "What happens outside session mode when a client makes state that cannot move to "
                 "another server, such as a temporary table or an advisory lock: it keeps its server "
@@ -125,6 +135,10 @@ static const struct setting global_rows[] = {
                 "transaction's now() is then that statement's."),
 	SETTING(server_round_robin, boolean, "0",
                 "Reuses the server that has been idle longest, instead of the one used last."),
+	SETTING(disable_pqexec, boolean, "0",
+                "Closes a client that sends a simple query, which may hold several statements. "
+                "The console and replication are exempt."),
+	SETTING(login_notify_message, text, "", "Sent to each client as a NOTICE when it logs in."),
 	SETTING(max_prepared_statements, integer, "200",
                 "How many prepared statements a server keeps between clients. With 0 it keeps "
                 "none; prepared statements still work."),
@@ -215,6 +229,9 @@ static const struct setting global_rows[] = {
                 "Run on a server when its client leaves, in session mode. Empty runs nothing."),
 	SETTING(server_reset_query_always, boolean, "0",
                 "Runs server_reset_query whenever a server is released, in every mode."),
+	SETTING(server_fast_close, boolean, "0",
+                "In session mode, closes a server that RECONNECT or a reload has made stale at the "
+                "end of its transaction, with its client, instead of when the client leaves."),
 	SETTING(server_check_query, text, SETTING_EMPTY_QUERY,
                 "Run to check an idle server before it is reused. " SETTING_EMPTY_QUERY
                 " sends an empty query, and an empty value turns checks off."),
@@ -235,8 +252,30 @@ static const struct setting global_rows[] = {
                 "closes it."),
 	SETTING(query_wait_timeout, duration, "120",
                 "How long a client may wait for a server. 0 waits forever."),
+	SETTING(query_wait_notify, duration, "5",
+                "A client that has waited this long for a server is sent a NOTICE. 0 sends none."),
+	SETTING(query_timeout, duration, "0",
+                "How long a query may take, with its wait for a server. A running one is "
+                "cancelled, and its client is told what the server then answers; a waiting one's "
+                "client is closed. 0 is no limit."),
+	SETTING(idle_transaction_timeout, duration, "0",
+                "A client that is idle in a transaction for this long is closed. 0 is no limit."),
+	SETTING(transaction_timeout, duration, "0",
+                "How long a transaction may last. A running statement is cancelled, and the client "
+                "is closed if the transaction is still open then. 0 is no limit."),
+	SETTING(suspend_timeout, duration, "10",
+                "How long SUSPEND waits for clients to take their replies before it closes them. "
+                "0 is no limit."),
+	SETTING(pool_idle_timeout, duration, "0",
+                "A pool with no client and no server is forgotten after this long. With 0 it is "
+                "forgotten after a minute, and the log does not say so."),
+	SETTING(dns_max_ttl, duration, "15",
+                "How long the addresses of a host name are remembered. If a name has lost one when "
+                "it is next looked up, the servers there are replaced as they come free."),
+	SETTING(dns_nxdomain_ttl, duration, "15",
+                "How long it is remembered that a host name does not exist."),
 	SETTING(cancel_wait_timeout, duration, "10",
-                "How long a cancel request may take to reach its server. 0 is no limit."),
+                "How long a cancel request may take to reach its server or peer, and a statement that has timed out may take to stop. 0 is no limit."),
 	SETTING(autodb_idle_timeout, duration, "3600",
                 "A database made from the * entry is forgotten once unused for this long. 0 keeps "
                 "it."),
@@ -259,32 +298,18 @@ static const struct setting global_rows[] = {
 	SETTING(tcp_socket_buffer, integer, "0",
                 "The size of each socket's kernel buffers, in bytes. 0 is the system's default."),
 
-	NO_EFFECT(dns_max_ttl, SYSTEM_RESOLVER),
-	NO_EFFECT(dns_nxdomain_ttl, SYSTEM_RESOLVER),
 	NO_EFFECT(dns_zone_check_period, SYSTEM_RESOLVER),
 	NO_EFFECT(job_name, "it names a Windows service"),
 	NO_EFFECT(pkt_buf, "buffers size themselves"),
 	NO_EFFECT(resolv_conf, SYSTEM_RESOLVER),
 	NO_EFFECT(sbuf_loopcnt, "connections take turns without tuning"),
 	NO_EFFECT(service_name, "it names a Windows service"),
-	NO_EFFECT(suspend_timeout, "there is no SUSPEND command"),
 	NO_EFFECT(tcp_defer_accept, "client_login_timeout deals with silent connections"),
 	NO_EFFECT(track_extra_parameters, "every parameter that the server reports is tracked"),
 
 	NOT_YET(auth_hba_file, text, ""),
 	NOT_YET(auth_ident_file, text, ""),
 	NOT_YET(auth_ldap_options, text, ""),
-	NOT_YET(disable_pqexec, boolean, "0"),
-	NOT_YET(idle_transaction_timeout, duration, "0"),
-	NOT_YET(login_notify_message, text, ""),
-	NOT_YET(max_db_client_connections, integer, "0"),
-	NOT_YET(max_user_client_connections, integer, "0"),
-	NOT_YET(peer_id, integer, "0"),
-	NOT_YET(pool_idle_timeout, duration, "0"),
-	NOT_YET(query_timeout, duration, "0"),
-	NOT_YET(query_wait_notify, duration, "0"),
-	NOT_YET(server_fast_close, boolean, "0"),
-	NOT_YET(transaction_timeout, duration, "0"),
 };
 
 #define OVERRIDES "Overrides the setting of this name."
@@ -293,9 +318,14 @@ static const struct setting global_rows[] = {
 
 static const struct setting database_rows[] = {
 	DATABASE_KEY(
-		host, host,
-		"One host name, IP address, /socket/directory or @abstract socket. The default "
-		"is unix_socket_dir."),
+		host, hosts,
+		"A host name, IP address, /socket/directory or @abstract socket, or up to 64 of "
+		"them between commas. The default is unix_socket_dir."),
+	DATABASE_KEY(
+		load_balance_hosts, load_balance,
+		"Whether new servers go to each host, and each address of a name, in turn, or to one "
+		"until it fails. Either way a host that has failed is tried last for server_login_retry.",
+		.default_text = "round-robin"),
 	DATABASE_KEY(port, integer, "The server's port.", .default_text = "5432", PORTS),
 	DATABASE_KEY(
 		dbname, text,
@@ -343,12 +373,10 @@ static const struct setting database_rows[] = {
 	DATABASE_OVERRIDE(max_db_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	DATABASE_OVERRIDE(pinning, pinning, OVERRIDES),
 	DATABASE_OVERRIDE(max_pinned_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
+	DATABASE_OVERRIDE(max_db_client_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
+	DATABASE_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
 	DATABASE_OVERRIDE(server_lifetime, duration, OVERRIDES_UNLESS_ZERO),
 
-	NO_EFFECT(load_balance_hosts, "a database has one host"),
-
-	NOT_YET(max_db_client_connections, integer, "0"),
-	NOT_YET(query_wait_timeout, duration, NULL),
 };
 
 static const struct setting user_rows[] = {
@@ -358,15 +386,27 @@ static const struct setting user_rows[] = {
 	USER_OVERRIDE(reserve_pool_size, integer, OVERRIDES, MAY_INHERIT),
 	USER_OVERRIDE(max_user_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	USER_OVERRIDE(client_idle_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	USER_OVERRIDE(max_user_client_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
+	USER_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
+	USER_OVERRIDE(query_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	USER_OVERRIDE(idle_transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	USER_OVERRIDE(transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
+};
 
-	NOT_YET(idle_transaction_timeout, duration, "0"),
-	NOT_YET(max_user_client_connections, integer, "0"),
-	NOT_YET(query_timeout, duration, "0"),
-	NOT_YET(query_wait_timeout, duration, NULL),
-	NOT_YET(transaction_timeout, duration, "0"),
+#define PEER_KEY(key, kind, ...) FIELD(struct peer_config, key, key, kind, .help = __VA_ARGS__)
+
+static const struct setting peer_rows[] = {
+	PEER_KEY(host, host,
+                 "Where that process alone listens, such as its own unix_socket_dir. Required."),
+	PEER_KEY(port, integer, "Its listen_port.", .default_text = "6432", PORTS),
+	PEER_KEY(pool_size, integer,
+                 "The most cancel requests on their way to it at once; up to 256 more wait. The "
+                 "default is default_pool_size.",
+                 MAY_INHERIT),
 };
 
 const struct setting_table global_settings = {global_rows, global_rows + ARRAY_LENGTH(global_rows)};
 const struct setting_table database_keys = {database_rows,
                                             database_rows + ARRAY_LENGTH(database_rows)};
 const struct setting_table user_keys = {user_rows, user_rows + ARRAY_LENGTH(user_rows)};
+const struct setting_table peer_keys = {peer_rows, peer_rows + ARRAY_LENGTH(peer_rows)};

@@ -47,19 +47,24 @@ static const char *format_text(const struct setting *setting, const void *field,
 	return text ? text : scratch;
 }
 
-static bool parse_host(const struct setting *setting, const char *text, void *field,
-                       struct error *err)
+bool setting_check_host(const char *text, struct error *err)
 {
 	const char *colon = strchr(text, ':');
 	bool is_socket = text[0] == '/' || text[0] == '@';
 
 	if (strchr(text, ','))
-		return fail(err, "a list of hosts is not supported yet; give one host");
+		return fail(err, "expected one host");
 	if (!is_socket && strpbrk(text, CONFIG_BLANKS "=;#@/[]\"'"))
 		return fail(err, "expected a host name, an IP address or a socket's /directory");
 	if (!is_socket && colon && !strchr(colon + 1, ':'))
 		return fail(err, "the port goes in a key of its own, as in \"host=db port=5432\"");
-	return parse_text(setting, text, field, err);
+	return true;
+}
+
+static bool parse_host(const struct setting *setting, const char *text, void *field,
+                       struct error *err)
+{
+	return setting_check_host(text, err) && parse_text(setting, text, field, err);
 }
 
 static bool parse_names(const struct setting *setting, const char *text, void *field,
@@ -146,6 +151,8 @@ static const char *format_choice(const struct setting *setting, const void *fiel
 
 const struct setting_type setting_type_text = TEXT_TYPE(.name = "text", .parse = parse_text);
 const struct setting_type setting_type_host = TEXT_TYPE(.name = "host", .parse = parse_host);
+const struct setting_type setting_type_hosts =
+	TEXT_TYPE(.name = "hosts", .parse = setting_parse_hosts);
 const struct setting_type setting_type_names = NAMES_TYPE(.parse = parse_names);
 const struct setting_type setting_type_names_any_case = NAMES_TYPE(.parse = parse_names_any_case);
 
@@ -177,6 +184,11 @@ const struct setting_type setting_type_channel_binding =
 	CHOICE_TYPE(.choices = WORDS([CHANNEL_BINDING_DISABLE] = "disable",
                                      [CHANNEL_BINDING_PREFER] = "prefer",
                                      [CHANNEL_BINDING_REQUIRE] = "require"));
+
+const struct setting_type setting_type_load_balance = CHOICE_TYPE(
+		.choices =
+			WORDS([LOAD_BALANCE_ROUND_ROBIN] = "round-robin", [LOAD_BALANCE_DISABLE] =
+                                                                                  "disable"));
 
 const char *pool_mode_name(enum pool_mode mode)
 {

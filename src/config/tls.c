@@ -9,7 +9,7 @@
 #include <strings.h>
 
 #include "pgsluice/config/draft.h"
-#include "pgsluice/net/address.h"
+#include "pgsluice/config/hosts.h"
 
 #define SYSTEM_AUTHORITIES "system"
 
@@ -149,7 +149,7 @@ static bool settle_sslmode(struct config_draft *draft, struct database_config *d
 		                        "anyone can get a certificate from those authorities");
 	if (database->sslrootcert && database->sslmode == SSLMODE_REQUIRE)
 		database->sslmode = SSLMODE_VERIFY_CA;
-	if (address_is_directory(database->host))
+	if (hosts_are_local(database->host))
 		database->sslmode = SSLMODE_DISABLE;
 	return database->sslmode != SSLMODE_DISABLE ||
 	       database->channel_binding != CHANNEL_BINDING_REQUIRE ||

@@ -83,8 +83,11 @@ static bool start(struct error *err)
 		.resume = resume_unless_shutting_down,
 		.shutdown = shutdown_begin,
 		.set = settings_set,
+		.visit_listeners = doors_visit,
 	};
-	struct proxy_hooks proxy_hooks = {.control = worker_self(), .open_console = console_open};
+	struct proxy_hooks proxy_hooks = {.control = worker_self(),
+	                                  .open_console = console_open,
+	                                  .cancel_console = console_cancel};
 
 	shutdown_init(stop);
 	if (!signals_watch(err) || !proxy_start(settings_current(), &proxy_hooks, err))

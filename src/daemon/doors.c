@@ -111,6 +111,13 @@ bool doors_tune(const struct config *config, struct error *err)
 	return tuning.ok;
 }
 
+/* The sets change only while this thread waits. */
+void doors_visit(listener_visitor *visit, void *context)
+{
+	listeners_visit(&tcp, visit, context);
+	listeners_visit(&local, visit, context);
+}
+
 static void close_set(void *set)
 {
 	listeners_close(set);

@@ -13,6 +13,7 @@
 #include "pgsluice/net/worker.h"
 #include "pgsluice/pool/control.h"
 #include "pgsluice/proxy/proxy.h"
+#include "pgsluice/proxy/sweep.h"
 
 #define LOOK_INTERVAL (50 * MILLISECOND)
 
@@ -108,10 +109,16 @@ static bool is_serving(struct error *err)
 
 bool pause_unless_shutting_down(const char *database, struct error *err)
 {
+	if (sweep_is_suspended())
+		return fail(err, "already suspended/paused");
 	return is_serving(err) && pools_pause(database, worker_now(), err);
 }
 
 bool resume_unless_shutting_down(const char *database, struct error *err)
 {
+	if (!database && sweep_is_suspended()) {
+		sweep_unsuspend();
+		return true;
+	}
 	return is_serving(err) && pools_resume(database, worker_now(), err);
 }

@@ -352,6 +352,14 @@ bool listeners_are_empty(const struct listeners *set)
 	return LIST_EMPTY(&set->all);
 }
 
+void listeners_visit(const struct listeners *set, listener_visitor *visit, void *context)
+{
+	const struct listener *listener;
+
+	LIST_FOREACH(listener, &set->all, link)
+		visit(listener->fd, &listener->address, context);
+}
+
 bool listeners_tune(struct listeners *set, const struct tcp_options *options, struct error *err)
 {
 	struct listener *listener;

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pgsluice/net/name_cache.h"
 #include "pgsluice/net/side.h"
 
 struct lookup {
@@ -22,9 +23,26 @@ struct lookup {
 	atomic_bool is_cancelled;
 	struct address_list found;
 	struct error err; /* why `found` is empty */
+	bool is_answered; /* by addresses, or by the news that there is no such name */
 	int port;
 	char host[];
 };
+
+static atomic_uint under_way;
+
+unsigned lookups_under_way(void)
+{
+	return under_way;
+}
+
+bool address_list_has(const struct address_list *list, const struct address *address)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		if (address_equals(&list->addresses[i], address))
+			return true;
+	}
+	return false;
+}
 
 /* A hosts file may well name one address twice. */
 static void add_once(struct address_list *list, const struct addrinfo *info)
@@ -32,16 +50,13 @@ static void add_once(struct address_list *list, const struct addrinfo *info)
 	struct address address = {.length = info->ai_addrlen};
 
 	memcpy(&address.local, info->ai_addr, info->ai_addrlen);
-	for (size_t i = 0; i < list->count; i++) {
-		if (address_equals(&list->addresses[i], &address))
-			return;
-	}
-	if (list->count < RESOLVER_MOST_ADDRESSES)
+	if (list->count < RESOLVER_MOST_ADDRESSES && !address_list_has(list, &address))
 		list->addresses[list->count++] = address;
 }
 
-static bool resolve(const char *host, int port, int flags, struct address_list *found,
-                    struct error *err)
+/* Returns what getaddrinfo() did. */
+static int resolve(const char *host, int port, int flags, struct address_list *found,
+                   struct error *err)
 {
 	struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = flags | AI_NUMERICSERV};
 	struct addrinfo *results;
@@ -57,17 +72,18 @@ static bool resolve(const char *host, int port, int flags, struct address_list *
 			fail_errno(err, "system error");
 		else
 			fail(err, "%s", gai_strerror(failure));
-		return fail_within(err, "could not resolve \"%s\"", host ? host : "*");
+		fail_within(err, "could not resolve \"%s\"", host ? host : "*");
+		return failure;
 	}
 	for (const struct addrinfo *info = results; info; info = info->ai_next)
 		add_once(found, info);
 	freeaddrinfo(results);
-	return true;
+	return 0;
 }
 
 bool resolve_now(const char *host, int port, struct address_list *found, struct error *err)
 {
-	return resolve(host, port, AI_PASSIVE, found, err);
+	return resolve(host, port, AI_PASSIVE, found, err) == 0;
 }
 
 static void finish(struct lookup *lookup)
@@ -87,7 +103,12 @@ static void give_answer(struct task *task)
 
 static void finish_job(struct side_job *job)
 {
-	finish(CONTAINER_OF(job, struct lookup, job));
+	struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
+
+	under_way--;
+	if (lookup->is_answered)
+		name_cache_keep(lookup->host, &lookup->found, worker_now());
+	finish(lookup);
 }
 
 static void resolve_name(struct side_job *job)
@@ -95,16 +116,22 @@ static void resolve_name(struct side_job *job)
 	struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
 
 	/* Behind a dead name server, most of the queue has timed out already. */
-	if (!lookup->is_cancelled)
-		resolve_now(lookup->host, lookup->port, &lookup->found, &lookup->err);
+	if (lookup->is_cancelled)
+		return;
+
+	int failure = resolve(lookup->host, lookup->port, 0, &lookup->found, &lookup->err);
+
+	lookup->is_answered = failure == 0 || failure == EAI_NONAME;
 }
 
-/* Whether the host is not a name, so that its answer is known already. */
+/* Whether the answer is known already. */
 static bool answer_at_once(struct lookup *lookup)
 {
 	if (!address_is_directory(lookup->host))
 		return resolve(lookup->host, lookup->port, AI_NUMERICHOST, &lookup->found,
-		               &lookup->err);
+		               &lookup->err) == 0 ||
+		       name_cache_find(lookup->host, lookup->port, worker_now(), &lookup->found,
+		                       &lookup->err);
 	if (address_of_directory(lookup->found.addresses, lookup->host, lookup->port, &lookup->err))
 		lookup->found.count = 1;
 	return true;
@@ -133,8 +160,10 @@ struct lookup *lookup_start(const char *host, int port, lookup_callback *callbac
 	}
 	/* The reason that stands if the job comes back without having run. */
 	fail(&lookup->err, "shutting down");
-	if (side_submit(SIDE_RESOLVE, &lookup->job, err))
+	if (side_submit(SIDE_RESOLVE, &lookup->job, err)) {
+		under_way++;
 		return lookup;
+	}
 	free(lookup);
 	return NULL;
 }

@@ -1,5 +1,5 @@
 /*
- * control.c - pauses, and what the console reads.
+ * control.c - what the console reads.
  *
  * Each pool is read under its own lock, so the counts in a row add up.
  *
@@ -11,77 +11,6 @@
 #include <stdlib.h>
 
 #include "pgsluice/pool/directory.h"
-
-static void set_global_pause(struct directory *directory, bool paused, int64_t now)
-{
-	directory->paused = paused;
-	for (struct database *each = directory->databases; each; each = each->hh.next)
-		registry_apply_pauses(directory, each, now);
-}
-
-static bool pause_locked(struct directory *directory, const char *name, int64_t now,
-                         struct error *err)
-{
-	if (directory->paused)
-		return fail(err, "already suspended/paused");
-	if (!name) {
-		set_global_pause(directory, true, now);
-		return true;
-	}
-	if (config_is_console_name(name))
-		return fail(err, "cannot pause admin db: %s", name);
-
-	struct database *database = registry_database(directory, name, now, err);
-	if (!database)
-		return false;
-	database->paused = true;
-	registry_apply_pauses(directory, database, now);
-	return true;
-}
-
-static bool resume_locked(struct directory *directory, const char *name, int64_t now,
-                          struct error *err)
-{
-	if (!name) {
-		if (!directory->paused)
-			return fail(err, "pooler is not paused/suspended");
-		set_global_pause(directory, false, now);
-		return true;
-	}
-
-	struct database *database = directory_find_database(name);
-	if (!(database && database->entry) && !config_is_console_name(name))
-		return fail(err, "no such database: %s", name);
-	if (!database || !database->paused)
-		return fail(err, "database %s is not paused", name);
-	database->paused = false;
-	registry_apply_pauses(directory, database, now);
-	return true;
-}
-
-bool pools_pause(const char *database, int64_t now, struct error *err)
-{
-	bool done = pause_locked(directory_lock(), database, now, err);
-
-	directory_unlock();
-	return done;
-}
-
-bool pools_resume(const char *database, int64_t now, struct error *err)
-{
-	bool done = resume_locked(directory_lock(), database, now, err);
-
-	directory_unlock();
-	return done;
-}
-
-bool pools_are_paused(void)
-{
-	bool paused = directory_lock()->paused;
-
-	directory_unlock();
-	return paused;
-}
 
 static bool is_due_a_check(const struct pool_member *member, int64_t now)
 {
@@ -121,7 +50,6 @@ static void add_to_row(struct pool_row *row, struct pool *pool, int64_t now)
 
 /* The sums that need no walk over members or waiters. */
 struct census {
-	unsigned clients;
 	unsigned busy;
 	unsigned servers;
 };
@@ -130,7 +58,6 @@ static void add_to_census(struct census *census, const struct pool *pool)
 {
 	const unsigned *members = pool->members;
 
-	census->clients += pool->clients;
 	census->busy += members[MEMBER_ORDERED] + members[MEMBER_OPENING] +
 	                members[MEMBER_CHECKING] + members[MEMBER_LENT];
 	for (int state = 0; state < MEMBER_STATES; state++)
@@ -174,6 +101,7 @@ static void read_group(struct pool_row *row, const struct config *config, const 
 	memcpy(row->database, database->name, sizeof(row->database));
 	memcpy(row->user, group->key.role->name, sizeof(row->user));
 	row->settings = config_pool_settings(config, database->entry, row->user);
+	row->balancing = database_config_balancing(database->entry);
 	LIST_FOREACH(entry, &group->pools, link) {
 		pthread_mutex_lock(&entry->pool->lock);
 		add_to_row(row, entry->pool, now);
@@ -204,6 +132,16 @@ bool pool_table_read(struct pool_table *table, int64_t now, struct error *err)
 		return fail_out_of_memory(err);
 	qsort(table->rows, table->count, sizeof(*table->rows), compare_pool_rows);
 	return true;
+}
+
+struct pool_row *pool_table_find(const struct pool_table *table, const char *database,
+                                 const char *user)
+{
+	struct pool_row key;
+
+	snprintf(key.database, sizeof(key.database), "%s", database);
+	snprintf(key.user, sizeof(key.user), "%s", user);
+	return bsearch(&key, table->rows, table->count, sizeof(key), compare_pool_rows);
 }
 
 void pool_table_free(struct pool_table *table)
@@ -244,8 +182,8 @@ static void read_database(struct database *database, void *context)
 	row->entry = database->entry;
 	row->settings = config_pool_settings(table->config, database->entry, "");
 	row->servers = census.servers;
-	row->clients = census.clients;
-	row->paused = database->paused;
+	row->paused = database->pause != 0;
+	row->disabled = database->disabled;
 }
 
 bool database_table_read(struct database_table *table, struct error *err)

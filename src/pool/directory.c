@@ -12,6 +12,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/pool/control.h"
+#include "pgsluice/session/settings.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct directory directory;
@@ -30,7 +31,7 @@ void directory_unlock(void)
 
 static int64_t database_expires_at(const struct database *database)
 {
-	if (database->pools > 0 || database->paused)
+	if (database->pools > 0 || database->pause || database->disabled)
 		return NEVER;
 	if (!database->entry)
 		return AT_ONCE;
@@ -312,6 +313,11 @@ const char *pool_user(const struct pool *pool)
 struct atom *pool_login_settings(const struct pool *pool)
 {
 	return pool->entry->key.login_settings;
+}
+
+const char *pool_replication(const struct pool *pool)
+{
+	return settings_get(settings_span(pool_login_settings(pool)), "replication");
 }
 
 void *pool_extra(struct pool *pool)

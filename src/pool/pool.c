@@ -92,11 +92,15 @@ static struct pool_order run_lane(struct chore *chore, int64_t now)
 	bool expired = lane == pool->home && reaps_at(pool) <= pool->now;
 	if (expired)
 		pool->reap_tried_at = pool->now;
+	bool logs_its_end = expired && pool->rules.logs_its_end;
 	finish(pool);
 
 	if (from_reserve)
 		log_line(LEVEL_WARNING, "%s/%s taking connection from reserve_pool",
 		         database_name(pool_database(pool)), pool_user(pool));
+	if (logs_its_end)
+		log_line(LEVEL_LOG, "cleaning up idle pool for user %s on db %s", pool_user(pool),
+		         database_name(pool_database(pool)));
 	if (!expired || !directory_reap(pool))
 		pool_unref(pool);
 	return order;
@@ -341,6 +345,17 @@ void pool_closed(struct pool_member *member, int64_t now)
 	closing_locked(member);
 	member_become(member, MEMBER_NONE, member_lane(member));
 	budget_closed(&pool->account, member->slot);
+	finish(pool);
+}
+
+void pool_make_stale(struct pool_member *member, int64_t now)
+{
+	struct pool *pool = member->pool;
+
+	pool_lock(pool, now);
+	INVARIANT(member->state != MEMBER_OPENING);
+	member->generation = pool->generation - 1;
+	lane_schedule(member_lane(member), AT_ONCE);
 	finish(pool);
 }
 

@@ -15,10 +15,11 @@
 static int64_t linger(const struct config *config, const struct database_config *entry)
 {
 	int64_t timeout = config->autodb_idle_timeout;
+	int64_t longest = config->pool_idle_timeout > 0 ? config->pool_idle_timeout : POOL_LINGER;
 
-	if (!database_config_is_fallback(entry) || timeout == 0)
-		return POOL_LINGER;
-	return timeout < SHORTEST_LINGER ? SHORTEST_LINGER : clock_earlier(timeout, POOL_LINGER);
+	if (database_config_is_fallback(entry) && timeout > 0)
+		longest = clock_earlier(timeout, longest);
+	return longest < SHORTEST_LINGER ? SHORTEST_LINGER : longest;
 }
 
 static bool is_forced_role(const struct database_config *entry, const char *role)
@@ -45,7 +46,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 	pool->entry->forced = is_forced_role(database->entry, pool_user(pool));
 	pool->rules = (struct pool_rules){
 		.size = (unsigned)settings.pool_size,
-		.min_size = (unsigned)settings.min_pool_size,
+		.min_size = pool_replication(pool) ? 0 : (unsigned)settings.min_pool_size,
 		.reserve_size = (unsigned)settings.reserve_pool_size,
 		.reserve_timeout = config->reserve_pool_timeout,
 		.lifetime = settings.server_lifetime,
@@ -53,10 +54,11 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 		.check_delay = config_check_query(config) ? config->server_check_delay : NEVER,
 		.login_retry = config->server_login_retry,
 		.linger = linger(config, database->entry),
+		.logs_its_end = config->pool_idle_timeout > 0,
 		.round_robin = config->server_round_robin,
 		.always_warm = pool->entry->forced && !pool_login_settings(pool) &&
 	                       is_warmed(config, database->entry),
-		.paused = directory->paused || database->paused,
+		.paused = directory->pause || database->pause,
 	};
 	quota_set_limit(&group->quota, settings.pool_size, settings.reserve_pool_size);
 	quota_set_limit(&database->quota, settings.max_db_connections, 0);
@@ -119,6 +121,12 @@ void registry_apply_pauses(const struct directory *directory, struct database *d
 	change_pools(directory, database, CHANGE_PAUSE, now);
 }
 
+void registry_replace_servers(struct directory *directory, struct database *database, int64_t now)
+{
+	change_pools(directory, database, CHANGE_SERVER, now);
+	database->generation++;
+}
+
 /* The snapshot that the database's old entry belongs to must still be alive. */
 static void configure_database(const struct directory *directory, struct database *database,
                                int64_t now)
@@ -129,7 +137,10 @@ static void configure_database(const struct directory *directory, struct databas
 	bool moved = old && (!entry || !database_config_same_server(old, entry, database->name));
 
 	database->entry = entry;
-	database->paused &= entry != NULL;
+	if (!entry) {
+		database->pause = 0;
+		database->disabled = false;
+	}
 	change_pools(directory, database, moved ? CHANGE_SERVER : CHANGE_SETTINGS, now);
 	/* Last, so that every older member is stale by the time that it rises. */
 	if (moved)

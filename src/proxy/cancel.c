@@ -7,7 +7,9 @@
 #include "pgsluice/proxy/handover.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/refusal.h"
+#include "pgsluice/proxy/report.h"
 
 #define CANCEL_REQUEST_CODE 80877102
 
@@ -17,6 +19,7 @@
 struct cancel {
 	struct parcel requester; /* libpq waits for its stream to close; zeroed if it is ours */
 	uint32_t pid;
+	uint32_t shown_pid; /* as it came */
 	size_t key_length;
 	uint8_t key[CANCEL_KEY_SIZE];
 
@@ -100,17 +103,24 @@ static void on_alarm(struct alarm *alarm)
 	end(CONTAINER_OF(alarm, struct cancel, alarm), "cancel_wait_timeout");
 }
 
+void cancel_write_request(struct buffer *out, uint32_t pid, struct span key)
+{
+	size_t mark = write_begin(out, 0);
+
+	write_u32(out, CANCEL_REQUEST_CODE);
+	write_u32(out, pid);
+	write_bytes(out, key);
+	write_end(out, mark);
+}
+
 /* The key of a server that is reached by TLS never travels without it. */
 static bool prepare(const struct server *server, struct cancel *cancel, struct error *err)
 {
 	const struct tls_session *model = stream_tls(&server->stream);
 	struct buffer *out = &cancel->request;
-	size_t mark = write_begin(out, 0);
 
-	write_u32(out, CANCEL_REQUEST_CODE);
-	write_u32(out, server->backend_pid);
-	buffer_append(out, server->key, server->key_length);
-	write_end(out, mark);
+	cancel_write_request(out, server->backend_pid,
+	                     (struct span){server->key, server->key_length});
 	if (model)
 		cancel->tls = tls_connect_again(model);
 	return (!out->failed && (cancel->tls || !model)) || fail_out_of_memory(err);
@@ -175,6 +185,21 @@ static struct client *owner_of(const struct cancel *cancel)
 	return client;
 }
 
+static void deliver_to_console(struct task *task)
+{
+	struct cancel *cancel = CONTAINER_OF(task, struct cancel, requester.task);
+	struct console_key key = {.pid = cancel->shown_pid};
+
+	memcpy(key.secret, cancel->key, sizeof(key.secret));
+	proxy_hooks()->cancel_console(&key);
+	free_cancel(task);
+}
+
+static bool may_be_consoles(const struct cancel *cancel)
+{
+	return cancel->key_length == sizeof((struct console_key){0}.secret) && !shard->is_stopping;
+}
+
 static void deliver(struct task *task)
 {
 	struct cancel *cancel = CONTAINER_OF(task, struct cancel, requester.task);
@@ -186,24 +211,34 @@ static void deliver(struct task *task)
 			return;
 	} else if (client && client->has_request && !client->is_leaving) {
 		cancel_unsent(client);
+	} else if (!client && may_be_consoles(cancel)) {
+		task->run = deliver_to_console;
+		worker_post(proxy_hooks()->control, task);
+		return;
 	}
 	free_cancel(task);
 }
 
 void cancel_request(struct client *requester, uint32_t pid, struct span key)
 {
-	struct shard *owner = shard_at(pid % MOST_SHARDS);
-	struct cancel *cancel = calloc(1, sizeof(*cancel));
+	struct cancel *cancel = key.length <= CANCEL_KEY_SIZE ? calloc(1, sizeof(*cancel)) : NULL;
 
-	if (!cancel || !owner || key.length > sizeof(cancel->key)) {
-		free(cancel);
+	if (!cancel) {
 		client_close(requester, NULL);
 		return;
 	}
-	cancel->pid = pid;
+	cancel->pid = cancel->shown_pid = pid;
 	cancel->key_length = key.length;
 	memcpy(cancel->key, key.bytes, key.length);
-	handover_send(requester, &cancel->requester, owner->worker, deliver);
+
+	struct shard *owner = shard_at(pid % MOST_SHARDS);
+
+	if (!peers_forward(requester, &cancel->pid, cancel->key, key.length) && owner) {
+		handover_send(requester, &cancel->requester, owner->worker, deliver);
+		return;
+	}
+	free(cancel);
+	client_close(requester, NULL);
 }
 
 void cancel_forget_server(struct server *server)
@@ -222,4 +257,30 @@ void cancel_stop(void)
 {
 	while (!LIST_EMPTY(&shard->cancels))
 		end(LIST_FIRST(&shard->cancels), NULL);
+}
+
+struct visit {
+	cancel_visitor *visit;
+	void *argument;
+};
+
+static void visit_cancels(void *argument)
+{
+	const struct visit *visit = argument;
+	const struct cancel *cancel;
+
+	LIST_FOREACH(cancel, &shard->cancels, sibling) {
+		if (!cancel->server)
+			continue;
+
+		const struct pool *pool = cancel->server->member.pool;
+
+		visit->visit(database_name(pool_database(pool)), pool_user(pool),
+		             cancel->key_length > 0, visit->argument);
+	}
+}
+
+void report_cancels(cancel_visitor *visit, void *argument)
+{
+	shards_call(visit_cancels, &(struct visit){visit, argument});
 }

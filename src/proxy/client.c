@@ -1,5 +1,4 @@
-/* client.c - a client's life: its arrival, its waits and deadlines, its end. Threads: its worker.
- */
+/* client.c - a client's life: its arrival, its waits, its end. Threads: its worker. */
 #include "pgsluice/proxy/client.h"
 
 #include <stdarg.h>
@@ -8,13 +7,16 @@
 
 #include "pgsluice/auth/crypto.h"
 #include "pgsluice/config/database.h"
+#include "pgsluice/proxy/admission.h"
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/session/settings.h"
 
 /* How long work may go on for a client that said goodbye and did not wait for its replies. */
@@ -24,7 +26,6 @@
 #define FAREWELL_LINGER (10 * SECOND)
 
 static atomic_size_t counted_clients;
-static _Atomic uint64_t last_id;
 
 size_t proxy_client_count(void)
 {
@@ -52,60 +53,17 @@ struct client *client_find(uint32_t pid)
 	return client;
 }
 
-/* Deadlines */
-
-static int64_t login_deadline(const struct client *client)
+void shard_visit_clients(void (*visit)(struct client *client, void *argument), void *argument)
 {
-	return client->login
-	               ? clock_deadline(client->connected_at, shard->config->client_login_timeout)
-	               : NEVER;
-}
+	STAILQ_HEAD(, client) all = STAILQ_HEAD_INITIALIZER(all);
+	struct client *client;
 
-static int64_t state_deadline(const struct client *client)
-{
-	if (client->state == CLIENT_WAITING)
-		return clock_deadline(client->active_at, shard->config->query_wait_timeout);
-	if (client->state == CLIENT_IDLE && !client->login)
-		return clock_deadline(client->active_at, client->idle_timeout);
-	return NEVER;
-}
-
-static void watch_deadlines(struct client *client)
-{
-	int64_t due = clock_earlier(login_deadline(client), state_deadline(client));
-
-	alarm_by(&client->alarm, clock_earlier(due, client->gone_by));
-}
-
-/* Clients are told what keeps their pool from opening servers, but not where the server is. */
-static void time_out_waiting(struct client *client, const char *setting)
-{
-	struct error why;
-
-	if (pool_last_failure(client->pool, &why))
-		client_reject(client, "%s (server down)", setting);
-	else
-		client_reject(client, "%s", setting);
-}
-
-static void on_alarm(struct alarm *alarm)
-{
-	struct client *client = CONTAINER_OF(alarm, struct client, alarm);
-	bool is_waiting = client->state == CLIENT_WAITING;
-	int64_t now = worker_now();
-
-	if (now >= client->gone_by)
-		client_close(client, "client close request");
-	else if (now >= login_deadline(client) && is_waiting)
-		time_out_waiting(client, "client_login_timeout");
-	else if (now >= login_deadline(client))
-		client_reject(client, "client_login_timeout");
-	else if (now >= state_deadline(client) && is_waiting)
-		time_out_waiting(client, "query_wait_timeout");
-	else if (now >= state_deadline(client))
-		client_reject(client, "client_idle_timeout");
-	else
-		watch_deadlines(client);
+	for (client = shard->clients; client; client = client->hh.next)
+		STAILQ_INSERT_TAIL(&all, client, visit_link);
+	for (client = STAILQ_FIRST(&all); client; client = STAILQ_NEXT(client, visit_link)) {
+		if (client->state != CLIENT_CLOSED)
+			visit(client, argument);
+	}
 }
 
 /* Arrival */
@@ -122,6 +80,7 @@ static bool make_key(struct client *client)
 		client->pid = (client->pid << SHARD_BITS | shard->index) & INT32_MAX;
 	} while (client->pid == 0 || client_find(client->pid));
 	memcpy(client->cancel_key, random + sizeof(client->pid), CANCEL_KEY_SIZE);
+	peers_mark_key(client);
 	HASH_ADD(hh, shard->clients, pid, sizeof(client->pid), client);
 	return HASH_WAS_ADDED(client);
 }
@@ -141,11 +100,10 @@ static void arrive(struct task *task)
 	client->session.id = shard_serial();
 	client->waiter.worker = shard->index;
 	client->connected_at = worker_now();
-	client->gone_by = NEVER;
-	alarm_init(&client->alarm, on_alarm);
+	timeouts_init(client);
 	client_login_start(client, client->stream.fd);
 	if (client->state != CLIENT_CLOSED)
-		watch_deadlines(client);
+		timeouts_watch(client);
 }
 
 void client_accept(int fd, struct shard *owner)
@@ -157,7 +115,7 @@ void client_accept(int fd, struct shard *owner)
 		close(fd);
 		return;
 	}
-	client->id = ++last_id;
+	client->id = proxy_next_id();
 	client->stream.fd = fd;
 	client->task.run = arrive;
 	if (owner == shard)
@@ -204,7 +162,7 @@ bool client_seek_server(struct client *client)
 	}
 	client->state = CLIENT_WAITING;
 	client->active_at = worker_now();
-	watch_deadlines(client);
+	timeouts_watch(client);
 	return false;
 }
 
@@ -220,7 +178,7 @@ void client_wait_again(struct client *client)
 {
 	client->state = CLIENT_WAITING;
 	pool_requeue(client->pool, &client->waiter, worker_now());
-	watch_deadlines(client);
+	timeouts_watch(client);
 }
 
 void client_stop_waiting(struct client *client)
@@ -256,8 +214,8 @@ void client_become_idle(struct client *client)
 {
 	client->state = CLIENT_IDLE;
 	client->active_at = worker_now();
-	if (client->idle_timeout > 0)
-		watch_deadlines(client);
+	if (client->timing.idle > 0)
+		timeouts_watch(client);
 }
 
 void client_hear(struct client *client, struct atom *reported)
@@ -280,7 +238,7 @@ void client_hear(struct client *client, struct atom *reported)
 
 void client_take_settings(struct client *client, const struct pool_settings *settings)
 {
-	client->idle_timeout = settings->client_idle_timeout;
+	timeouts_configure(client, settings);
 	client->may_pin = settings->pinning == PINNING_ALLOW;
 	client->most_pins = (unsigned)settings->max_pinned_connections;
 }
@@ -317,7 +275,7 @@ void client_reconfigure(struct client *client)
 		if (may_change_mode(client, settings.pool_mode))
 			client->mode = settings.pool_mode;
 	}
-	watch_deadlines(client);
+	timeouts_watch(client);
 }
 
 /* The end */
@@ -347,6 +305,7 @@ void client_close(struct client *client, const char *reason)
 	/* Before the socket closes: whoever sees that may connect again at once. */
 	if (client->is_counted)
 		counted_clients--;
+	admission_end(client);
 	relay_flush();
 	client_stop_waiting(client);
 	if (client->server)
@@ -402,7 +361,7 @@ void client_out_of_memory(struct client *client)
 static void give_up_after(struct client *client, int64_t delay)
 {
 	client->gone_by = clock_earlier(client->gone_by, worker_now() + delay);
-	watch_deadlines(client);
+	timeouts_watch(client);
 }
 
 void client_leave(struct client *client)

@@ -9,11 +9,13 @@
 #include "pgsluice/auth/crypto.h"
 #include "pgsluice/auth/vault.h"
 #include "pgsluice/config/database.h"
+#include "pgsluice/proxy/admission.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/encryption.h"
 #include "pgsluice/proxy/handover.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_state.h"
+#include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/requests.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/session/settings.h"
@@ -54,11 +56,12 @@ void client_login_greet(struct client *client, struct atom *reported)
 	client->session.settings_are_proven =
 		!settings_have_identity(settings_span(client->session.startup));
 	client_hear(client, reported);
+	admission_welcome(client);
 
 	struct buffer *out = client_output(client);
 	size_t mark = write_begin(out, 'K');
 
-	write_u32(out, client->pid);
+	write_u32(out, peers_shown_pid(client));
 	buffer_append(out, client->cancel_key, client->cancel_key_length);
 	write_end(out, mark);
 	write_ready(out, 'I');
@@ -111,13 +114,17 @@ static bool sort_settings(struct client *client, struct atom **login_only)
 	struct buffer late = {0};
 	struct setting_pair pair;
 
+	if (client->replication)
+		settings_put(&early, "replication",
+		             client->replication == REPLICATION_LOGICAL ? "database" : "true");
 	while (settings_next(&given, &pair)) {
+		bool is_early = client->replication || setting_is_login_only(pair.name);
+
 		if (!name_list_has(ignored, pair.name))
-			settings_put(setting_is_login_only(pair.name) ? &early : &late, pair.name,
-			             pair.value);
+			settings_put(is_early ? &early : &late, pair.name, pair.value);
 	}
 	if (shard->config->application_name_add_host)
-		add_host(client, &late);
+		add_host(client, client->replication ? &early : &late);
 
 	bool ok = settings_keep(login_only, &early);
 
@@ -163,7 +170,7 @@ static bool join_pool(struct client *client, struct error *err)
 	client->mode = settings.pool_mode;
 	client_take_settings(client, &settings);
 	client->counters = database_counters(pool_database(client->pool), shard->index);
-	return true;
+	return admission_grant(client, &settings, err);
 }
 
 void client_login_admit(struct client *client)
@@ -185,7 +192,7 @@ void client_login_admit(struct client *client)
 	                                       database_generation(pool_database(client->pool)),
 	                                       client->session.startup);
 
-	if (reported)
+	if (reported && !client->replication)
 		client_login_greet(client, reported);
 	else
 		client_login_seek_server(client);
@@ -204,7 +211,7 @@ static void log_attempt(const struct client *client)
 
 	client_log(client, LEVEL_LOG, "login attempt: db=%s user=%s tls=%s replication=%s",
 	           startup->database, startup->user, tls ? tls_describe(tls, description) : "no",
-	           startup->replication ? "yes" : "no");
+	           client->replication ? client_replication_name(client) : "no");
 	if (tls && tls_peer_names(tls, &names, &ignored))
 		client_log(client, LEVEL_LOG, "client certificate: %s", names.subject);
 }
@@ -215,12 +222,13 @@ static void begin_session(struct client *client)
 	bool is_console = config_is_console_name(startup->database);
 
 	client->login->has_startup = true;
+	client->replication = (uint8_t)startup->replication;
 	if (shard->config->log_connections)
 		log_attempt(client);
 	if (encryption_is_lacking(client))
 		client_reject(client, "SSL required");
-	else if (startup->replication)
-		client_reject(client, "replication connections are not supported");
+	else if (is_console && startup->replication)
+		client_reject(client, "the console takes no replication connections");
 	else if (!is_console && shard->drain != PROXY_SERVING)
 		client_reject(client, "pooler is shutting down");
 	else if (!is_console && !client_count_in(client))

@@ -6,16 +6,22 @@
  */
 #include "pgsluice/proxy/dial.h"
 
-#include "pgsluice/net/resolver.h"
+#include "pgsluice/net/name_cache.h"
 #include "pgsluice/proxy/encryption.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/shared.h"
 
 struct dial {
 	struct server *server;
 	const struct config *config;
 	const struct database_config *entry;
 	const struct dial_hooks *hooks;
+	uint64_t hosts_tried;
+
+	/* At this host. */
+	unsigned host_index;
+	char host[CONFIG_HOST_SIZE];
 	struct lookup *lookup;
 	struct address_list addresses;
 	size_t tried;
@@ -27,6 +33,19 @@ struct dial {
 };
 
 static void try_next_address(struct dial *dial, struct error *err);
+static bool try_next_host(struct dial *dial, struct error *err);
+
+static struct rota *rota_of(const struct dial *dial)
+{
+	return &database_shared(dial->server->member.pool)->rota;
+}
+
+/* It may also have moved, so its name is looked up afresh. */
+static void shun_host(struct dial *dial)
+{
+	rota_shun(rota_of(dial), dial->host_index, worker_now() + dial->config->server_login_retry);
+	name_cache_doubt(dial->host);
+}
 
 static struct dial *dial_of(struct stream *stream)
 {
@@ -43,7 +62,7 @@ static bool begin_tls(struct dial *dial, struct error *err)
 {
 	const struct database_config *entry = dial->entry;
 	struct tls_session *session =
-		tls_connect(entry->tls, entry->tls_name ? entry->tls_name : entry->host);
+		tls_connect(entry->tls, entry->tls_name ? entry->tls_name : dial->host);
 
 	if (!session)
 		return fail_out_of_memory(err);
@@ -95,7 +114,7 @@ static bool open_connection(struct dial *dial, struct error *err)
 /* `err` has the last address's failure. */
 static void try_next_address(struct dial *dial, struct error *err)
 {
-	int sslmode = dial->entry->sslmode;
+	int sslmode = address_is_directory(dial->host) ? SSLMODE_DISABLE : dial->entry->sslmode;
 
 	while (dial->tried < dial->addresses.count) {
 		dial->server->address = dial->addresses.addresses[dial->tried++];
@@ -104,7 +123,9 @@ static void try_next_address(struct dial *dial, struct error *err)
 		if (open_connection(dial, err))
 			return;
 	}
-	dial->hooks->failed(dial->server, err);
+	shun_host(dial);
+	if (!try_next_host(dial, err))
+		dial->hooks->failed(dial->server, err);
 }
 
 static bool change_way(struct dial *dial, const struct error *why)
@@ -162,12 +183,31 @@ static void on_resolved(void *owner, const struct address_list *found, const str
 	struct error why;
 
 	dial->lookup = NULL;
-	if (!found) {
-		dial->hooks->failed(dial->server, err);
-		return;
+	if (found) {
+		dial->addresses = *found;
+		rota_spread(rota_of(dial), dial->entry, &dial->addresses);
+	} else {
+		why = *err;
 	}
-	dial->addresses = *found;
 	try_next_address(dial, &why);
+}
+
+/* `err` has the last host's failure, if there was one. */
+static bool try_next_host(struct dial *dial, struct error *err)
+{
+	bool is_first = dial->hosts_tried == 0;
+	unsigned next;
+
+	if (!rota_next(rota_of(dial), dial->entry, &dial->hosts_tried, worker_now(), &next))
+		return false;
+	if (!is_first)
+		server_log(dial->server, LEVEL_LOG, "skipping host %s: %s", dial->host, err->text);
+	dial->host_index = next;
+	hosts_get(dial->entry->host, next, dial->host);
+	dial->addresses.count = 0;
+	dial->tried = 0;
+	dial->lookup = lookup_start(dial->host, dial->entry->port, on_resolved, dial, err);
+	return dial->lookup != NULL;
 }
 
 struct dial *dial_start(struct server *server, const struct config *config,
@@ -181,8 +221,7 @@ struct dial *dial_start(struct server *server, const struct config *config,
 		return NULL;
 	}
 	*dial = (struct dial){.server = server, .config = config, .entry = entry, .hooks = hooks};
-	dial->lookup = lookup_start(entry->host, entry->port, on_resolved, dial, err);
-	if (dial->lookup)
+	if (try_next_host(dial, err))
 		return dial;
 	free(dial);
 	return NULL;
@@ -190,7 +229,12 @@ struct dial *dial_start(struct server *server, const struct config *config,
 
 void dial_free(struct dial *dial)
 {
-	if (dial)
-		lookup_cancel(dial->lookup);
+	if (!dial)
+		return;
+	if (server_is_open(dial->server))
+		rota_shun(rota_of(dial), dial->host_index, 0);
+	else
+		shun_host(dial);
+	lookup_cancel(dial->lookup);
 	free(dial);
 }

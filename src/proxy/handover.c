@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "pgsluice/proxy/peers.h"
 #include "pgsluice/session/settings.h"
 
 struct handover {
@@ -74,6 +75,8 @@ void handover_to_console(struct client *client, const struct startup *startup,
 		.application_name = handover->application_name,
 		.is_process_owner = is_process_owner,
 		.id = client->id,
+		.key.pid = peers_shown_pid(client),
 	};
+	memcpy(handover->login.key.secret, client->cancel_key, sizeof(handover->login.key.secret));
 	handover_send(client, &handover->parcel, proxy_hooks()->control, arrive_at_console);
 }

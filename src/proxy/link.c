@@ -15,6 +15,8 @@
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/shortcut.h"
 #include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/proxy/timeouts.h"
+#include "pgsluice/proxy/tunnel.h"
 #include "pgsluice/proxy/user_query.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
@@ -29,6 +31,11 @@ void link_begin(struct client *client, struct server *server)
 	server->link.ddl_epoch = watch_epoch(client->pool);
 	server->unnamed_group = client->group - 1;
 	counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
+	if (client->replication && client->is_admitted) {
+		tunnel_begin(server);
+		return;
+	}
+	timeouts_on_link(client);
 
 	if (server->aliases && server->last_client != client->session.id)
 		aliases_close_all(server);
@@ -252,12 +259,22 @@ enum next {
 	NEXT_RELEASE,
 };
 
+static bool close_fast(struct server *server)
+{
+	if (!shard->config->server_fast_close || !pool_member_is_stale(&server->member))
+		return false;
+	client_reject(server->client, "database configuration changed");
+	return true;
+}
+
 static enum next choose_next(struct server *server)
 {
 	struct client *client = server->client;
 	struct link *link = &server->link;
 
 	if (link->channels != CHANNELS_ABSENT && listening_is_placing(server))
+		return NEXT_NOTHING;
+	if (link->overdue && !timeouts_settle(server))
 		return NEXT_NOTHING;
 	if (!link_is_between_transactions(server) || server->cancels > 0 ||
 	    (client->has_request && (!link->is_used || server->group != GROUP_NONE)))
@@ -271,7 +288,7 @@ static enum next choose_next(struct server *server)
 		return NEXT_NOTHING;
 	}
 	if (client->mode == POOL_MODE_SESSION)
-		return NEXT_CLIENT;
+		return close_fast(server) ? NEXT_NOTHING : NEXT_CLIENT;
 	if (link->portals)
 		name_table_clear(&link->portals);
 	if (effects_confirm_list(server))

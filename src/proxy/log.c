@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/wire/startup.h"
 
 struct subject {
 	char kind;
@@ -28,6 +29,15 @@ const char *client_database_name(const struct client *client)
 	                                : client_login_database(client->login);
 
 	return name ? name : "(nodb)";
+}
+
+const char *client_replication_name(const struct client *client)
+{
+	static const char *const names[] = {[REPLICATION_NONE] = "none",
+	                                    [REPLICATION_PHYSICAL] = "physical",
+	                                    [REPLICATION_LOGICAL] = "logical"};
+
+	return names[client->replication];
 }
 
 struct address client_address(const struct client *client)

@@ -7,13 +7,16 @@
 
 #include <stdlib.h>
 
+#include "pgsluice/net/name_cache.h"
 #include "pgsluice/net/side.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/known_lists.h"
 #include "pgsluice/proxy/orders.h"
+#include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/sweep.h"
 #include "pgsluice/proxy/watch.h"
 
 _Thread_local struct shard *shard;
@@ -64,20 +67,20 @@ void shards_call(void (*call)(void *argument), void *argument)
 		worker_call(shards[i]->worker, call, argument);
 }
 
-static void for_each_client(void (*visit)(struct client *client))
+uint64_t proxy_next_id(void)
 {
-	struct client *client = shard->clients;
+	static _Atomic uint64_t last_id;
 
-	/* A visit may close any client, so the way on is laid before the first. */
-	STAILQ_HEAD(, client) all = STAILQ_HEAD_INITIALIZER(all);
+	return ++last_id;
+}
 
-	for (; client; client = client->hh.next)
-		STAILQ_INSERT_TAIL(&all, client, visit_link);
-	STAILQ_FOREACH(client, &all, visit_link)
-	{
-		if (client->state != CLIENT_CLOSED)
-			visit(client);
-	}
+static void configure_names(const struct config *config)
+{
+	name_cache_configure(&(struct name_cache_rules){
+		.lifetime = config->dns_max_ttl,
+		.failure_lifetime = config->dns_nxdomain_ttl,
+		.on_vanished = sweep_vanished_address,
+	});
 }
 
 /* Starting */
@@ -149,6 +152,7 @@ bool proxy_start(const struct config *config, const struct proxy_hooks *given, s
 
 	INVARIANT((unsigned)config->workers <= MOST_SHARDS);
 	hooks = *given;
+	configure_names(config);
 	driver = (struct pool_driver){
 		.wake = orders_wake,
 		.pool_extra_size = sizeof(struct pool_shared),
@@ -174,19 +178,16 @@ static void take_config(void *argument)
 	config_unref(old);
 }
 
+static void reconfigure(struct client *client, void *unused)
+{
+	(void)unused;
+	client_reconfigure(client);
+}
+
 static void reconfigure_clients(void *argument)
 {
-	(void)argument;
-	for_each_client(client_reconfigure);
-
-	/* A hub's server is never released, which is when any other would be closed. */
-	struct server *next;
-
-	for (struct server *server = LIST_FIRST(&shard->servers); server; server = next) {
-		next = LIST_NEXT(server, sibling);
-		if (server->hub && pool_member_is_stale(&server->member))
-			server_close(server, "database configuration changed");
-	}
+	shard_visit_clients(reconfigure, argument);
+	sweep_stale_servers(argument);
 }
 
 bool proxy_reconfigure(const struct config *config, struct error *err)
@@ -195,13 +196,16 @@ bool proxy_reconfigure(const struct config *config, struct error *err)
 
 	/* Workers first: no server of a new generation may be opened to an old address. */
 	shards_call(take_config, (void *)config);
+	configure_names(config);
 
 	bool ok = registry_reconfigure(config, clock_now(), err);
 
-	if (ok)
+	if (ok) {
 		shards_call(reconfigure_clients, NULL);
-	else
+	} else {
 		shards_call(take_config, (void *)old);
+		configure_names(old);
+	}
 	config_unref(old);
 	return ok;
 }
@@ -209,11 +213,12 @@ bool proxy_reconfigure(const struct config *config, struct error *err)
 static void take_drain(void *argument)
 {
 	shard->drain = *(enum proxy_drain *)argument;
-	for_each_client(client_reconfigure);
+	shard_visit_clients(reconfigure, NULL);
 }
 
 void proxy_drain(enum proxy_drain drain)
 {
+	sweep_unsuspend();
 	shards_call(take_drain, &drain);
 }
 
@@ -239,15 +244,17 @@ static void stop_taking_work(void *argument)
 	shard->is_stopping = true;
 }
 
-static void dismiss(struct client *client)
+static void dismiss(struct client *client, void *unused)
 {
+	(void)unused;
 	client_close(client, NULL);
 }
 
 static void close_connections(void *argument)
 {
 	(void)argument;
-	for_each_client(dismiss);
+	peers_stop();
+	shard_visit_clients(dismiss, NULL);
 	while (!LIST_EMPTY(&shard->servers)) {
 		struct server *server = LIST_FIRST(&shard->servers);
 
@@ -266,4 +273,5 @@ void proxy_stop(void)
 	remove_shards();
 	registry_stop();
 	known_lists_clear();
+	name_cache_configure(NULL);
 }

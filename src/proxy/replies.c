@@ -8,6 +8,7 @@
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/session/settings.h"
 
 /* PostgreSQL reports about 15 parameters. */
@@ -184,6 +185,8 @@ static bool route_reply(struct server *server, const struct ledger_entry *entry,
 		return false;
 	if (is_passed && message->type == 'Z' && !link_before_ready(server))
 		return false;
+	if (is_passed && message->type == 'E' && server->link.overdue)
+		is_passed = !timeouts_explain(server, message);
 	if (is_passed)
 		pass(server, message->raw);
 	return true;

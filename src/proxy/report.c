@@ -19,6 +19,14 @@ static const char *application_name_in(const struct atom *reported)
 	return name ? name : "";
 }
 
+static void describe_stream(struct connection_row *row, const struct stream *stream)
+{
+	row->fd = stream->fd;
+	row->unread = stream_unused_input(stream).length;
+	row->unwritten = stream_unwritten(stream);
+	address_of_self(stream->fd, &row->local);
+}
+
 static void visit_client(const struct visit *visit, const struct client *client)
 {
 	static const char *const states[] = {[CLIENT_IDLE] = "idle",
@@ -45,10 +53,16 @@ static void visit_client(const struct visit *visit, const struct client *client)
 		.link = server,
 		.prepared_statements = bindings_count(&client->session.statements),
 		.id = client->id,
+		.replication = client_replication_name(client),
+		.link_fd = server ? server->stream.fd : 0,
+		.is_logging_in = !client->is_admitted,
+		.reported = client->session.heard,
+		.size = sizeof(*client),
+		.message_left = client->request_left,
 		.backend_pid = server ? (int)server->backend_pid : 0,
 	};
 
-	address_of_self(client->stream.fd, &row.local);
+	describe_stream(&row, &client->stream);
 	if (client->peer.family == AF_UNIX && socket_peer_identity(client->stream.fd, &uid, &pid))
 		row.remote_pid = pid;
 	if (server && server->link.pins) {
@@ -61,10 +75,8 @@ static void visit_client(const struct visit *visit, const struct client *client)
 
 static void visit_clients(void *visit)
 {
-	for (const struct client *client = shard->clients; client; client = client->hh.next) {
-		if (client->pool)
-			visit_client(visit, client);
-	}
+	for (const struct client *client = shard->clients; client; client = client->hh.next)
+		visit_client(visit, client);
 }
 
 static void visit_server(const struct visit *visit, const struct server *server)
@@ -88,9 +100,14 @@ static void visit_server(const struct visit *visit, const struct server *server)
 		.remote_pid = (int)server->backend_pid,
 		.prepared_statements = copies_count(&server->copies),
 		.id = server->id,
+		.replication = client ? client_replication_name(client) : "none",
+		.link_fd = client ? client->stream.fd : 0,
+		.reported = server->reported,
+		.size = sizeof(*server),
+		.message_left = server->reply_left,
 	};
 
-	address_of_self(server->stream.fd, &row.local);
+	describe_stream(&row, &server->stream);
 	visit->visit(&row, visit->argument);
 }
 

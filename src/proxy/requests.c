@@ -241,6 +241,8 @@ static const struct rule *rule_for(struct client *client, struct frame frame)
 	else if (frame.body_length + MESSAGE_HEADER_SIZE > (uint32_t)shard->config->max_packet_size)
 		client_reject(client, "bad packet header: %u bytes are more than max_packet_size",
 		              frame.body_length + MESSAGE_HEADER_SIZE);
+	else if (frame.type == 'Q' && shard->config->disable_pqexec)
+		client_reject(client, "PQexec disallowed");
 	else
 		return rule;
 	return NULL;
@@ -342,7 +344,7 @@ static size_t on_data(struct stream *stream, struct span bytes)
 {
 	struct client *client = client_of_stream(stream);
 
-	if (is_queued(client) || is_blocked(client)) {
+	if (is_queued(client) || is_blocked(client) || shard->is_suspended) {
 		client->has_request |= is_queued(client);
 		client_hold(client);
 		return 0;

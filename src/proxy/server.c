@@ -26,7 +26,6 @@
 #define LONGEST_CANCEL_DELAY SECOND
 
 static atomic_uint moving;
-static _Atomic uint64_t last_id;
 
 static void cancel_abandoned_work(struct server *server)
 {
@@ -73,7 +72,7 @@ void server_open(struct pool *pool)
 		pool_not_opened(pool, &err, worker_now());
 		return;
 	}
-	server->id = ++last_id;
+	server->id = proxy_next_id();
 	server->connected_at = worker_now();
 	server->gone_by = clock_deadline(worker_now(), shard->config->server_connect_timeout);
 	server->generation = database_generation(pool_database(pool));

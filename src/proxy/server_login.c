@@ -84,7 +84,10 @@ static void after_connect_query(struct server *server)
 static void become_ready(struct server *server)
 {
 	struct server_login *login = server->login;
-	const char *query = login->entry->connect_query;
+	const char *replication = pool_replication(server->member.pool);
+
+	/* A server for replication runs no SQL of ours, and may be unable to. */
+	const char *query = replication ? NULL : login->entry->connect_query;
 	struct verdict verdict;
 
 	if (shard->config->log_connections) {
@@ -106,9 +109,9 @@ static void become_ready(struct server *server)
 	          database_config_dbname(login->entry,
 	                                 database_name(pool_database(server->member.pool))));
 	server->then = after_connect_query;
-	server->uses_list =
-		config_pool_settings(login->config, login->entry, pool_user(server->member.pool))
-			.pool_mode != POOL_MODE_SESSION;
+	server->uses_list = !replication && config_pool_settings(login->config, login->entry,
+	                                                         pool_user(server->member.pool))
+	                                                    .pool_mode != POOL_MODE_SESSION;
 	if (query) {
 		/* What it sets must be set again whenever the server is scrubbed. */
 		judge(NULL, span_of_text(query), sql_dialect_of(NULL, NULL), &verdict);

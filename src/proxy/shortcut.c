@@ -182,7 +182,8 @@ static bool answer(struct client *client, struct span input)
 
 bool shortcut_answer(struct client *client, struct span input)
 {
-	if (input.length > LONGEST_REQUEST)
+	if (input.length > LONGEST_REQUEST ||
+	    (shard->config->disable_pqexec && input.bytes[0] == 'Q'))
 		return false;
 
 	size_t before = stream_unwritten(&client->stream);

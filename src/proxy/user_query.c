@@ -201,6 +201,10 @@ void user_query_start(struct client *client, const struct look_up_settings *sett
 		client_fail(client, &err);
 		return;
 	}
+	if (database_is_disabled(pool_database(client->pool))) {
+		client_reject(client, "authentication database \"%s\" is disabled", database);
+		return;
+	}
 	client->counters = database_counters(pool_database(client->pool), shard->index);
 	client_login_seek_server(client);
 }

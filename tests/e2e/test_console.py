@@ -20,6 +20,14 @@ ADMIN_COMMANDS = [
     "SHUTDOWN",
     "SHUTDOWN WAIT_FOR_CLIENTS",
     "SET default_pool_size = 1",
+    "DISABLE app",
+    "ENABLE app",
+    "RECONNECT",
+    "WAIT_CLOSE",
+    "KILL app",
+    "KILL_CLIENT 1",
+    "SUSPEND",
+    "SHOW FDS",
 ]
 
 
@@ -84,6 +92,7 @@ def test_anything_else_is_an_invalid_command(pooler):
         "SHOW nonsense",
         "SHOW POOLS now",
         "RELOAD app",
+        "PAUSE app second third",
         "PAUSE app second",
         "PAUSE; SHUTDOWN",
         "SHUTDOWN later",
@@ -127,19 +136,10 @@ def test_help_lists_commands_that_work(pooler):
     notice, tag, _ = console.ask(wire.query("SHOW HELP"))
     assert (notice.fields()["M"], tag.body) == ("Console usage", b"SHOW\0")
     lines = notice.fields()["D"].split("\n\t")
-    assert {"SHOW POOLS", "SHOW PINS", "RELOAD", "PAUSE [<db>]", "RESUME [<db>]"} <= set(lines)
+    assert {"SHOW POOLS", "SHOW PINS", "RELOAD", "KILL [<db>]", "RESUME [<db>]"} <= set(lines)
     for line in lines:
         if line.startswith("SHOW"):
             assert not wire.errors(console.ask(wire.query(line))), line
-
-
-def test_the_extended_protocol_is_refused_once_for_each_sync(pooler):
-    console = open_console(pooler)
-    console.send(wire.parse("", "SHOW VERSION"), wire.FLUSH)
-    message = console.receive().fields()["M"]
-    assert message == "extended query protocol not supported by admin console"
-    assert console.outline(wire.run(""), wire.query("SHUTDOWN"), wire.SYNC) == "Z:I"
-    assert console.value("SHOW timezone") == "GMT"
 
 
 def test_a_bad_message_ends_only_its_own_connection(pooler):

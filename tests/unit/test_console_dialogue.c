@@ -128,11 +128,11 @@ static void a_stranger_is_not_even_greeted(void **state)
 	converse("Admin", buffer_span(*state), 1, "E", "");
 }
 
-static void a_refused_extended_query_skips_even_orders_until_sync(void **state)
+static void a_failed_extended_query_skips_even_orders_until_sync(void **state)
 {
 	struct buffer input = {0};
 
-	write_parse_text(&input, "", "SHOW VERSION");
+	write_target(&input, 'D', 'S', "unknown");
 	write_bytes(&input, buffer_span(*state));
 	write_header(&input, 'S', 0);
 	write_query(&input, "");
@@ -156,7 +156,7 @@ int main(void)
 		cmocka_unit_test(an_admins_orders_reach_the_daemon_until_one_shuts_it_down),
 		cmocka_unit_test(a_readers_orders_never_do),
 		cmocka_unit_test(a_stranger_is_not_even_greeted),
-		cmocka_unit_test(a_refused_extended_query_skips_even_orders_until_sync),
+		cmocka_unit_test(a_failed_extended_query_skips_even_orders_until_sync),
 		cmocka_unit_test(an_overlong_message_is_refused_by_its_header),
 	};
 

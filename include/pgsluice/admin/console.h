@@ -9,8 +9,10 @@
 #pragma once
 
 #include "pgsluice/base/error.h"
+#include "pgsluice/net/listener.h"
 
 struct config;
+struct console_key;
 struct console_login;
 struct stream;
 
@@ -44,6 +46,8 @@ struct console_hooks {
 
 	/* Like reload, for one setting. */
 	bool (*set)(const char *name, const char *value, struct error *err);
+
+	void (*visit_listeners)(listener_visitor *visit, void *context);
 };
 
 /* After proxy_start(). Copies the hooks. */
@@ -54,6 +58,12 @@ void console_stop(void);
 
 /* The open_console of struct proxy_hooks. After console_stop() it closes the stream. */
 void console_open(struct stream *stream, const struct console_login *login);
+
+/* Its cancel_console. */
+void console_cancel(const struct console_key *key);
+
+/* Soon closes the console client with that id in SHOW CLIENTS, if there is one. */
+bool console_kill_client(int id);
 
 /* After each reload that succeeded, whoever asked for it. */
 void console_reconfigured(void);

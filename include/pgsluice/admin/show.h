@@ -27,13 +27,29 @@ struct show {
  */
 bool show_console_comes_before(struct show *show, const char *database);
 
+/* How many rows SHOW USERS has. */
+bool show_count_users(struct show *show, unsigned *count);
+
 /* Each fills show->table, or returns false with show->err set. */
 bool show_pools(struct show *show);
 bool show_databases(struct show *show);
+bool show_users(struct show *show);
 
 bool show_clients(struct show *show);
 bool show_servers(struct show *show);
+bool show_sockets(struct show *show);
+bool show_active_sockets(struct show *show);
+bool show_fds(struct show *show);
 bool show_pins(struct show *show);
+
+bool show_state(struct show *show);
+bool show_lists(struct show *show);
+bool show_mem(struct show *show);
+
+bool show_peers(struct show *show);
+bool show_peer_pools(struct show *show);
+bool show_dns_hosts(struct show *show);
+bool show_dns_zones(struct show *show);
 
 bool show_hazards(struct show *show);
 bool show_batching(struct show *show);

@@ -93,6 +93,7 @@ struct config {
 	char *user;
 	char *pidfile;
 	int workers;
+	int peer_id;    /* 0 without peers */
 	char *conffile; /* "" when made from a URI */
 
 	/* For the values of one pool, use config_pool_settings(). */
@@ -104,11 +105,15 @@ struct config {
 	int64_t reserve_pool_timeout;
 	int max_db_connections;
 	int max_user_connections;
+	int max_db_client_connections;
+	int max_user_client_connections;
 	enum pinning pinning;
 	int max_pinned_connections;
 	bool read_batching;
 	bool defer_begin;
 	bool server_round_robin;
+	bool disable_pqexec;
+	char *login_notify_message;
 	int max_prepared_statements;                /* kept between clients; 0 keeps none */
 	struct name_list ignore_startup_parameters; /* any letter case */
 
@@ -148,6 +153,7 @@ struct config {
 
 	char *server_reset_query;
 	bool server_reset_query_always;
+	bool server_fast_close;
 	char *server_check_query;   /* use config_check_query() */
 	int64_t server_check_delay; /* 0 always checks */
 	int64_t server_lifetime;    /* 0 uses a server once */
@@ -159,6 +165,14 @@ struct config {
 	int64_t query_wait_timeout;
 	int64_t cancel_wait_timeout;
 	int64_t autodb_idle_timeout;
+	int64_t pool_idle_timeout;
+	int64_t query_wait_notify;
+	int64_t query_timeout;
+	int64_t idle_transaction_timeout;
+	int64_t transaction_timeout;
+	int64_t suspend_timeout;
+	int64_t dns_max_ttl;
+	int64_t dns_nxdomain_ttl;
 
 	int max_packet_size; /* never 0 */
 	bool tcp_keepalive;
@@ -173,6 +187,7 @@ struct config {
 	atomic_uint references;
 	struct config_entry *databases;
 	struct config_entry *users;
+	struct config_entry *peers;
 	struct config_entry *secrets;
 	struct login_method *login_method; /* for auth_type pam or ldap */
 	struct hba_rule *hba_rules;
@@ -219,5 +234,12 @@ const char *config_find_secret(const struct config *config, const char *user);
 
 /* The query that checks an idle server (it may be ""), or NULL if checks are off. */
 const char *config_check_query(const struct config *config);
+
+/* Reads a time as a setting would: "5", "0.5", "500ms". */
+bool config_parse_duration(const char *text, int64_t *duration, struct error *err);
+
+/* Each user of auth_file, of [users] and of a database entry; maybe more than once. */
+void config_visit_users(const struct config *config, void (*visit)(const char *user, void *context),
+                        void *context);
 
 const char *pool_mode_name(enum pool_mode mode);

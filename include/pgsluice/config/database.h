@@ -21,6 +21,12 @@ struct pool_overrides {
 	int64_t client_idle_timeout;
 	int pinning; /* an enum pinning */
 	int max_pinned_connections;
+	int max_db_client_connections;
+	int max_user_client_connections;
+	int64_t query_wait_timeout;
+	int64_t query_timeout;
+	int64_t idle_transaction_timeout;
+	int64_t transaction_timeout;
 };
 
 enum channel_binding {
@@ -29,10 +35,16 @@ enum channel_binding {
 	CHANNEL_BINDING_REQUIRE,
 };
 
+enum load_balance {
+	LOAD_BALANCE_ROUND_ROBIN,
+	LOAD_BALANCE_DISABLE,
+};
+
 struct database_config {
 	const char *name; /* what clients ask for, or CONFIG_FALLBACK_NAME */
-	char *host;       /* a name, an address, "/socket/directory" or "@abstract"; never NULL */
+	char *host;       /* names, addresses, "/directories" or "@abstract" ones: see hosts.h */
 	int port;
+	enum load_balance load_balance_hosts;
 
 	/* Each is NULL unless the entry gives it. */
 	char *dbname;        /* use database_config_dbname() */
@@ -76,6 +88,12 @@ struct pool_settings {
 	int64_t client_idle_timeout;
 	enum pinning pinning;
 	int max_pinned_connections;
+	int max_db_client_connections;
+	int max_user_client_connections;
+	int64_t query_wait_timeout;
+	int64_t query_timeout;
+	int64_t idle_transaction_timeout;
+	int64_t transaction_timeout;
 };
 
 /* "pgbouncer" or "pgsluice". No entry has such a name, and "*" does not cover it. */
@@ -90,9 +108,12 @@ const struct database_config *config_next_database(const struct config *config,
 
 const struct user_config *config_find_user(const struct config *config, const char *name);
 
-/* The user's entry comes first, then the database's, then the global setting. */
+/* The user's entry comes first, then the database's (it may be NULL), then the global setting. */
 struct pool_settings config_pool_settings(const struct config *config,
                                           const struct database_config *database, const char *user);
+
+/* NULL unless the entry has several hosts. */
+const char *database_config_balancing(const struct database_config *database);
 
 bool database_config_is_fallback(const struct database_config *database);
 

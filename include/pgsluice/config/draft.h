@@ -4,6 +4,7 @@
 #include "pgsluice/base/hash.h"
 #include "pgsluice/config/database.h"
 #include "pgsluice/config/lines.h"
+#include "pgsluice/config/peer.h"
 #include "pgsluice/config/setting.h"
 
 /* A member of one of the snapshot's hash tables. */
@@ -12,6 +13,7 @@ struct config_entry {
 	union {
 		struct database_config database;
 		struct user_config user;
+		struct peer_config peer;
 	};
 	const struct setting_table *keys; /* describes the union, if that is in use */
 	char *text; /* a secret, a warning, or the file:line of a database; may be NULL */
@@ -53,9 +55,21 @@ bool draft_read_auth_file(struct config_draft *draft, struct config_lines *lines
 /* An entry whose keys are all at their defaults. */
 struct config_entry *draft_add_database(struct config_draft *draft, const char *name);
 
-/* A line of [databases] or [users]. These change the text. */
+/* Like draft_add_entry(), but it warns of a repeated name and refuses a long one. */
+struct config_entry *draft_add_named(struct config_draft *draft, struct config_entry **table,
+                                     const char *kind, const char *name, size_t limit);
+
+/* Applies key=value pairs, by entry->keys. It changes the text. */
+bool draft_apply_pairs(struct config_draft *draft, struct config_entry *entry, void *object,
+                       char *text);
+
+/* A line of [databases], [users] or [peers]. These change the text. */
 bool draft_parse_database(struct config_draft *draft, const char *name, char *text);
 bool draft_parse_user(struct config_draft *draft, const char *name, char *text);
+bool draft_parse_peer(struct config_draft *draft, const char *name, char *text);
+
+/* Warns if the peers cannot be used. */
+bool draft_check_peers(struct config_draft *draft);
 
 /* The last step: reads the TLS files, and gives each database its sslmode and context. */
 bool draft_prepare_tls(struct config_draft *draft);

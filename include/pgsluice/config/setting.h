@@ -62,6 +62,7 @@ struct setting_table {
 extern const struct setting_table global_settings; /* fields of struct config */
 extern const struct setting_table database_keys;   /* of struct database_config */
 extern const struct setting_table user_keys;       /* of struct user_config */
+extern const struct setting_table peer_keys;       /* of struct peer_config */
 
 extern const struct setting_type setting_type_integer, setting_type_file_mode, setting_type_workers,
 	setting_type_verbosity, setting_type_boolean, setting_type_duration,
@@ -69,6 +70,12 @@ extern const struct setting_type setting_type_integer, setting_type_file_mode, s
 	setting_type_names, setting_type_names_any_case, setting_type_pool_mode,
 	setting_type_pinning, setting_type_auth_type, setting_type_sslmode, setting_type_dheparams,
 	setting_type_channel_binding;
+
+extern const struct setting_type setting_type_hosts, setting_type_load_balance;
+
+bool setting_check_host(const char *text, struct error *err);
+bool setting_parse_hosts(const struct setting *setting, const char *text, void *field,
+                         struct error *err);
 
 /* By name or alias, in any letter case. NULL if there is none. */
 const struct setting *setting_find(const struct setting_table *table, const char *name);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pgsluice/config/config.h"
+#include "pgsluice/net/listener.h"
 
 /* Whether it names anywhere to listen. Sockets from systemd take the place of all that. */
 bool doors_are_configured(const struct config *config);
@@ -18,6 +19,8 @@ void doors_open(void);
 
 /* Applies the tcp_* settings to the clients that connect from now on. */
 bool doors_tune(const struct config *config, struct error *err);
+
+void doors_visit(listener_visitor *visit, void *context);
 
 /* Leaves the Unix socket, so that the console can still be reached. */
 void doors_close_tcp(void);

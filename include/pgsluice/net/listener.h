@@ -58,3 +58,7 @@ bool listeners_tune(struct listeners *set, const struct tcp_options *options, st
 
 /* Closes the sockets and removes their files. Safe to repeat. */
 void listeners_close(struct listeners *set);
+
+typedef void listener_visitor(int fd, const struct address *address, void *context);
+
+void listeners_visit(const struct listeners *set, listener_visitor *visit, void *context);

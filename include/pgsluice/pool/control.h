@@ -19,8 +19,22 @@ struct stats_history;
 bool pools_pause(const char *database, int64_t now, struct error *err);
 bool pools_resume(const char *database, int64_t now, struct error *err);
 
+/* As pools_pause(), but NULL gives each database that exists a pause of its own. */
+bool pools_pause_each(const char *database, int64_t now, struct error *err);
+
+/* 0 unless that very pause is on. No later pause has the same number. */
+uint64_t pools_pause_number(const char *database);
+
 /* Whether the global pause is on. */
 bool pools_are_paused(void);
+
+bool pools_any_database_is_paused(void);
+
+/* See database_is_disabled(). It needs a name. */
+bool pools_set_disabled(const char *database, bool disabled, int64_t now, struct error *err);
+
+/* Makes every server stale, as when its entry has come to lead elsewhere. */
+bool pools_reconnect(const char *database, int64_t now, struct error *err);
 
 /*
  * Whether a server there is lent, opening or being checked. A pause is complete
@@ -40,7 +54,10 @@ struct pool_row {
 	unsigned servers_tested;  /* being checked */
 	unsigned servers_login;   /* opening */
 	unsigned servers_closing; /* given up, but the backend may still run */
-	int64_t longest_wait;     /* of those waiting now; 0 if none */
+	unsigned cancels;         /* left 0, for the caller to count, like the next */
+	unsigned clients_cancelling;
+	int64_t longest_wait;  /* of those waiting now; 0 if none */
+	const char *balancing; /* of database_config_balancing() */
 	struct pool_settings settings;
 };
 
@@ -51,8 +68,8 @@ struct database_row {
 	const struct database_config *entry; /* host, port, forced user, own pool_mode */
 	struct pool_settings settings;       /* before any [users] entry */
 	unsigned servers;                    /* what counts against max_db_connections */
-	unsigned clients;
-	bool paused; /* by name */
+	bool paused;                         /* by name */
+	bool disabled;
 };
 
 struct pool_table {
@@ -68,6 +85,10 @@ struct database_table {
 
 /* By database, then user. The caller frees the table, which is left empty on failure. */
 bool pool_table_read(struct pool_table *table, int64_t now, struct error *err);
+
+/* NULL if it has no such row. */
+struct pool_row *pool_table_find(const struct pool_table *table, const char *database,
+                                 const char *user);
 void pool_table_free(struct pool_table *table);
 
 /* By name: every listed database, used or not, and those that "*" stands for now. */

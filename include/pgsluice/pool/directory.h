@@ -21,14 +21,15 @@ struct database {
 	struct counters *counters;
 
 	atomic_uint generation;
-	atomic_bool proven; /* a server has logged in */
+	atomic_bool disabled; /* written under the registry's lock */
+	atomic_bool proven;   /* a server has logged in */
 	struct quota quota;
 	struct stats_history history;
 	struct chore reaper;
 
 	/* Guarded by the registry's lock. */
 	const struct database_config *entry; /* NULL if removed, while its servers close */
-	bool paused;
+	uint64_t pause;                      /* its number, or 0 */
 	unsigned pools;
 	int64_t unused_since;
 	LIST_HEAD(, group) groups;
@@ -78,7 +79,8 @@ struct directory {
 
 	/* Guarded by the registry's lock. */
 	const struct config *config;
-	bool paused;
+	uint64_t pause; /* the global one's number, or 0 */
+	uint64_t pauses_made;
 	unsigned pools_made;
 	struct database *databases;
 	struct role *roles;
@@ -119,6 +121,8 @@ void directory_clear(void);
 /* The database, if the configuration has or covers it; it is made if need be. */
 struct database *registry_database(struct directory *directory, const char *name, int64_t now,
                                    struct error *err);
+
+void registry_replace_servers(struct directory *directory, struct database *database, int64_t now);
 
 /* Passes the pauses that are in force on to the database's pools. */
 void registry_apply_pauses(const struct directory *directory, struct database *database,

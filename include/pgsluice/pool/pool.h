@@ -119,6 +119,9 @@ void pool_closing(struct pool_member *member, int64_t now);
 /* The backend has stopped: frees the slot. */
 void pool_closed(struct pool_member *member, int64_t now);
 
+/* For one that has been released before. */
+void pool_make_stale(struct pool_member *member, int64_t now);
+
 /* Whether it will be closed when released, since its settings are out of date. Any thread. */
 bool pool_member_is_stale(const struct pool_member *member);
 

@@ -53,6 +53,7 @@ void pool_unref(struct pool *pool);
 struct database *pool_database(const struct pool *pool);
 const char *pool_user(const struct pool *pool);
 struct atom *pool_login_settings(const struct pool *pool);
+const char *pool_replication(const struct pool *pool); /* that login setting, or NULL */
 void *pool_extra(struct pool *pool);
 const char *database_name(const struct database *database);
 void *database_extra(struct database *database);
@@ -62,6 +63,9 @@ struct counters *database_counters(struct database *database, unsigned worker);
 
 /* Rises when the entry comes to lead elsewhere: what was learnt from older servers is void. */
 unsigned database_generation(const struct database *database);
+
+/* Whether new clients are to be refused. */
+bool database_is_disabled(const struct database *database);
 
 /* NULL, or why its clients must go: a reload took its entry away or changed its role. */
 const char *pool_removal(const struct pool *pool);

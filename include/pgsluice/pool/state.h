@@ -34,6 +34,7 @@ struct pool_rules {
 	int64_t check_delay; /* NEVER if there are no checks */
 	int64_t login_retry;
 	int64_t linger; /* how long it is kept unused, once a server has logged in */
+	bool logs_its_end;
 	bool round_robin;
 	bool always_warm; /* min_size holds even without clients */
 	bool paused;

@@ -11,6 +11,8 @@
 /* Closes the client that asked, but its connection only once the cancel has been delivered. */
 void cancel_request(struct client *requester, uint32_t pid, struct span key);
 
+void cancel_write_request(struct buffer *out, uint32_t pid, struct span key);
+
 /* Cancels whatever the server is running. */
 void cancel_server(struct server *server);
 

@@ -74,6 +74,21 @@ struct ride {
 	struct seat *seat;
 };
 
+/* See timeouts.h. */
+struct timing {
+	/* 0 turns one off. */
+	int64_t idle;
+	int64_t query_wait;
+	int64_t query;
+	int64_t idle_transaction;
+	int64_t transaction;
+	int64_t shortest; /* of the last three */
+
+	int64_t notified_at; /* of its wait */
+	int64_t quiet_at;    /* when its request was last seen with nothing owed to it */
+	int64_t next_look;   /* at a statement that is overdue */
+};
+
 struct client {
 	struct stream stream;
 	struct server *server; /* while linked */
@@ -93,6 +108,8 @@ struct client {
 	bool has_hung_up;       /* since then */
 	bool is_requesting;     /* it is owed a ReadyForQuery */
 	bool is_counted;        /* against max_client_conn */
+	bool is_admitted;       /* see admission.h */
+	uint8_t replication;    /* an enum startup_replication */
 	bool is_handed_over;    /* its stream has been passed on */
 	uint8_t failed_replays;
 	bool may_pin;
@@ -109,7 +126,7 @@ struct client {
 	int64_t request_began;     /* the one in progress; else when the last ended */
 	int64_t transaction_began; /* or 0 */
 	int64_t active_at;         /* when it joined the queue, or last became idle */
-	int64_t idle_timeout;
+	struct timing timing;
 	int64_t connected_at;
 	int64_t gone_by; /* when a client that is leaving is given up, or NEVER */
 	struct alarm alarm;
@@ -117,7 +134,7 @@ struct client {
 	struct client_login *login; /* until it is first told ReadyForQuery */
 	struct atom *user;
 	uint64_t id;
-	uint32_t pid; /* in BackendKeyData */
+	uint32_t pid; /* in BackendKeyData, but see peers.h */
 	uint8_t cancel_key_length;
 	uint8_t cancel_key[CANCEL_KEY_SIZE];
 	union {
@@ -143,6 +160,9 @@ static inline struct client *client_of_stream(struct stream *stream)
 void client_accept(int fd, struct shard *owner);
 
 struct client *client_find(uint32_t pid);
+
+/* A visit may close any client. */
+void shard_visit_clients(void (*visit)(struct client *client, void *argument), void *argument);
 
 /* False if max_client_conn has been reached. */
 bool client_count_in(struct client *client);

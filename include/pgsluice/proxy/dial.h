@@ -1,6 +1,6 @@
 /*
- * dial.h - gives a server a connection to log in on: to each of its host's
- * addresses in turn, with TLS or without as its sslmode says.
+ * dial.h - gives a server a connection to log in on: to each address of
+ * each of its hosts in turn, with TLS or without as its sslmode says.
  *
  * Threads: the server's worker.
  */
@@ -32,5 +32,5 @@ void dial_on_end(struct dial *dial, const struct error *err, bool has_heard);
  */
 bool dial_other_way(struct dial *dial, const struct error *refusal);
 
-/* Accepts NULL. */
+/* If the server is being closed, its host counts as having failed. Accepts NULL. */
 void dial_free(struct dial *dial);

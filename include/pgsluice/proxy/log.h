@@ -11,6 +11,9 @@ struct server;
 const char *client_user_name(const struct client *client);
 const char *client_database_name(const struct client *client);
 
+/* "none", "physical" or "logical". */
+const char *client_replication_name(const struct client *client);
+
 struct address client_address(const struct client *client);
 
 PRINTF_LIKE(3)

@@ -13,12 +13,19 @@ struct config;
 struct stream;
 struct worker;
 
+/* What its BackendKeyData says. */
+struct console_key {
+	uint32_t pid;
+	uint8_t secret[4];
+};
+
 /* A client that has logged in to the console and been sent AuthenticationOk. */
 struct console_login {
 	const char *user;
 	const char *application_name; /* or "" */
 	bool is_process_owner;        /* "pgbouncer" on the Unix socket, with our uid: an admin */
 	uint64_t id;
+	struct console_key key;
 };
 
 struct proxy_hooks {
@@ -29,6 +36,9 @@ struct proxy_hooks {
 	 * copies the struct, sets its handler, attaches it and resumes it, or closes it.
 	 */
 	void (*open_console)(struct stream *stream, const struct console_login *login);
+
+	/* Runs there too, for a cancel request that is for no other client. */
+	void (*cancel_console)(const struct console_key *key);
 };
 
 /* Starts config->workers workers and the registry. */

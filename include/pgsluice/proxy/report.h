@@ -14,9 +14,10 @@
 #include "pgsluice/net/tls.h"
 
 struct connection_row {
-	const char *user;     /* "(nouser)" if not known yet */
-	const char *database; /* "(nodb)" likewise */
-	const char *state;    /* in PgBouncer's words */
+	const char *user;        /* "(nouser)" if not known yet */
+	const char *database;    /* "(nodb)" likewise */
+	const char *state;       /* in PgBouncer's words */
+	const char *replication; /* "none", "physical" or "logical" */
 	const char *application_name;
 	const char *tls; /* "" if it is plain */
 	struct address peer;
@@ -30,6 +31,15 @@ struct connection_row {
 	int remote_pid;
 	unsigned prepared_statements;
 	uint64_t id;
+
+	int fd;
+	int link_fd;                 /* or 0 */
+	bool is_logging_in;          /* a client that has no pool yet */
+	const struct atom *reported; /* the parameters that it has told or been told; or NULL */
+	size_t size;                 /* of its own struct */
+	size_t unread;               /* bytes that have arrived and wait to be used */
+	size_t unwritten;
+	size_t message_left; /* of one that is passing through */
 
 	const char *pin_reasons; /* NULL unless this client is pinned to its server */
 	int64_t pinned_at;
@@ -51,6 +61,21 @@ typedef void connection_visitor(const struct connection_row *row, void *argument
 
 void report_clients(connection_visitor *visit, void *argument);
 void report_servers(connection_visitor *visit, void *argument);
+
+/* Each cancel request that is on its way to a server of that pool; a client's, or our own. */
+typedef void cancel_visitor(const char *database, const char *user, bool is_clients,
+                            void *argument);
+
+void report_cancels(cancel_visitor *visit, void *argument);
+
+/* The cancel requests for a peer. */
+struct peer_row {
+	int peer_id;
+	unsigned active;
+	unsigned waiting;
+};
+
+struct peer_row report_peer(int peer_id);
 
 enum evacuation {
 	EVACUATION_ERROR,

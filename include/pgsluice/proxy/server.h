@@ -127,6 +127,9 @@ struct link {
 
 	enum sequence_check sequence_check;
 	int64_t reserved_at; /* for a currval() that may follow, or 0 */
+
+	const char *overdue; /* the time-out for which we have cancelled, or NULL */
+	int64_t overdue_since;
 };
 
 struct server {
@@ -193,6 +196,7 @@ struct server {
 	int64_t cancel_delay; /* between cancels of abandoned work; 0 if there is none */
 	struct alarm alarm;
 	LIST_ENTRY(server) sibling;
+	STAILQ_ENTRY(server) visit_link;
 	struct task task;
 	unsigned destination; /* of a move */
 	struct error failure; /* of the errand */

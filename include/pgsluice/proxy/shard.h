@@ -25,6 +25,7 @@ struct shard {
 	const struct config *config;
 	enum proxy_drain drain;
 	bool is_stopping;
+	bool is_suspended;
 	uint64_t last_serial;
 	struct client *clients; /* by pid */
 	LIST_HEAD(, server) servers;
@@ -49,6 +50,9 @@ struct shard *shard_at(unsigned index);
 void shards_call(void (*call)(void *argument), void *argument);
 
 const struct proxy_hooks *proxy_hooks(void);
+
+/* For the console. Clients and servers take theirs from one sequence. Any thread. */
+uint64_t proxy_next_id(void);
 
 /* Never 0, and never given twice by any shard. */
 static inline uint64_t shard_serial(void)

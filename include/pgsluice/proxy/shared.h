@@ -5,6 +5,7 @@
 
 #include "pgsluice/pool/registry.h"
 #include "pgsluice/proxy/report.h"
+#include "pgsluice/proxy/rota.h"
 #include "pgsluice/proxy/shard.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/greetings.h"
@@ -45,6 +46,7 @@ struct batch_counts {
 
 struct database_shared {
 	struct watch watch;
+	struct rota rota;
 	struct batch_counts batch_counts;
 };
 
