@@ -76,6 +76,18 @@ static bool apply_address(struct config_draft *draft, struct database_config *da
 	return draft_apply(draft, setting_find(&database_keys, "host"), database, address);
 }
 
+/* libpq gives a port, which may be empty, for each host of a list. */
+static bool apply_ports(struct config_draft *draft, struct database_config *database, char *ports)
+{
+	const char *first = strsep(&ports, ",");
+
+	while (ports) {
+		if (strcmp(strsep(&ports, ","), first) != 0)
+			return fail(draft->err, "the hosts of a list must all have the same port");
+	}
+	return !*first || draft_apply(draft, setting_find(&database_keys, "port"), database, first);
+}
+
 static bool apply_option(struct config_draft *draft, struct database_config *database,
                          const PQconninfoOption *option)
 {
@@ -85,6 +97,8 @@ static bool apply_option(struct config_draft *draft, struct database_config *dat
 
 	if (strcmp(keyword, "hostaddr") == 0)
 		return apply_address(draft, database, option->val);
+	if (strcmp(keyword, "port") == 0)
+		return apply_ports(draft, database, option->val);
 	if (key)
 		return draft_apply(draft, key, database, option->val);
 	if (demand)

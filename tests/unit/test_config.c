@@ -20,6 +20,7 @@
 #include "pgsluice/config/database.h"
 #include "pgsluice/config/describe.h"
 #include "pgsluice/config/lines.h"
+#include "pgsluice/config/peer.h"
 #include "pgsluice/config/setting.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
@@ -345,29 +346,84 @@ TEST(a_relative_path_is_sought_here_and_then_beside_the_file)
 TEST(a_setting_without_effect_is_reported_once)
 {
 	static const char text[] = SETTINGS "pkt_buf = 8192\n[databases]\n"
-					    "a = load_balance_hosts=disable\n"
-					    "b = load_balance_hosts=disable\n";
+					    "a = password=x\n"
+					    "b = password=x\n";
 
 	load(text);
 	expect_within(warnings(), "a.ini:2: pkt_buf has no effect");
-	expect_within(warnings(), "a.ini:4: load_balance_hosts has no effect");
+	expect_within(warnings(), "a.ini:4: a password with no user has no effect");
 	assert_null(strstr(warnings(), "a.ini:5"));
 	reload(text);
 	reload(text);
 	assert_null(strstr(warnings(), "no effect"));
 }
 
-TEST(a_missing_feature_is_refused_unless_it_is_off)
+TEST(peers_are_found_by_number)
 {
-	load(SETTINGS "query_timeout = 0.0 ; off\nsyslog = no\nclient_tls_sslmode = Disable\n"
-	              "auth_user =\n[peers]\n[users]\nu = query_timeout=0\n");
-	REFUSES({SETTINGS "query_timeout = 5\n",
-	         "a.ini:2: query_timeout is not supported yet; remove it or set it to 0"},
-	        {SETTINGS "auth_ldap_options = ldapbindpasswd=" PASSWORD, "not supported yet"},
-	        {SETTINGS "auth_type = hba\n", "not supported yet"},
-	        {SETTINGS "[peers]\n1 = host=x\n", "[peers] is not supported yet"},
-	        {DATABASES "a = host=x,y\n", "a list of hosts is not supported yet"},
-	        {DATABASES "a = postgresql://x:1,y:2/d\n", "a list of hosts is not supported yet"});
+	load(SETTINGS "peer_id = 1\n[Peers]\n1 = host=/a\n02 = host=b port=7 pool_size=3\n");
+	assert_int_equal(config_find_peer(config, 1)->port, 6432);
+	assert_int_equal(config_peer_pool_size(config, config_find_peer(config, 1)), 20);
+	assert_string_equal(config_find_peer(config, 2)->host, "b");
+	assert_null(config_find_peer(config, 3));
+	load(SETTINGS "[peers]\n1 = host=x\n");
+	expect_within(warnings(), "[peers] has no effect: peer_id is 0");
+	REFUSES({SETTINGS "[peers]\nx = host=x\n", "a.ini:3: a peer is named by its peer_id"},
+	        {SETTINGS "[peers]\n16384 = host=x\n", "from 1 to 16383"},
+	        {SETTINGS "[peers]\n1 = port=1\n", "peer 1: it needs a host"},
+	        {SETTINGS "[peers]\n1 = host=x,y\n", "expected one host"},
+	        {SETTINGS "peer_id = 16384\n", "bad value"});
+}
+
+TEST(a_host_may_be_a_list)
+{
+	load(DATABASES
+	     "a = host='x, ::1 ,/tmp'\nb = postgresql://x:1,y:1/d\nc = postgresql://x,y/d\n");
+	assert_string_equal(database("a")->host, "x,::1,/tmp");
+	assert_string_equal(database("b")->host, "x,y");
+	assert_int_equal(database("b")->port, 1);
+	assert_int_equal(database("c")->port, 5432);
+	REFUSES({DATABASES "a = host=x, y\n", "a list with blanks needs 'single quotes'"},
+	        {DATABASES "a = host=x,,y\n", "a comma has no host"},
+	        {DATABASES "a = host=x,y:1\n", "the port goes in a key of its own"},
+	        {DATABASES "a = postgresql://x:1,y:2/d\n", "must all have the same port"});
+}
+
+TEST(time_outs_and_client_limits_have_keys)
+{
+	load(SETTINGS
+	     "query_timeout = 1\ntransaction_timeout = 2\nmax_user_client_connections = 3\n"
+	     "[databases]\na = query_wait_timeout=0 max_db_client_connections=4\n"
+	     "[users]\nu = query_timeout=500ms transaction_timeout=0 idle_transaction_timeout=6\n");
+
+	struct pool_settings pool = config_pool_settings(config, database("a"), "u");
+
+	assert_int_equal(pool.query_timeout, 500 * MILLISECOND);
+	assert_int_equal(pool.transaction_timeout, 2 * SECOND);
+	assert_int_equal(pool.idle_transaction_timeout, 6 * SECOND);
+	assert_int_equal(pool.query_wait_timeout, 0);
+	assert_int_equal(pool.max_user_client_connections, 3);
+	assert_int_equal(pool.max_db_client_connections, 4);
+}
+
+TEST(set_changes_one_setting_until_a_reload)
+{
+	load(SETTINGS "server_pool_size = 3\n[databases]\na = host=x\n");
+	write_file("a.ini", SETTINGS "max_client_conn = 9\n");
+	expect_loaded(config_set(config, "default_pool_size", "4", &err));
+	expect_loaded(config_set(config, "server_tls_sslmode", "require", &err));
+	assert_int_equal(config->default_pool_size, 4);
+	assert_int_equal(config->max_client_conn, 100);
+	assert_int_equal(database("a")->sslmode, SSLMODE_REQUIRE);
+	assert_string_equal(warnings(), "");
+	expect_loaded(config_reload(config, &err));
+	assert_int_equal(config->default_pool_size, 20);
+
+	expect_loaded(config_from_uri("postgresql://u:p@x/d", &err));
+	expect_loaded(config_set(config, "pool_mode", "session", &err));
+	assert_int_equal(config->pool_mode, POOL_MODE_SESSION);
+	assert_string_equal(config_find_secret(config, "u"), "p");
+	expect_loaded(config_reload(config, &err));
+	assert_int_equal(config->pool_mode, POOL_MODE_TRANSACTION);
 }
 
 /* Databases and users */
@@ -473,6 +529,8 @@ TEST(thousands_of_databases_are_found_and_listed_in_order)
 	buffer_free(&text);
 }
 
+#define POOL(...) ((struct pool_settings){__VA_ARGS__, .query_wait_timeout = 120 * SECOND})
+
 static void expect_pool(const char *name, const char *user, struct pool_settings expected)
 {
 	struct pool_settings pool = config_pool_settings(config, database(name), user);
@@ -494,18 +552,12 @@ TEST(a_user_wins_over_a_database_which_wins_over_the_globals)
 	              "[users]\nann = pool_mode=statement pool_size=21 reserve_pool_size=23 "
 	              "max_user_connections=25 client_idle_timeout=27us\n"
 	              "zed = max_user_connections=0 client_idle_timeout=0\n");
-	expect_pool(
-		"plain", "bob",
-		(struct pool_settings){POOL_MODE_SESSION, 1, 2, 3, 4, 5, 6, 7, PINNING_ALLOW, 0});
+	expect_pool("plain", "bob", POOL(POOL_MODE_SESSION, 1, 2, 3, 4, 5, 6, 7, PINNING_ALLOW, 0));
 	expect_pool("tuned", "bob",
-	            (struct pool_settings){POOL_MODE_TRANSACTION, 11, 12, 13, 14, 5, 16, 7,
-	                                   PINNING_REFUSE, 18});
+	            POOL(POOL_MODE_TRANSACTION, 11, 12, 13, 14, 5, 16, 7, PINNING_REFUSE, 18));
 	expect_pool("tuned", "ann",
-	            (struct pool_settings){POOL_MODE_STATEMENT, 21, 12, 23, 14, 25, 16, 27,
-	                                   PINNING_REFUSE, 18});
-	expect_pool(
-		"zero", "zed",
-		(struct pool_settings){POOL_MODE_SESSION, 0, 0, 0, 4, 5, 6, 7, PINNING_ALLOW, 0});
+	            POOL(POOL_MODE_STATEMENT, 21, 12, 23, 14, 25, 16, 27, PINNING_REFUSE, 18));
+	expect_pool("zero", "zed", POOL(POOL_MODE_SESSION, 0, 0, 0, 4, 5, 6, 7, PINNING_ALLOW, 0));
 }
 
 TEST(only_what_a_server_connection_depends_on_makes_entries_differ)
@@ -779,7 +831,10 @@ int main(void)
 		cmocka_unit_test(an_include_that_fails_names_the_file_at_fault),
 		cmocka_unit_test(a_relative_path_is_sought_here_and_then_beside_the_file),
 		cmocka_unit_test(a_setting_without_effect_is_reported_once),
-		cmocka_unit_test(a_missing_feature_is_refused_unless_it_is_off),
+		cmocka_unit_test(peers_are_found_by_number),
+		cmocka_unit_test(a_host_may_be_a_list),
+		cmocka_unit_test(time_outs_and_client_limits_have_keys),
+		cmocka_unit_test(set_changes_one_setting_until_a_reload),
 		cmocka_unit_test(a_database_entry_gives_every_key),
 		cmocka_unit_test(a_database_without_a_host_uses_the_socket_directory),
 		cmocka_unit_test(a_password_without_a_user_is_dropped_with_a_warning),

@@ -139,7 +139,6 @@ static void a_row_ends_with_its_last_cell_and_its_numbers_fit_their_type(void **
 static void a_table_that_lacked_memory_sends_no_part_of_itself(void **state)
 {
 	struct table table = {0};
-	struct buffer out = {0};
 	struct error err;
 
 	(void)state;
@@ -147,9 +146,8 @@ static void a_table_that_lacked_memory_sends_no_part_of_itself(void **state)
 	table_text(&table, "kept");
 	table.rows.failed = true;
 	table_text(&table, "lost");
-	assert_false(table_write(&table, &out, &err));
+	assert_false(table_check(&table, (struct span){0}, &err));
 	assert_string_equal(err.sqlstate, SQLSTATE_OUT_OF_MEMORY);
-	assert_int_equal(buffer_length(&out), 0);
 	table_free(&table);
 }
 

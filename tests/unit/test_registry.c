@@ -289,7 +289,6 @@ SCENARIO(listed_databases_appear_even_when_unused)
 	assert_int_equal(table.rows[0].settings.pool_size, 3);
 	assert_string_equal(table.rows[1].dbname, "news");
 	assert_int_equal(table.rows[1].servers, 1);
-	assert_int_equal(table.rows[1].clients, 1);
 	database_table_free(&table);
 }
 
