@@ -113,6 +113,7 @@ def binary():
 @pytest.fixture(scope="session")
 def cluster():
     hba = [f"host all by_{method} all {method}" for method in ("trust", "password", "md5")]
+    hba.append("host replication app all scram-sha-256")
     # Tests provoke errors by the thousand, some of many megabytes.
     settings = {"autovacuum": "off", "jit": "off", "log_min_messages": "fatal"}
     with Postgres(settings, hba) as server:
