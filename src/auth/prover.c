@@ -135,8 +135,8 @@ static bool find_revealed_keys(struct secret *secret, struct error *err)
 		return false;
 	return keyring_find(&label, &secret->keys) ||
 	       fail(err,
-	            "the SCRAM secret of user \"%s\" can enter a server only after a client has "
-	            "logged in with its password; use an auth_type that asks for one, "
+	            "wrong password type: the SCRAM secret of user \"%s\" can enter a server only "
+	            "after a client has logged in with its password; use an auth_type that asks for one, "
 	            "or put the plain password in auth_file or in the database's entry",
 	            secret->user);
 }

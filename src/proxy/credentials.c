@@ -239,10 +239,11 @@ static bool may_look_up(const struct client_login *login, const struct database_
 {
 	const char *user = login->startup.user;
 
-	if (!*settings->user || (!entry && !*settings->dbname))
+	if (!*settings->user)
 		return false;
-	return !config_is_console_name(login->startup.database) ||
-	       name_list_has(&login->config->admin_users, user) ||
+	if (!config_is_console_name(login->startup.database))
+		return entry || *settings->dbname;
+	return name_list_has(&login->config->admin_users, user) ||
 	       name_list_has(&login->config->stats_users, user);
 }
 
