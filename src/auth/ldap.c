@@ -9,6 +9,7 @@
 #if WITH_LDAP
 
 #include <ldap.h>
+#include <openldap.h>
 #include <sys/time.h>
 
 #include "pgsluice/base/buffer.h"
@@ -21,6 +22,26 @@ static bool succeeded(int status, const char *step, struct error *err)
 	return status == LDAP_SUCCESS || fail(err, "LDAP %s: %s", step, ldap_err2string(status));
 }
 
+/*
+ * libldap spins for ever on a handshake that stalls, unless the connection is marked
+ * asynchronous; but then it would try only the first server. So the mark comes in between.
+ */
+static bool encrypt_link(LDAP *connection, const struct ldap_settings *settings, struct error *err)
+{
+	Sockbuf *link;
+
+	if (ldap_get_option(connection, LDAP_OPT_SOCKBUF, (void *)&link) ||
+	    ldap_set_option(connection, LDAP_OPT_CONNECT_ASYNC, LDAP_OPT_ON) ||
+	    ber_sockbuf_ctrl(link, LBER_SB_OPT_SET_NONBLOCK, link) != 1)
+		return fail(err, "could not set the options of an LDAP connection");
+
+	int status = settings->encryption == LDAP_TLS_AT_ONCE
+	                     ? ldap_install_tls(connection)
+	                     : ldap_start_tls_s(connection, NULL, NULL);
+
+	return succeeded(status, "over TLS", err);
+}
+
 static bool prepare(LDAP *connection, const struct ldap_settings *settings, struct error *err)
 {
 	static const int version = LDAP_VERSION3;
@@ -31,8 +52,9 @@ static bool prepare(LDAP *connection, const struct ldap_settings *settings, stru
 	    ldap_set_option(connection, LDAP_OPT_NETWORK_TIMEOUT, &patience) ||
 	    ldap_set_option(connection, LDAP_OPT_TIMEOUT, &patience))
 		return fail(err, "could not set the options of an LDAP connection");
-	return !settings->tls || *settings->tls != '1' ||
-	       succeeded(ldap_start_tls_s(connection, NULL, NULL), "StartTLS", err);
+	return succeeded(ldap_connect(connection), "connection", err) &&
+	       (settings->encryption == LDAP_UNENCRYPTED ||
+	        encrypt_link(connection, settings, err));
 }
 
 static bool bind_as(LDAP *connection, const char *dn, const char *password, const char *step,

@@ -46,10 +46,11 @@ static bool apply_url(struct ldap_settings *ldap, struct error *err)
 	return ok;
 }
 
-static bool check_server(const struct ldap_settings *ldap, struct error *err)
+static bool check_server(struct ldap_settings *ldap, struct error *err)
 {
 	const char *scheme = ldap->scheme ? ldap->scheme : "ldap";
 	bool has_tls = strcmp(scheme, "ldaps") == 0;
+	bool asks_for_tls = ldap->tls && *ldap->tls == '1';
 	char *end = NULL;
 	long port = ldap->port ? strtol(ldap->port, &end, 10) : 1;
 
@@ -57,10 +58,12 @@ static bool check_server(const struct ldap_settings *ldap, struct error *err)
 		return fail(err, "LDAP needs ldapserver, or an ldapurl with a host");
 	if (!has_tls && strcmp(scheme, "ldap") != 0)
 		return fail(err, "ldapurl must begin with ldap:// or ldaps://");
-	if (has_tls && ldap->tls && *ldap->tls == '1')
+	if (has_tls && asks_for_tls)
 		return fail(err, "ldaps has TLS already; remove ldaptls=1");
 	if ((end && *end) || port < 1 || port > UINT16_MAX)
 		return fail(err, "ldapport must be from 1 to %d", UINT16_MAX);
+	if (has_tls || asks_for_tls)
+		ldap->encryption = has_tls ? LDAP_TLS_AT_ONCE : LDAP_TLS_BY_REQUEST;
 	return true;
 }
 
@@ -88,10 +91,11 @@ static void append_uri(struct buffer *uris, const struct ldap_settings *ldap, co
 	bool is_bare_ipv6 = *host != '[' && colon != strchr(host, ':');
 	bool has_port = colon && !is_bare_ipv6 && !strchr(colon, ']');
 
-	buffer_printf(uris, is_bare_ipv6 ? "%s://[%s]" : "%s://%s",
-	              ldap->scheme ? ldap->scheme : "ldap", host);
-	if (ldap->port && !has_port)
+	buffer_printf(uris, is_bare_ipv6 ? "ldap://[%s]" : "ldap://%s", host);
+	if (!has_port && ldap->port)
 		buffer_printf(uris, ":%s", ldap->port);
+	else if (!has_port && ldap->encryption == LDAP_TLS_AT_ONCE)
+		buffer_printf(uris, ":%d", LDAPS_PORT);
 	buffer_append_text(uris, " ");
 }
 

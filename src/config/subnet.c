@@ -8,8 +8,9 @@
 
 #include "pgsluice/config/names.h"
 #include "pgsluice/config/setting.h"
+#include "pgsluice/net/address.h"
 
-static size_t size_of(sa_family_t family)
+static size_t size_of(int family)
 {
 	return family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
 }

@@ -85,7 +85,7 @@ static void finish(struct side_job *side)
 /* Peer logins take another lane and no limit, so that they work while a directory does not. */
 static bool submit(struct referral *referral, struct error *err)
 {
-	size_t waiting = bytes_waiting += referral->size;
+	size_t waiting = atomic_fetch_add(&bytes_waiting, referral->size) + referral->size;
 	pid_t pid;
 
 	if (referral->method->type == AUTH_TYPE_PEER)

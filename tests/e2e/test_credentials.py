@@ -12,13 +12,8 @@ TOKEN = "t" * 65536
 
 
 @pytest.fixture
-def server(postgres):
-    return f"host=127.0.0.1 port={postgres.port}"
-
-
-@pytest.fixture
-def forced(server):
-    return {"app": f"{server} user=app password=app-secret"}
+def forced(postgres):
+    return {"app": f"host=127.0.0.1 port={postgres.port} user=app password=app-secret"}
 
 
 @pytest.mark.parametrize("auth_type", ["plain", "md5", "scram-sha-256"])
@@ -64,7 +59,8 @@ def test_an_unknown_user_is_asked_as_the_known_ones_are(make_pooler, forced, sec
     assert attempt("unknown")[0] == request_
 
 
-def test_a_password_file_is_read_for_each_new_server(make_pooler, server, postgres):
+def test_a_password_file_is_read_for_each_new_server(make_pooler, postgres):
+    server = f"host=127.0.0.1 port={postgres.port}"
     pooler = make_pooler({"app": f"{server} user=other password_file=password"})
     file = pooler.directory / "password"
     file.write_bytes(b"\xef\xbb\xbfother-secret\r\n")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pgsluice/config/method.h"
+#include "pgsluice/net/address.h"
 
 /* What is known of a client before it authenticates. */
 struct login_facts {

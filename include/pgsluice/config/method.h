@@ -3,14 +3,21 @@
 
 #include "pgsluice/config/config.h"
 
+enum ldap_encryption {
+	LDAP_UNENCRYPTED,
+	LDAP_TLS_AT_ONCE,
+	LDAP_TLS_BY_REQUEST,
+};
+
 /* Each text is NULL unless it is given. */
 struct ldap_settings {
-	char *uris; /* of the servers, between blanks; made from the next four */
+	char *uris; /* plain ones, between blanks; these two follow from the next five */
+	enum ldap_encryption encryption;
 	char *url;
 	char *servers;
 	char *scheme;
 	char *port;
-	char *tls; /* "1" is StartTLS */
+	char *tls;
 
 	char *prefix; /* for a simple bind */
 	char *suffix;

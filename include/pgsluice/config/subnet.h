@@ -1,10 +1,14 @@
 /* subnet.h - ranges of IP addresses. Threads: any. */
 #pragma once
 
-#include "pgsluice/net/address.h"
+#include <stdint.h>
+
+#include "pgsluice/base/error.h"
+
+struct address;
 
 struct subnet {
-	sa_family_t family;
+	int family;
 	uint8_t bytes[16];
 	uint8_t mask[16];
 };
