@@ -15,6 +15,7 @@
 #include "pgsluice/auth/secret.h"
 #include "pgsluice/base/clock.h"
 #include "pgsluice/config/credentials.h"
+#include "pgsluice/config/hosts.h"
 #include "pgsluice/config/roster.h"
 #include "pgsluice/net/resolver.h"
 
@@ -121,17 +122,17 @@ static void add_tls(struct parameters *parameters, const struct target *target)
 }
 
 static bool add_address(struct parameters *parameters, const struct database_config *entry,
-                        struct error *err)
+                        const char *host, struct error *err)
 {
 	struct address_list found;
 	char number[ADDRESS_TEXT_SIZE];
 
 	add_number(parameters, "port", entry->port);
-	if (!entry->tls_name || !entry->tls) {
-		add(parameters, "host", entry->host);
+	if (!entry->tls_name || !entry->tls || address_is_directory(host)) {
+		add(parameters, "host", host);
 		return true;
 	}
-	if (!resolve_now(entry->host, entry->port, &found, err))
+	if (!resolve_now(host, entry->port, &found, err))
 		return false;
 	address_format_host(&found.addresses[0], number);
 	add(parameters, "host", entry->tls_name);
@@ -235,22 +236,42 @@ static enum outcome log_in(const struct parameters *parameters, const struct tri
 	return outcome;
 }
 
-enum outcome trial_run(const struct trial *trial, struct error *err)
+static enum outcome try_host(const struct trial *trial, const char *host, const char *secret,
+                             struct error *err)
 {
 	struct parameters parameters = {0};
-	char *secret = secret_of(trial, err);
 	enum outcome outcome = OUTCOME_UNREACHABLE;
 
-	if (!secret)
-		return OUTCOME_REFUSED;
 	add_session(&parameters, &trial->target);
 	add_tls(&parameters, &trial->target);
 	add_login(&parameters, trial->user, secret);
-	if (add_address(&parameters, trial->target.entry, err) &&
+	if (add_address(&parameters, trial->target.entry, host, err) &&
 	    (!parameters.lacks_memory || fail_out_of_memory(err)))
 		outcome = log_in(&parameters, trial, secret, err);
 	for (size_t i = 0; i < parameters.count; i++)
 		crypto_free_text(parameters.values[i]);
-	crypto_free_text(secret);
 	return outcome;
+}
+
+enum outcome trial_run(const struct trial *trial, struct error *err)
+{
+	const char *hosts = trial->target.entry->host;
+	char *secret = secret_of(trial, err);
+	enum outcome worst = secret ? OUTCOME_LOGGED_IN : OUTCOME_REFUSED;
+
+	for (unsigned i = 0; i < hosts_count(hosts) && worst > OUTCOME_REFUSED; i++) {
+		char host[CONFIG_HOST_SIZE];
+		struct error reason;
+
+		hosts_get(hosts, i, host);
+
+		enum outcome outcome = try_host(trial, host, secret, &reason);
+
+		if (outcome < worst) {
+			worst = outcome;
+			*err = reason;
+		}
+	}
+	crypto_free_text(secret);
+	return worst;
 }

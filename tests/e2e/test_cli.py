@@ -138,6 +138,14 @@ def test_connect_reports_a_server_that_is_down(make_pooler, cli):
     assert output.count("Connection refused") == 1
 
 
+def test_connect_tries_every_host_of_a_list(make_pooler, postgres, cli):
+    keys = f"port={postgres.port} dbname=app user=app"
+    databases = {"both": f"host=127.0.0.1,::1 {keys}", "one": f"host=127.0.0.1,/nonexistent {keys}"}
+    output = cli("check", "--connect", make_pooler(databases).ini, status=NO_CONNECTION).stdout
+    _, both, one = output.splitlines()
+    assert both.startswith("ok") and one.startswith("FAILED") and "/nonexistent" in one
+
+
 def test_connect_checks_certificates_as_the_pooler_does(make_pooler, cli):
     with scratch_directory("pki-", unprivileged=True) as directory:
         ours, other = Authority(directory, "ours"), Authority(directory, "other")

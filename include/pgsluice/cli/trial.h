@@ -27,5 +27,5 @@ struct trial {
 	const char *auth_query; /* to try once logged in, or NULL */
 };
 
-/* Blocks for up to server_connect_timeout, and the queries. Unless it logs in, err says why. */
+/* Tries each of the entry's hosts, and gives the worst. Unless that is a login, err says why. */
 enum outcome trial_run(const struct trial *trial, struct error *err);
