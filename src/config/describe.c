@@ -84,6 +84,12 @@ static const struct chapter {
          "Each line of \\fB[users]\\fR is \\fIname\\fR = \\fIkey\\fR=\\fIvalue\\fR ...\n"
          "A user's keys win over a database's. An entry does not let the user log in.\n",
          &user_keys},
+	{".SH WORKLOADS\n"
+         "Each line of \\fB[workloads]\\fR is \\fIname\\fR = \\fIkey\\fR=\\fIvalue\\fR ...\n"
+         "A client belongs to the first whose \\fBuser\\fR and \\fBapplication_name\\fR match,\n"
+         "of which an entry needs at least one, or else to the workload \\fBdefault\\fR.\n"
+         "A workload's keys win over a user's. There may be 15 entries.\n",
+         &workload_keys},
 	{".SH PEERS\n"
          "Each line of \\fB[peers]\\fR is \\fIpeer_id\\fR = \\fIkey\\fR=\\fIvalue\\fR ...\n"
          "A cancel request for another peer's client is forwarded to it, without TLS.\n"

@@ -13,7 +13,7 @@
 #define QUOTING_HINT "a value with blanks needs 'single quotes'"
 
 /* For the others, 0 inherits. */
-static const struct pool_overrides inherit_all = {
+const struct pool_overrides inherit_all = {
 	.pool_mode = CONFIG_INHERIT,
 	.pool_size = CONFIG_INHERIT,
 	.min_pool_size = CONFIG_INHERIT,

@@ -81,7 +81,7 @@ static bool apply_setting(struct config_draft *draft, const char *name, char *va
 static const struct section sections[] = {
 	{"pgsluice", apply_setting},         {"pgbouncer", apply_setting},
 	{"databases", draft_parse_database}, {"users", draft_parse_user},
-	{"peers", draft_parse_peer},
+	{"peers", draft_parse_peer},         {"workloads", draft_parse_workload},
 };
 
 static bool on_section(void *context, const char *name)
@@ -284,6 +284,8 @@ static const struct config *load(const char *path, const struct config *running,
 		keep_running_values(draft) && fill_in_hosts(draft) && draft_check_peers(draft) &&
 		read_auth_file(&loader) && warn_if_no_users(draft) && draft_prepare_tls(draft);
 
+	if (valid)
+		draft_number_workloads(draft);
 	for (size_t i = 0; i < count; i++)
 		free(loader.origins[i].path);
 	free(loader.origins);

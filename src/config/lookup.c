@@ -119,6 +119,12 @@ struct pool_settings config_pool_settings(const struct config *config,
 	return settings;
 }
 
+void config_apply_workload(struct pool_settings *settings, const struct workload_config *workload)
+{
+	if (workload)
+		override(settings, &workload->overrides);
+}
+
 void config_visit_users(const struct config *config, void (*visit)(const char *user, void *context),
                         void *context)
 {

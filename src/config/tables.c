@@ -11,6 +11,7 @@
 #include "pgsluice/config/database.h"
 #include "pgsluice/config/peer.h"
 #include "pgsluice/config/setting.h"
+#include "pgsluice/config/workload.h"
 
 #define FIELD(owner, member, key, kind, ...)                                                       \
 	{                                                                                          \
@@ -393,6 +394,24 @@ static const struct setting user_rows[] = {
 	USER_OVERRIDE(transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
 };
 
+#define WORKLOAD_KEY(key, kind, ...)                                                               \
+	FIELD(struct workload_config, key, key, kind, .help = __VA_ARGS__)
+#define WORKLOAD_OVERRIDE(key, kind, ...)                                                          \
+	FIELD(struct workload_config, overrides.key, key, kind, .help = __VA_ARGS__)
+
+static const struct setting workload_rows[] = {
+	WORKLOAD_KEY(
+		user, text,
+		"The names with which its clients log in, between commas. * stands for any text."),
+	WORKLOAD_KEY(application_name, text,
+                     "The same for their application_name, as it is when they ask for a server."),
+	WORKLOAD_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
+	WORKLOAD_OVERRIDE(query_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	WORKLOAD_OVERRIDE(idle_transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	WORKLOAD_OVERRIDE(transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	WORKLOAD_OVERRIDE(client_idle_timeout, duration, OVERRIDES_UNLESS_ZERO),
+};
+
 #define PEER_KEY(key, kind, ...) FIELD(struct peer_config, key, key, kind, .help = __VA_ARGS__)
 
 static const struct setting peer_rows[] = {
@@ -409,4 +428,6 @@ const struct setting_table global_settings = {global_rows, global_rows + ARRAY_L
 const struct setting_table database_keys = {database_rows,
                                             database_rows + ARRAY_LENGTH(database_rows)};
 const struct setting_table user_keys = {user_rows, user_rows + ARRAY_LENGTH(user_rows)};
+const struct setting_table workload_keys = {workload_rows,
+                                            workload_rows + ARRAY_LENGTH(workload_rows)};
 const struct setting_table peer_keys = {peer_rows, peer_rows + ARRAY_LENGTH(peer_rows)};

@@ -7,6 +7,7 @@
 #include "pgsluice/config/lines.h"
 #include "pgsluice/config/setting.h"
 #include "pgsluice/config/suggest.h"
+#include "pgsluice/config/workload.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -160,6 +161,10 @@ const struct setting_type setting_type_pool_mode =
 	CHOICE_TYPE(.choices = WORDS([POOL_MODE_SESSION] = "session",
                                      [POOL_MODE_TRANSACTION] = "transaction",
                                      [POOL_MODE_STATEMENT] = "statement"));
+
+const struct setting_type setting_type_priority =
+	CHOICE_TYPE(.choices = WORDS([PRIORITY_NORMAL] = "normal", [PRIORITY_LOW] = "low",
+                                     [PRIORITY_HIGH] = "high"));
 
 const struct setting_type setting_type_pinning =
 	CHOICE_TYPE(.choices = WORDS([PINNING_ALLOW] = "allow", [PINNING_REFUSE] = "refuse"));

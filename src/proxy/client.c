@@ -17,6 +17,7 @@
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/timeouts.h"
+#include "pgsluice/proxy/workload.h"
 #include "pgsluice/session/settings.h"
 
 /* How long work may go on for a client that said goodbye and did not wait for its replies. */
@@ -234,11 +235,17 @@ void client_hear(struct client *client, struct atom *reported)
 	atom_assign(&session->heard, reported);
 	session->dialect = sql_dialect_of(settings_get(told, "client_encoding"),
 	                                  settings_get(told, "standard_conforming_strings"));
+	workload_review(client);
 }
 
 void client_take_settings(struct client *client, const struct pool_settings *settings)
 {
-	timeouts_configure(client, settings);
+	const struct workload_config *workload = workload_of(client);
+	struct pool_settings own = *settings;
+
+	config_apply_workload(&own, workload);
+	client->waiter.workload = workload ? (uint8_t)workload->number : 0;
+	timeouts_configure(client, &own);
 	client->may_pin = settings->pinning == PINNING_ALLOW;
 	client->most_pins = (unsigned)settings->max_pinned_connections;
 }

@@ -57,6 +57,7 @@ class Pooler:
         self.passwords = {ADMIN: ADMIN_PASSWORD, **passwords}
         self.settings = dict(settings or {})
         self.users = dict(users or {})
+        self.workloads: dict[str, str] = {}  # that section, which PgBouncer lacks
         self._process: subprocess.Popen[bytes] | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -102,6 +103,8 @@ class Pooler:
             "users": self.users,
             "pgbouncer": defaults | self.settings,
         }
+        if self.workloads:
+            sections["workloads"] = self.workloads
         with self.ini.open("w", encoding="utf-8") as ini:
             for section, entries in sections.items():
                 print(f"[{section}]", file=ini)

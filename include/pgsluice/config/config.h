@@ -188,6 +188,7 @@ struct config {
 	struct config_entry *databases;
 	struct config_entry *users;
 	struct config_entry *peers;
+	struct config_entry *workloads;
 	struct config_entry *secrets;
 	struct login_method *login_method; /* for auth_type pam or ldap */
 	struct hba_rule *hba_rules;

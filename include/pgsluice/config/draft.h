@@ -6,6 +6,7 @@
 #include "pgsluice/config/lines.h"
 #include "pgsluice/config/peer.h"
 #include "pgsluice/config/setting.h"
+#include "pgsluice/config/workload.h"
 
 /* A member of one of the snapshot's hash tables. */
 struct config_entry {
@@ -14,6 +15,7 @@ struct config_entry {
 		struct database_config database;
 		struct user_config user;
 		struct peer_config peer;
+		struct workload_config workload;
 	};
 	const struct setting_table *keys; /* describes the union, if that is in use */
 	char *text; /* a secret, a warning, or the file:line of a database; may be NULL */
@@ -28,6 +30,9 @@ struct config_draft {
 	const struct config_lines *place; /* the line being applied, if any */
 	struct error *err;                /* where every function here explains a failure */
 };
+
+/* What an entry overrides until it has keys. */
+extern const struct pool_overrides inherit_all;
 
 struct config_entry *config_entry_find(struct config_entry *table, const char *name);
 
@@ -67,6 +72,10 @@ bool draft_apply_pairs(struct config_draft *draft, struct config_entry *entry, v
 bool draft_parse_database(struct config_draft *draft, const char *name, char *text);
 bool draft_parse_user(struct config_draft *draft, const char *name, char *text);
 bool draft_parse_peer(struct config_draft *draft, const char *name, char *text);
+
+/* A line of [workloads], and what follows the last. */
+bool draft_parse_workload(struct config_draft *draft, const char *name, char *text);
+void draft_number_workloads(struct config_draft *draft);
 
 /* Warns if the peers cannot be used. */
 bool draft_check_peers(struct config_draft *draft);

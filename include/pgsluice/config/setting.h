@@ -63,6 +63,7 @@ extern const struct setting_table global_settings; /* fields of struct config */
 extern const struct setting_table database_keys;   /* of struct database_config */
 extern const struct setting_table user_keys;       /* of struct user_config */
 extern const struct setting_table peer_keys;       /* of struct peer_config */
+extern const struct setting_table workload_keys;   /* of struct workload_config */
 
 extern const struct setting_type setting_type_integer, setting_type_file_mode, setting_type_workers,
 	setting_type_verbosity, setting_type_boolean, setting_type_duration,
@@ -71,7 +72,8 @@ extern const struct setting_type setting_type_integer, setting_type_file_mode, s
 	setting_type_pinning, setting_type_auth_type, setting_type_sslmode, setting_type_dheparams,
 	setting_type_channel_binding;
 
-extern const struct setting_type setting_type_hosts, setting_type_load_balance;
+extern const struct setting_type setting_type_hosts, setting_type_load_balance,
+	setting_type_priority;
 
 bool setting_check_host(const char *text, struct error *err);
 bool setting_parse_hosts(const struct setting *setting, const char *text, void *field,

@@ -28,6 +28,7 @@ struct pool;
 struct pool_waiter {
 	const void *affinity; /* among idle members, one with an equal value is preferred */
 	unsigned worker;      /* set by its owner, like `affinity` */
+	uint8_t workload;     /* likewise: its number, which counts from its next pool_acquire() */
 
 	/* Private. */
 	bool waiting;

@@ -192,7 +192,7 @@ void client_become_idle(struct client *client);
 /* Sends the ParameterStatus messages that make it believe `reported`. */
 void client_hear(struct client *client, struct atom *reported);
 
-/* Takes those that a reload may change. */
+/* Takes those that a reload may change, with the keys of its workload laid over them. */
 void client_take_settings(struct client *client, const struct pool_settings *settings);
 
 /* Takes the shard's current settings. */
