@@ -23,7 +23,7 @@ static int64_t lifetime_ends_at(const struct pool_member *member)
 {
 	int64_t lifetime = member->pool->rules.lifetime;
 
-	if (lifetime == 0 && !member->was_lent)
+	if (lifetime == 0 && (!member->was_lent || member->has_only_greeted))
 		return NEVER;
 	return member->logged_in + lifetime -
 	       lifetime / LIFETIME_SPREAD_DIVISOR / (UINT8_MAX + 1) * member->jitter;

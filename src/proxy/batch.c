@@ -297,6 +297,7 @@ bool batch_depart(struct client *first, struct server *server)
 	server->requested_at = worker_now();
 	server->uses_list = true;
 	server->batch = batch;
+	server->member.has_only_greeted = false;
 	server->errand = batch;
 	server->drop = on_loss;
 

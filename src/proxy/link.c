@@ -27,6 +27,7 @@ void link_begin(struct client *client, struct server *server)
 	client->server = server;
 	server->state = SERVER_BUSY;
 	server->client = client;
+	server->member.has_only_greeted = false;
 	server->requested_at = worker_now();
 	server->link.ddl_epoch = watch_epoch(client->pool);
 	server->unnamed_group = client->group - 1;
@@ -249,6 +250,7 @@ static void greet(struct server *server)
 
 	greetings_add(&pool_shared(client->pool)->greetings, server->defaults,
 	              client->session.startup, server->reported);
+	server->member.has_only_greeted = true;
 	unlink_client(server);
 	client_login_greet(client, server->reported);
 }

@@ -49,7 +49,7 @@ static void refused(struct server *server, enum pool_failure failure, const stru
 }
 
 /* No backend has answered, so there is none to wait for. */
-static void unreachable(struct server *server, const struct error *err)
+static void give_up(struct server *server, const struct error *err, const char *reason)
 {
 	struct error known;
 
@@ -57,7 +57,12 @@ static void unreachable(struct server *server, const struct error *err)
 	if (!pool_last_failure(server->member.pool, &known) || strcmp(known.text, err->text) != 0)
 		server_log(server, LEVEL_WARNING, "connect failed: %s", err->text);
 	pool_login_failed(&server->member, POOL_UNREACHABLE, err, worker_now());
-	server_lose(server, NULL);
+	server_lose(server, reason);
+}
+
+static void unreachable(struct server *server, const struct error *err)
+{
+	give_up(server, err, NULL);
 }
 
 void server_login_time_out(struct server *server)
@@ -65,7 +70,7 @@ void server_login_time_out(struct server *server)
 	struct error err;
 
 	fail(&err, "connect timeout");
-	unreachable(server, &err);
+	give_up(server, &err, err.text);
 }
 
 /* After the login */

@@ -288,5 +288,5 @@ bool watch_refresh(struct server *server, bool urgent)
 		ask_catalogs(server, hazards_fingerprint_query(), after_fingerprint);
 	else
 		after_fingerprint(server);
-	return true;
+	return server->errand != NULL;
 }

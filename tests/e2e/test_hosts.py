@@ -1,4 +1,4 @@
-"""Lists of hosts, and peers."""
+"""Opening servers, lists of hosts, and peers."""
 
 import contextlib
 import socket
@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from support import wire
-from support.client import Peer
+from support.client import Client, Peer
 from support.process import wait_until
 from support.relay import Listener
 
@@ -103,3 +103,23 @@ def test_cancels_for_a_peer_take_turns(start_pooler):
             wait_until(lambda: has_waiting(waiting), f"{waiting} cancels to wait")
             peer.open.pop().shutdown(socket.SHUT_RDWR)
         assert [requester.until_closed() for requester in requesters] == [[]] * 3
+
+
+def test_entries_for_one_database_can_all_open_their_first_servers_at_once(start_pooler, postgres):
+    entry = f"host=127.0.0.1 port={postgres.port} dbname=app"
+    pooler = start_pooler(dict.fromkeys("abcd", entry), auth_type="trust", server_connect_timeout=0)
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(Client(pooler.app(database=name))) for name in "abcd"]
+        for client in clients:
+            client.start()
+        for client in clients:
+            client.finish_login()
+            assert client.value("SELECT 1") == "1"
+
+
+def test_a_login_does_not_use_up_a_single_use_server(start_pooler):
+    pooler = start_pooler(server_lifetime=0)
+    client = pooler.connect()
+    first = client.value("SELECT pg_backend_pid()")
+    assert pooler.log.count("new connection to server") == 1
+    assert client.value("SELECT pg_backend_pid()") != first

@@ -38,8 +38,9 @@ struct pool_waiter {
 
 /* Embedded in a server, zeroed. */
 struct pool_member {
-	struct pool *pool;    /* borrowed from pool_opening() to pool_closed() */
-	const void *affinity; /* set by its owner while it is lent */
+	struct pool *pool;     /* borrowed from pool_opening() to pool_closed() */
+	const void *affinity;  /* set by its owner while it is lent */
+	bool has_only_greeted; /* likewise: a login is not the one use of server_lifetime = 0 */
 
 	/* Private. */
 	TAILQ_ENTRY(pool_member) link;
