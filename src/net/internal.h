@@ -41,8 +41,16 @@ enum stream_queue_name {
 	QUEUE_COUNT,
 };
 
-/* What the streams of one worker have in common. */
+struct alarms {
+	struct alarm *first;
+	struct event timer;
+	int64_t armed_for; /* 0 if it is not */
+	bool are_ringing;
+};
+
+/* What the streams and alarms of one worker have in common. */
 struct stream_commons {
+	struct alarms alarms;
 	TAILQ_HEAD(, stream) queues[QUEUE_COUNT];
 	struct stream *delivering; /* the stream inside on_data, unless that has closed it */
 	uint8_t space[STREAM_HEADROOM + STREAM_LARGEST_READ + STREAM_RECORD_SLACK];
@@ -89,5 +97,5 @@ void stream_tls_release(struct stream *stream);
 bool streams_offer_next(void);
 bool streams_settle_next(void);
 
-/* Tries again to set the alarms for which there was no memory. */
-void alarms_retry(void);
+/* At the end of a turn: sets the timer for the first alarm. */
+void alarms_arm(void);

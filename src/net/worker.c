@@ -138,7 +138,7 @@ static void end_turn(struct worker *worker)
 	while (run_next(&worker->deferred) || streams_offer_next() || streams_settle_next() ||
 	       run_next(&worker->after_turn))
 		continue;
-	alarms_retry();
+	alarms_arm();
 }
 
 void worker_run(struct worker *worker)

@@ -9,16 +9,16 @@
  */
 #pragma once
 
-#include <event2/event_struct.h>
-#include <sys/queue.h>
-
 #include "pgsluice/base/clock.h"
 
 struct alarm {
-	struct event event;
 	int64_t due; /* NEVER when not set */
 	void (*ring)(struct alarm *alarm);
-	LIST_ENTRY(alarm) stranded; /* private */
+
+	/* Private. */
+	struct alarm **link; /* what points to it; NULL when not set */
+	struct alarm *next;
+	struct alarm *children;
 };
 
 void alarm_init(struct alarm *alarm, void (*ring)(struct alarm *alarm));
