@@ -16,6 +16,7 @@
 #include "pgsluice/net/alarm.h"
 #include "pgsluice/net/stream.h"
 #include "pgsluice/net/worker.h"
+#include "pgsluice/proxy/proxy.h"
 #include "pgsluice/wire/messages.h"
 
 #define POLL_INTERVAL (5 * MILLISECOND)
@@ -185,7 +186,7 @@ void console_open(struct stream *stream, const struct console_login *login)
 	stream_attach(&connection->stream);
 	alarm_init(&connection->poll, on_poll);
 	connection->dialogue.fd = connection->stream.fd;
-	address_of_peer(connection->stream.fd, &connection->dialogue.peer);
+	connection->dialogue.peer = login->peer;
 	address_of_self(connection->stream.fd, &connection->dialogue.local);
 	tls_describe(stream_tls(&connection->stream), connection->dialogue.tls);
 	dialogue_begin(&connection->dialogue, &console, login, worker_now(),

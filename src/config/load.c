@@ -10,6 +10,7 @@
 
 #include "pgsluice/config/draft.h"
 #include "pgsluice/config/inifile.h"
+#include "pgsluice/config/logins.h"
 #include "pgsluice/config/script.h"
 #include "pgsluice/config/suggest.h"
 
@@ -257,12 +258,6 @@ static bool read_auth_file(struct loader *loader)
 	return valid;
 }
 
-static bool warn_if_no_users(struct config_draft *draft)
-{
-	return draft->config->secrets || draft->config->auth_type == AUTH_TYPE_ANY ||
-	       draft_warn(draft, "no user is listed in an auth_file, so clients cannot log in");
-}
-
 /* From the file, unless there is a change to make to what is running. */
 static const struct config *load(const char *path, const struct config *running,
                                  const struct assignment *change, struct error *err)
@@ -282,7 +277,7 @@ static const struct config *load(const char *path, const struct config *running,
 	bool valid =
 		draft_begin(draft) && (change ? amend(&loader, change) : read_ini(&loader, path)) &&
 		keep_running_values(draft) && fill_in_hosts(draft) && draft_check_peers(draft) &&
-		read_auth_file(&loader) && warn_if_no_users(draft) && draft_prepare_tls(draft);
+		read_auth_file(&loader) && draft_prepare_logins(draft) && draft_prepare_tls(draft);
 
 	if (valid)
 		draft_number_workloads(draft);

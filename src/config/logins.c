@@ -177,18 +177,14 @@ static bool check_own_role(struct config_draft *draft, const char *role, const c
 		       role);
 }
 
+/* The file itself may come later, from whatever rotates it. */
 static bool check_password_file(struct config_draft *draft, const struct database_config *database)
 {
 	if (database->password)
 		return fail(draft->err, "give password or password_file, not both");
 	if (!database->user && !*config_look_up_settings(draft->config, database).user)
 		return fail(draft->err, "password_file needs user or auth_user");
-
-	char *password = config_read_password(draft->config, database, draft->err);
-	bool ok = password != NULL;
-
-	config_free_text(password);
-	return ok;
+	return true;
 }
 
 static bool check_database(struct config_draft *draft, const struct database_config *database)

@@ -10,6 +10,7 @@
 
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/draft.h"
+#include "pgsluice/config/logins.h"
 #include "pgsluice/config/script.h"
 #include "pgsluice/net/tls.h"
 
@@ -180,6 +181,7 @@ void config_unref(const struct config *config)
 	table_free(owned->peers);
 	table_free(owned->workloads);
 	table_free(owned->secrets);
+	config_free_logins(owned);
 	table_free(owned->warnings);
 	table_free(owned->server_tls_contexts);
 	tls_context_free(owned->client_tls_context);

@@ -9,6 +9,7 @@
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/database.h"
+#include "pgsluice/config/method.h"
 #include "pgsluice/config/peer.h"
 #include "pgsluice/config/setting.h"
 #include "pgsluice/config/workload.h"
@@ -42,11 +43,6 @@
 #define NO_EFFECT(key, reason)                                                                     \
 	{                                                                                          \
 		.name = #key, .support = SETTING_NO_EFFECT, .help = (reason)                       \
-	}
-#define NOT_YET(key, kind, off)                                                                    \
-	{                                                                                          \
-		.name = #key, .support = SETTING_NOT_YET, .type = &setting_type_##kind,            \
-		.default_text = (off)                                                              \
 	}
 
 #define PORTS .minimum = 1, .maximum = 65535
@@ -151,7 +147,7 @@ static const struct setting global_rows[] = {
 	SETTING(auth_type, auth_type, "md5",
                 "How clients log in. md5 uses SCRAM for a user whose secret is a SCRAM verifier. "
                 "trust asks for no password, but the user must be in auth_file. any disregards "
-                "the user name, so each database must name a user."),
+                "the user name, so each database must name a user. cert takes the name in a client's certificate, pam and ldap pass the password on, and hba follows auth_hba_file."),
 	SETTING(auth_file, text, "",
                 "The file of users and their secrets; see AUTH FILE. A reload reads it again."),
 	SETTING(auth_user, text, "",
@@ -165,6 +161,13 @@ static const struct setting global_rows[] = {
 	SETTING(auth_dbname, text, "",
                 "The entry of [databases] in which auth_query runs. If empty, the client's own.",
                 .maximum = CONFIG_DATABASE_NAME_LIMIT),
+	SETTING(auth_hba_file, text, "",
+                "For auth_type hba: rules as in pg_hba.conf. A line that is not understood is an error."),
+	SETTING(auth_ident_file, text, "", "The maps that those rules name, as in pg_ident.conf."),
+	SETTING(auth_ldap_options, ldap_options, "",
+                "For auth_type ldap: the options of an ldap line in pg_hba.conf."),
+	SETTING(auth_pam_service, text, "pgbouncer",
+                "The PAM service: a name in /etc/pam.d, or the absolute path of its file."),
 	SETTING(proxy_protocol_networks, subnets, "",
                 "The addresses or ranges, such as 10.0.0.0/8, of load balancers. A connection from "
                 "one must begin with a PROXY header, version 1 or 2, which gives the client's address."),
@@ -308,9 +311,6 @@ static const struct setting global_rows[] = {
 	NO_EFFECT(tcp_defer_accept, "client_login_timeout deals with silent connections"),
 	NO_EFFECT(track_extra_parameters, "every parameter that the server reports is tracked"),
 
-	NOT_YET(auth_hba_file, text, ""),
-	NOT_YET(auth_ident_file, text, ""),
-	NOT_YET(auth_ldap_options, text, ""),
 };
 
 #define OVERRIDES "Overrides the setting of this name."

@@ -118,16 +118,14 @@ static bool parse_choice(const struct setting *setting, const char *text, void *
 		return true;
 	}
 
-	bool not_yet = index_of(setting->type->choices_not_yet, text) >= 0;
-
-	fail(err, "%s", not_yet ? "that is not supported yet; use" : "expected");
+	fail(err, "expected");
 	for (size_t i = 0; choices[i]; i++) {
 		const char *separator = choices[i + 1] ? ", " : " or ";
 
 		fail(err, "%s%s%s", err->text, i == 0 ? " " : separator, choices[i]);
 		suggestion_offer(&suggestion, choices[i]);
 	}
-	return !not_yet && suggestion_append(&suggestion, err);
+	return suggestion_append(&suggestion, err);
 }
 
 static const char *format_choice(const struct setting *setting, const void *field,
@@ -172,8 +170,9 @@ const struct setting_type setting_type_pinning =
 const struct setting_type setting_type_auth_type =
 	CHOICE_TYPE(.choices = WORDS([AUTH_TYPE_ANY] = "any", [AUTH_TYPE_TRUST] = "trust",
                                      [AUTH_TYPE_PLAIN] = "plain", [AUTH_TYPE_MD5] = "md5",
-                                     [AUTH_TYPE_SCRAM] = "scram-sha-256"),
-                    .choices_not_yet = WORDS("cert", "hba", "pam", "ldap"));
+                                     [AUTH_TYPE_SCRAM] = "scram-sha-256", [AUTH_TYPE_CERT] = "cert",
+                                     [AUTH_TYPE_HBA] = "hba", [AUTH_TYPE_PAM] = "pam",
+                                     [AUTH_TYPE_LDAP] = "ldap"));
 
 const struct setting_type setting_type_sslmode =
 	CHOICE_TYPE(.choices = WORDS([SSLMODE_DISABLE] = "disable", [SSLMODE_ALLOW] = "allow",

@@ -35,6 +35,7 @@ static struct lane lanes[] = {
 	LANE(SIDE_RESOLVE, "resolver", true),
 	LANE(SIDE_COMPUTE, "compute", false),
 	LANE(SIDE_HANDSHAKE, "handshake", false),
+	LANE(SIDE_DIRECTORY, "directory", true),
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

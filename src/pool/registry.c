@@ -44,6 +44,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 		config_pool_settings(config, database->entry, pool_user(pool));
 
 	pool->entry->forced = is_forced_role(database->entry, pool_user(pool));
+	pool->entry->is_beside_forced = database->entry->user && !pool->entry->forced;
 	pool->rules = (struct pool_rules){
 		.size = (unsigned)settings.pool_size,
 		.min_size = pool_replication(pool) ? 0 : (unsigned)settings.min_pool_size,
@@ -71,7 +72,8 @@ static const char *removal_reason(const struct pool *pool)
 
 	if (!entry)
 		return "database removed";
-	if ((entry->user || pool->entry->forced) && !is_forced_role(entry, pool_user(pool)))
+	if ((entry->user || pool->entry->forced) && !pool->entry->is_beside_forced &&
+	    !is_forced_role(entry, pool_user(pool)))
 		return "database configuration changed";
 	return NULL;
 }
@@ -222,9 +224,8 @@ struct database *registry_database(struct directory *directory, const char *name
 }
 
 static struct pool *join_locked(struct directory *directory, struct database *database,
-                                const char *user, struct atom *login_settings, int64_t now)
+                                const char *role, struct atom *login_settings, int64_t now)
 {
-	const char *role = database->entry->user ? database->entry->user : user;
 	struct pool *pool = directory_pool(database, role, login_settings, now);
 
 	if (!pool)
@@ -236,8 +237,8 @@ static struct pool *join_locked(struct directory *directory, struct database *da
 	return pool;
 }
 
-struct pool *pool_join(const char *database, const char *user, struct atom *login_settings,
-                       int64_t now, struct error *err)
+static struct pool *join(const char *database, const char *user, bool may_be_forced,
+                         struct atom *login_settings, int64_t now, struct error *err)
 {
 	struct pool *pool = NULL;
 
@@ -249,10 +250,23 @@ struct pool *pool_join(const char *database, const char *user, struct atom *logi
 	struct directory *directory = directory_lock();
 	struct database *found = registry_database(directory, database, now, err);
 	if (found) {
-		pool = join_locked(directory, found, user, login_settings, now);
+		const char *role = may_be_forced && found->entry->user ? found->entry->user : user;
+
+		pool = join_locked(directory, found, role, login_settings, now);
 		if (!pool)
 			fail_out_of_memory(err);
 	}
 	directory_unlock();
 	return pool;
+}
+
+struct pool *pool_join(const char *database, const char *user, struct atom *login_settings,
+                       int64_t now, struct error *err)
+{
+	return join(database, user, true, login_settings, now, err);
+}
+
+struct pool *pool_join_as(const char *database, const char *role, int64_t now, struct error *err)
+{
+	return join(database, role, false, NULL, now, err);
 }

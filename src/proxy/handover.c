@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/peers.h"
 #include "pgsluice/session/settings.h"
 
@@ -78,5 +79,8 @@ void handover_to_console(struct client *client, const struct startup *startup,
 		.key.pid = peers_shown_pid(client),
 	};
 	memcpy(handover->login.key.secret, client->cancel_key, sizeof(handover->login.key.secret));
+	address_of_peer(client->stream.fd, &handover->login.peer);
+	if (client->peer.family != AF_UNIX)
+		handover->login.peer = client_address(client);
 	handover_send(client, &handover->parcel, proxy_hooks()->control, arrive_at_console);
 }

@@ -94,7 +94,7 @@ static bool submit(struct referral *referral, struct error *err)
 		       side_submit(SIDE_RESOLVE, &referral->side, err);
 	if (waiting > MOST_BYTES_WAITING)
 		return fail(err, "too many logins are waiting for PAM or LDAP");
-	return side_submit(SIDE_RESOLVE, &referral->side, err);
+	return side_submit(SIDE_DIRECTORY, &referral->side, err);
 }
 
 struct referral *referral_start(struct client *client, const char *password, referral_done *done,

@@ -196,7 +196,7 @@ void user_query_start(struct client *client, const struct look_up_settings *sett
 	}
 	login->user_query->settings = *settings;
 	login->user_query->done = done;
-	client->pool = pool_join(database, settings->user, NULL, worker_now(), &err);
+	client->pool = pool_join_as(database, settings->user, worker_now(), &err);
 	if (!client->pool) {
 		client_fail(client, &err);
 		return;

@@ -29,9 +29,8 @@ struct setting_type {
 	int64_t unit; /* of a bare number */
 	bool whole_units;
 
-	/* Choices. Both lists end with NULL. */
+	/* Choices. The list ends with NULL. */
 	const char *const *choices; /* indexed by the field's enum */
-	const char *const *choices_not_yet;
 };
 
 enum setting_support {

@@ -12,6 +12,7 @@ enum side_lane {
 	SIDE_RESOLVE,
 	SIDE_COMPUTE,
 	SIDE_HANDSHAKE,
+	SIDE_DIRECTORY, /* PAM and LDAP */
 };
 
 /* Embedded in a job that owns all that `work` touches. */
@@ -29,7 +30,7 @@ bool side_submit(enum side_lane lane, struct side_job *job, struct error *err);
 
 /*
  * Before the workers stop: hands every job back, without starting its `work`
- * if that has not begun. A job stuck in the resolver is abandoned instead.
+ * if that has not begun. A job stuck on the network is abandoned instead.
  * From then on side_submit() fails.
  */
 void side_stop(void);

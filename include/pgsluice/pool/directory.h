@@ -65,7 +65,8 @@ struct pool_entry {
 	struct pool *pool;
 
 	/* Guarded by the registry's lock. */
-	bool forced; /* its clients may have other names than its role */
+	bool forced;           /* its clients may have other names than its role */
+	bool is_beside_forced; /* auth_user's, in a database that forces another role */
 	LIST_ENTRY(pool_entry) link;
 	UT_hash_handle hh; /* unless it has been removed */
 

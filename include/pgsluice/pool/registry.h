@@ -43,6 +43,9 @@ bool registry_reconfigure(const struct config *config, int64_t now, struct error
  */
 struct pool *pool_join(const char *database, const char *user, struct atom *login_settings,
                        int64_t now, struct error *err);
+
+/* The same for the pooler's own requests, even if the database forces another role. */
+struct pool *pool_join_as(const char *database, const char *role, int64_t now, struct error *err);
 void pool_leave(struct pool *pool, int64_t now);
 
 /* Keeps a pool that is known to be alive from being freed, without being its client. */

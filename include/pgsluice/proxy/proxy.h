@@ -26,6 +26,7 @@ struct console_login {
 	bool is_process_owner;        /* "pgbouncer" on the Unix socket, with our uid: an admin */
 	uint64_t id;
 	struct console_key key;
+	struct address peer; /* a PROXY header may have given it */
 };
 
 struct proxy_hooks {
