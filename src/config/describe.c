@@ -157,16 +157,6 @@ static void put_reason(FILE *out, const struct setting *setting)
 	put_text(out, "\n", setting->help);
 }
 
-static void put_accepted_value(FILE *out, const struct setting *setting)
-{
-	const char *off = setting->default_text;
-
-	if (off)
-		put_text(out, "\nrefused unless ", *off ? off : "empty");
-	else
-		put(out, "\nrefused");
-}
-
 static const struct group {
 	enum setting_support support;
 	const char *heading;
@@ -175,7 +165,6 @@ static const struct group {
 	{SETTING_WORKS, "", put_working},
 	{SETTING_READ_ONLY, ".SS Shown by SHOW CONFIG, but not set here\n", put_reason},
 	{SETTING_NO_EFFECT, ".SS Accepted with a warning, to no effect\n", put_reason},
-	{SETTING_NOT_YET, ".SS Not supported yet\n", put_accepted_value},
 };
 
 static void put_group(FILE *out, const struct setting_table *table, const struct group *group)

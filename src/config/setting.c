@@ -58,20 +58,3 @@ void settings_release(const struct setting_table *table, void *object)
 			setting->type->release((char *)object + setting->offset);
 	}
 }
-
-bool setting_is_off(const struct setting *setting, const char *text)
-{
-	const struct setting_type *type = setting->type;
-	char scratch[SETTING_TEXT_SIZE];
-	struct error ignored;
-	union {
-		bool boolean;
-		int integer;
-		int64_t duration;
-	} field;
-
-	/* Off has several spellings, such as "0", "0.0" and "0s". */
-	if (!type->release && type->parse(setting, text, &field, &ignored))
-		text = type->format(setting, &field, scratch);
-	return setting->default_text && strcmp(text, setting->default_text) == 0;
-}

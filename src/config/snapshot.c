@@ -88,19 +88,9 @@ const struct config *draft_end(struct config_draft *draft, bool valid)
 	return NULL;
 }
 
-static bool refuse(const struct setting *setting, struct error *err)
-{
-	fail(err, "%s is not supported yet; remove it", setting->name);
-	if (setting->default_text && *setting->default_text)
-		fail(err, "%s or set it to %s", err->text, setting->default_text);
-	return false;
-}
-
 bool draft_apply(struct config_draft *draft, const struct setting *setting, void *object,
                  const char *text)
 {
-	if (setting->support == SETTING_NOT_YET)
-		return setting_is_off(setting, text) || refuse(setting, draft->err);
 	if (setting->support != SETTING_WORKS)
 		return draft_warn_no_effect(draft, setting->name, setting->help);
 	if (setting_parse(setting, object, text, draft->err))

@@ -37,7 +37,6 @@ enum setting_support {
 	SETTING_WORKS,
 	SETTING_READ_ONLY, /* has a field and is shown, but the file cannot set it */
 	SETTING_NO_EFFECT, /* accepted with a warning */
-	SETTING_NOT_YET, /* refused, unless it has a default_text (its off) and that is the value */
 };
 
 struct setting {
@@ -93,9 +92,6 @@ const char *setting_format(const struct setting *setting, const void *object,
                            char scratch[SETTING_TEXT_SIZE]);
 bool settings_set_defaults(const struct setting_table *table, void *object, struct error *err);
 void settings_release(const struct setting_table *table, void *object);
-
-/* Whether text turns off a setting that is SETTING_NOT_YET. */
-bool setting_is_off(const struct setting *setting, const char *text);
 
 /* Wipes and frees. Accepts NULL. */
 void config_free_text(char *text);
