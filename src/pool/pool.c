@@ -374,6 +374,24 @@ bool pool_last_failure(struct pool *pool, struct error *why)
 	return has_error;
 }
 
+struct pool_census pool_census(struct pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
+
+	const unsigned *members = pool->members;
+	struct pool_census census = {
+		.size = pool->rules.size,
+		.in_use = members[MEMBER_LENT] + members[MEMBER_MOVING] + members[MEMBER_CHECKING],
+		.opening = members[MEMBER_ORDERED] + members[MEMBER_OPENING],
+		.closing = members[MEMBER_CLOSING],
+		.waiting = pool->waiting,
+		.is_paused = pool->rules.paused,
+	};
+
+	pthread_mutex_unlock(&pool->lock);
+	return census;
+}
+
 bool pool_has_waiters(struct pool *pool)
 {
 	pthread_mutex_lock(&pool->lock);

@@ -62,6 +62,14 @@ void begin_fail(struct client *client)
 		set_state(client, BEGIN_FAILED);
 }
 
+void begin_refuse(struct client *client)
+{
+	set_state(client, BEGIN_FAILED);
+	client->begin.was_refused = true;
+	client->begin.ignored = 0;
+	client->transaction_began = worker_now();
+}
+
 static bool on_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
                      struct span body)
 {
@@ -113,5 +121,6 @@ bool begin_send(struct server *server, bool is_alone)
 void begin_forget(struct client *client)
 {
 	set_state(client, BEGIN_NONE);
+	client->begin.was_refused = false;
 	atom_move(&client->begin.sql, NULL);
 }

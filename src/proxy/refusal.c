@@ -1,31 +1,112 @@
 /* refusal.c - answers a client's requests with an error, without a server. Threads: its worker. */
 #include "pgsluice/proxy/refusal.h"
 
-#include "pgsluice/catalog/verdict.h"
+#include <stdio.h>
+
+#include "pgsluice/proxy/aborted.h"
 #include "pgsluice/proxy/begin.h"
+#include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/proxy/timeouts.h"
+#include "pgsluice/sql/token.h"
+
+#define DETAIL_SIZE 512
+
+enum cause {
+	CAUSE_ERROR,
+	CAUSE_WAIT,
+	CAUSE_ABORTED,
+};
 
 struct refusal {
+	enum cause cause;
 	struct error error;
+	char detail[DETAIL_SIZE];
+	const char *hint;
 	bool takes_all;
+
+	/* For CAUSE_WAIT: what the requests would have done. */
+	bool is_in_block;
+	enum block_edge parsed;
+	uint64_t parsed_name;
+	enum block_edge bound;
 };
+
+static struct refusal *start(struct client *client, enum cause cause, const struct error *err,
+                             const char *hint)
+{
+	if (!client->refusal)
+		client->refusal = malloc(sizeof(*client->refusal));
+	if (!client->refusal) {
+		client_out_of_memory(client);
+		return NULL;
+	}
+	*client->refusal = (struct refusal){.cause = cause, .error = *err, .hint = hint};
+	return client->refusal;
+}
+
+static void finish(struct client *client)
+{
+	free(client->refusal);
+	client->refusal = NULL;
+	aborted_watch(client);
+}
 
 bool refusal_begin(struct client *client, const struct error *err)
 {
-	if (!client->refusal)
-		client->refusal = calloc(1, sizeof(*client->refusal));
-	if (!client->refusal) {
-		client_out_of_memory(client);
-		return false;
-	}
+	if (!client->refusal || !client->refusal->takes_all)
+		return start(client, CAUSE_ERROR, err, NULL) != NULL;
 	client->refusal->error = *err;
 	return true;
 }
 
-static void forget(struct client *client)
+bool refusal_begin_aborted(struct client *client, const struct error *err, const char *hint)
 {
-	free(client->refusal);
-	client->refusal = NULL;
+	return start(client, CAUSE_ABORTED, err, hint) != NULL;
+}
+
+static void describe_pool(const struct client *client, char detail[DETAIL_SIZE])
+{
+	struct pool_census census = pool_census(client->pool);
+	char size[sizeof("unlimited") + 1] = "unlimited";
+
+	if (census.size > 0)
+		snprintf(size, sizeof(size), "%u", census.size);
+	snprintf(detail, DETAIL_SIZE,
+	         "The request was not run. It waited %lld ms. Server connections: %u in use, "
+	         "%u opening, %u closing, pool_size %s. Other clients waiting: %u.%s",
+	         (long long)((worker_now() - client->active_at) / MILLISECOND), census.in_use,
+	         census.opening, census.closing, size, census.waiting,
+	         census.is_paused ? " The pool is paused." : "");
+}
+
+void refusal_end_wait(struct client *client, const struct error *err, const char *hint)
+{
+	char detail[DETAIL_SIZE];
+
+	if (client->login) {
+		client_fail(client, err);
+		return;
+	}
+	pool_withdraw(client->pool, &client->waiter, worker_now());
+	describe_pool(client, detail);
+	client_stop_waiting(client);
+
+	/* Only its deferred BEGIN was waiting, which can go with its first request. */
+	if (!client->has_request) {
+		timeouts_watch(client);
+		return;
+	}
+
+	struct refusal *refusal = start(client, CAUSE_WAIT, err, hint);
+
+	if (!refusal)
+		return;
+	memcpy(refusal->detail, detail, sizeof(detail));
+	refusal->is_in_block = begin_is_owed(client);
+	if (shard->config->log_pooler_errors)
+		client_log(client, LEVEL_WARNING, "pooler error: %s", err->text);
+	client_resume(client);
 }
 
 /* The text that a message would run. No bytes if it cannot be told. */
@@ -53,42 +134,109 @@ static struct span text_of(struct client *client, const struct message *message)
 	return statement->key.definition ? statement_text(statement) : (struct span){0};
 }
 
-static bool may_begin(struct client *client, const struct message *message)
+struct block_edges refusal_edges_of(struct client *client, const struct message *message)
 {
 	struct span text = message ? text_of(client, message) : (struct span){0};
-	struct verdict verdict;
 
 	if (!text.bytes)
-		return true;
-	judge(NULL, text, client->session.dialect, &verdict);
-	verdict_free(&verdict);
-	return verdict.may_begin;
+		return (struct block_edges){.last = BLOCK_OPENS};
+	return block_edges_of(text, client->session.dialect);
+}
+
+/* Of a Parse or a Bind. */
+static uint64_t statement_name_of(const struct message *message)
+{
+	struct reader reader = reader_of(message->body);
+
+	if (message->type == 'B')
+		read_string(&reader);
+	return name_hash(span_of_text(read_string(&reader)));
+}
+
+/* A block counts as open from the Parse of its BEGIN, and until its end is really asked for. */
+static void follow_blocks(struct refusal *refusal, const struct message *message,
+                          enum block_edge edge)
+{
+	if (message->type == 'P') {
+		refusal->parsed = edge;
+		refusal->parsed_name = statement_name_of(message);
+	} else if (message->type == 'B') {
+		if (statement_name_of(message) == refusal->parsed_name)
+			edge = refusal->parsed;
+		refusal->bound = edge;
+	} else if (message->type == 'E') {
+		edge = refusal->bound;
+		refusal->bound = BLOCK_NO_EDGE;
+	}
+	if (edge != BLOCK_ENDS || message->type == 'Q' || message->type == 'E')
+		refusal->is_in_block = block_is_open_after(edge, refusal->is_in_block);
+}
+
+static void take(struct client *client, enum request request, const struct message *message)
+{
+	struct refusal *refusal = client->refusal;
+	struct report report = {
+		.severity = "ERROR",
+		.sqlstate = refusal->error.sqlstate,
+		.message = refusal->error.text,
+		.detail = refusal->detail[0] ? refusal->detail : NULL,
+		.hint = refusal->hint,
+	};
+
+	if (refusal->cause == CAUSE_WAIT && message) {
+		follow_blocks(refusal, message, refusal_edges_of(client, message).last);
+	} else if (refusal->cause == CAUSE_ERROR && !refusal->takes_all) {
+		enum block_edge edge = refusal_edges_of(client, message).last;
+
+		refusal->takes_all = block_is_open_after(edge, false);
+	}
+
+	/* A lone Sync is a health check, which must not pass for having waited in vain. */
+	if (client->skip == SKIP_NOTHING &&
+	    (request != REQUEST_SYNC || refusal->cause == CAUSE_WAIT)) {
+		write_report(client_output(client), &report);
+		begin_fail(client);
+	}
+}
+
+static void tell_ready(struct client *client)
+{
+	const struct refusal *refusal = client->refusal;
+
+	if (refusal && refusal->cause == CAUSE_WAIT) {
+		if (!refusal->is_in_block)
+			aborted_leave(client);
+		else if (!begin_is_owed(client))
+			begin_refuse(client);
+	}
+	client->is_requesting = false;
+	client->request_began = client->active_at = worker_now();
+	if (client->begin.state == BEGIN_NONE)
+		subscriber_flush(client);
+	write_ready(client_output(client), begin_status(client));
+	if (!refusal || !refusal->takes_all)
+		finish(client);
+	timeouts_watch(client);
 }
 
 void refusal_answer(struct client *client, enum request request, const struct message *message)
 {
-	struct refusal *refusal = client->refusal;
 	bool earns_ready = request == REQUEST_SYNC || (request <= REQUEST_CALL && !client->skip);
 
-	if (refusal && !refusal->takes_all)
-		refusal->takes_all = may_begin(client, message);
-	if (refusal && request != REQUEST_SYNC && client->skip == SKIP_NOTHING) {
-		write_error(client_output(client), "ERROR", &refusal->error);
-		begin_fail(client);
-	}
+	if (client->refusal)
+		take(client, request, message);
 	client->skip = earns_ready ? SKIP_NOTHING : SKIP_TO_SYNC;
-	if (!earns_ready)
-		return;
-	client->is_requesting = false;
-	if (client->begin.state == BEGIN_NONE)
-		subscriber_flush(client);
-	write_ready(client_output(client), begin_status(client));
-	if (refusal && !refusal->takes_all)
-		forget(client);
+	if (earns_ready)
+		tell_ready(client);
 }
 
 void refusal_end(struct client *client)
 {
+	const struct refusal *refusal = client->refusal;
+
+	/* A BEGIN may yet come before the Sync. */
+	if (refusal && refusal->cause == CAUSE_WAIT && client->skip != SKIP_NOTHING)
+		return;
 	if (!stream_has_more_coming(&client->stream))
-		forget(client);
+		finish(client);
 }

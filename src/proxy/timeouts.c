@@ -11,6 +11,7 @@
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/refusal.h"
 
 #define SQLSTATE_OUTCOME_UNKNOWN "08007"
 
@@ -27,15 +28,50 @@ static int64_t later(int64_t a, int64_t b)
 	return a > b ? a : b;
 }
 
-/* Clients are told what keeps their pool from opening servers, but not where the server is. */
-static void reject(struct client *client, const char *setting)
-{
-	struct error why;
+/* The words are PgBouncer's. The classes are ones that drivers count as operational errors. */
+struct expiry {
+	const char *sqlstate;
+	const char *words;
+};
 
-	if (client->state == CLIENT_WAITING && pool_last_failure(client->pool, &why))
-		client_reject(client, "%s (server down)", setting);
-	else
-		client_reject(client, "%s", setting);
+static const struct expiry farewell = {NULL, "client close request"};
+static const struct expiry slow_login = {SQLSTATE_PROTOCOL_VIOLATION, "client_login_timeout"};
+static const struct expiry long_wait = {"53S01", "query_wait_timeout"};
+static const struct expiry queued = {
+	"00000", "No server connection available in postgres backend, client being queued"};
+static const struct expiry idle_client = {"57P05", "client_idle_timeout"};
+static const struct expiry idle_transaction = {"57S01", "idle transaction timeout"};
+static const struct expiry long_transaction = {"57S02", "transaction timeout"};
+static const struct expiry long_query = {SQLSTATE_QUERY_CANCELED, "query timeout"};
+static const struct expiry unsent_query = {SQLSTATE_QUERY_CANCELED, "query_timeout"};
+
+/* Clients are told what keeps their pool from opening servers, but not where the server is. */
+static bool explain(const struct client *client, const struct expiry *expiry, struct error *err)
+{
+	bool is_down = client->state == CLIENT_WAITING && pool_last_failure(client->pool, err);
+
+	fail_as(err, expiry->sqlstate, "%s%s", expiry->words, is_down ? " (server down)" : "");
+	return is_down;
+}
+
+static void reject(struct client *client, const struct expiry *expiry)
+{
+	struct error err;
+
+	explain(client, expiry, &err);
+	client_fail(client, &err);
+}
+
+static void end_wait(struct client *client, const struct expiry *expiry)
+{
+	struct error err;
+	const char *hint =
+		explain(client, expiry, &err)
+			? "The pooler cannot connect to the server. Its log says why."
+			: "Try again later. SHOW SERVERS in the console lists who holds the pool: "
+			  "shorten those transactions, or raise pool_size.";
+
+	refusal_end_wait(client, &err, hint);
 }
 
 /* When each is due */
@@ -85,7 +121,7 @@ static int64_t transaction_ends_at(const struct client *client)
 {
 	if (client->transaction_began)
 		return clock_deadline(client->transaction_began, client->timing.transaction);
-	return client->is_requesting
+	return client->is_requesting && !client->refusal
 	               ? clock_deadline(client->request_began, client->timing.transaction)
 	               : NEVER;
 }
@@ -109,9 +145,15 @@ static int64_t query_due(const struct client *client)
 
 /* What happens then */
 
-static void notify(struct client *client, const char *message)
+static void give_up_farewell(struct client *client, const struct expiry *expiry)
 {
-	struct report notice = {.severity = "NOTICE", .sqlstate = "00000", .message = message};
+	client_close(client, expiry->words);
+}
+
+static void notify(struct client *client, const struct expiry *expiry)
+{
+	struct report notice = {
+		.severity = "NOTICE", .sqlstate = expiry->sqlstate, .message = expiry->words};
 
 	client->timing.notified_at = worker_now();
 	write_report(client_output(client), &notice);
@@ -150,14 +192,16 @@ static void interrupt(struct server *server, const char *words)
 	client->timing.next_look = worker_now() + CANCEL_AGAIN_AFTER;
 }
 
-static void end_query(struct client *client, const char *words)
+static void end_query(struct client *client, const struct expiry *expiry)
 {
 	struct server *server = client->server;
 
-	if (is_queued(client) || (server && client->has_request && !server->link.is_used))
-		reject(client, "query_timeout");
+	if (is_queued(client))
+		end_wait(client, &unsent_query);
+	else if (server && client->has_request && !server->link.is_used)
+		reject(client, &unsent_query);
 	else if (server && link_owes_client(server))
-		interrupt(server, words);
+		interrupt(server, expiry->words);
 	else /* It is the client that has not sent the rest. */
 		client->timing.quiet_at = worker_now();
 }
@@ -169,33 +213,33 @@ static bool has_ended(const struct server *server)
 	       !begin_is_owed(server->client);
 }
 
-static void end_transaction(struct client *client, const char *words)
+static void end_transaction(struct client *client, const struct expiry *expiry)
 {
 	struct server *server = client->server;
 
 	if (server && link_owes_client(server))
-		interrupt(server, words);
+		interrupt(server, expiry->words);
 	else if (server && has_ended(server))
 		client->timing.next_look = worker_now() + CANCEL_AGAIN_AFTER;
+	else if (is_queued(client) && !client->transaction_began)
+		end_wait(client, expiry);
 	else
-		reject(client, words);
+		reject(client, expiry);
 }
 
-/* The words are PgBouncer's. */
 static const struct deadline {
 	int64_t (*due)(const struct client *client);
-	void (*act)(struct client *client, const char *words);
-	const char *words;
+	void (*act)(struct client *client, const struct expiry *expiry);
+	const struct expiry *expiry;
 } deadlines[] = {
-	{farewell_due, client_close, "client close request"},
-	{login_due, reject, "client_login_timeout"},
-	{wait_due, reject, "query_wait_timeout"},
-	{notice_due, notify,
-         "No server connection available in postgres backend, client being queued"},
-	{idle_due, reject, "client_idle_timeout"},
-	{idle_transaction_due, reject, "idle transaction timeout"},
-	{transaction_due, end_transaction, "transaction timeout"},
-	{query_due, end_query, "query timeout"},
+	{farewell_due, give_up_farewell, &farewell},
+	{login_due, reject, &slow_login},
+	{wait_due, end_wait, &long_wait},
+	{notice_due, notify, &queued},
+	{idle_due, reject, &idle_client},
+	{idle_transaction_due, reject, &idle_transaction},
+	{transaction_due, end_transaction, &long_transaction},
+	{query_due, end_query, &long_query},
 };
 
 void timeouts_watch(struct client *client)
@@ -218,7 +262,7 @@ static void on_alarm(struct alarm *alarm)
 		return;
 	for (size_t i = 0; i < ARRAY_LENGTH(deadlines) && client->state != CLIENT_CLOSED; i++) {
 		if (worker_now() >= deadlines[i].due(client))
-			deadlines[i].act(client, deadlines[i].words);
+			deadlines[i].act(client, deadlines[i].expiry);
 	}
 	if (client->state != CLIENT_CLOSED)
 		timeouts_watch(client);
@@ -258,10 +302,12 @@ void timeouts_configure(struct client *client, const struct pool_settings *setti
 bool timeouts_explain(struct server *server, const struct message *error)
 {
 	struct client *client = server->client;
+	const struct expiry *expiry =
+		server->link.overdue == long_query.words ? &long_query : &long_transaction;
 	struct report report = {
 		.severity = "ERROR",
-		.sqlstate = SQLSTATE_QUERY_CANCELED,
-		.message = server->link.overdue,
+		.sqlstate = expiry->sqlstate,
+		.message = expiry->words,
 		.detail = "The statement was canceled on the server.",
 	};
 
@@ -284,7 +330,7 @@ bool timeouts_settle(struct server *server)
 	server->link.overdue = NULL;
 	client->timing.next_look = 0;
 	if (!has_ended(server) && worker_now() >= transaction_ends_at(client)) {
-		reject(client, "transaction timeout");
+		reject(client, &long_transaction);
 		return false;
 	}
 	timeouts_watch(client);

@@ -3,7 +3,7 @@
 import pytest
 
 from support.process import wait_until
-from support.wire import SYNC, bind, describe, execute, extended, outline, parse, query, run
+from support.wire import SYNC, bind, describe, errors, execute, extended, parse, query, run
 
 CHECKS = [
     query(""),
@@ -60,8 +60,8 @@ def test_none_is_answered_once_the_server_is_down(start_pooler, postgres, check)
     postgres.stop()
     try:
         wait_until(lambda: not pooler.console("SHOW SERVERS"), "the loss of the server")
-        client.send(check)
-        assert outline(client.until_closed()).startswith("E:")
+        (error,) = errors(client.ask(check))
+        assert error["M"] == "query_wait_timeout (server down)"
     finally:
         postgres.start()
 

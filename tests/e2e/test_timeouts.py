@@ -78,8 +78,8 @@ def test_a_query_that_times_out_in_the_queue_is_never_sent(start_pooler, superus
     pooler = start_pooler(default_pool_size=1)
     client = with_table(pooler, query_timeout="200ms")
     holder = pooler.hold_server()
-    client.send(wire.query("INSERT INTO t VALUES (1)"))
-    assert farewell(client) == "query_timeout"
+    (error,) = wire.errors(client.ask(wire.query("INSERT INTO t VALUES (1)")))
+    assert (error["S"], error["C"], error["M"]) == ("ERROR", "57014", "query_timeout")
     holder.query("COMMIT")
     assert holder.value("SELECT count(*) FROM t") == "0"
 

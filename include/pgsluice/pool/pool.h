@@ -131,3 +131,15 @@ bool pool_member_is_stale(const struct pool_member *member);
 bool pool_last_failure(struct pool *pool, struct error *why);
 
 bool pool_has_waiters(struct pool *pool);
+
+/* For telling a client why it has had no server. */
+struct pool_census {
+	unsigned size; /* 0 is no limit */
+	unsigned in_use;
+	unsigned opening;
+	unsigned closing;
+	unsigned waiting;
+	bool is_paused;
+};
+
+struct pool_census pool_census(struct pool *pool);

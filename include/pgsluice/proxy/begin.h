@@ -26,8 +26,11 @@ uint8_t begin_status(const struct client *client);
 /* Its request has been refused without a server, which aborts the transaction. */
 void begin_fail(struct client *client);
 
+/* Its BEGIN has been refused. What was meant for that transaction must fail too. */
+void begin_refuse(struct client *client);
+
 /* When the server has the client's settings. False if the client must wait for the result. */
 bool begin_send(struct server *server, bool is_alone);
 
-/* The client is closing. */
+/* Nothing is owed any more. */
 void begin_forget(struct client *client);

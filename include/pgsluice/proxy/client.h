@@ -60,6 +60,8 @@ enum begin_state {
 /* See begin.h. */
 struct begin {
 	enum begin_state state;
+	bool was_refused; /* the client has had an error for the BEGIN itself */
+	uint8_t ignored;  /* how many statements it has sent since */
 	struct atom *sql; /* NULL for a plain one */
 	int64_t due;
 	TAILQ_ENTRY(client) link;
