@@ -30,6 +30,7 @@
 
 #define SQLSTATE_INVALID_VALUE "22023"
 #define SQLSTATE_SYNTAX_ERROR "42601"
+#define SQLSTATE_UNDEFINED_OBJECT "42704"
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -292,6 +293,28 @@ static bool read_parameters(struct reader *body, struct startup *startup,
 	return true;
 }
 
+/*
+ * A replication client's settings go into its server's start-up packet. There one named like a
+ * field, as from `-c user=x` or `USER`, would replace the identity that the client has proved.
+ */
+static bool check_names(struct span settings, struct error *err)
+{
+	static const char *const fields[] = {"user", "database", "options", "replication"};
+
+	for (struct reader reader = reader_of(settings); reader.left > 0 && !reader.failed;) {
+		const char *name = read_string(&reader);
+		bool is_field = starts_with(name, EXTENSION_PREFIX);
+
+		read_string(&reader);
+		for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+			is_field = is_field || strcmp(name, fields[i]) == 0;
+		if (is_field)
+			return fail_as(err, SQLSTATE_UNDEFINED_OBJECT,
+			               "unrecognized configuration parameter \"%s\"", name);
+	}
+	return true;
+}
+
 static void write_negotiation(struct buffer *out, unsigned minor,
                               const struct parameters *parameters)
 {
@@ -330,6 +353,8 @@ static bool read_session(uint32_t version, struct reader *body, struct startup *
 		if (parameters.settings.failed || parameters.extensions.failed ||
 		    startup->settings.failed || out->failed)
 			ok = fail_out_of_memory(err);
+		else if (startup->replication)
+			ok = check_names(buffer_span(&startup->settings), err);
 	}
 	buffer_free(&parameters.settings);
 	buffer_free(&parameters.extensions);

@@ -35,6 +35,18 @@ def test_it_has_its_parameters_and_a_server_that_is_never_reused(
     assert pooler.connect().value("SHOW enable_seqscan") == "on"
 
 
+@pytest.mark.parametrize("parameters", [
+    {"options": "-c user=postgres"},
+    {"USER": "postgres"},
+    {"options": "--database=postgres"},
+    {"options": "-c replication=false"},
+    {"Options": "-c work_mem=1MB"},
+])
+def test_a_setting_cannot_change_what_the_server_is_logged_in_to(pooler, replicator, parameters):
+    with pytest.raises(ServerError, match="unrecognized configuration parameter"):
+        pooler.connect(replication="database", **parameters)
+
+
 def test_it_counts_against_pool_size(start_pooler, replicator):
     pooler = start_pooler(default_pool_size=1)
     plain = pooler.connect()
