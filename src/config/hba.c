@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "pgsluice/config/database.h"
 #include "pgsluice/config/ident.h"
 #include "pgsluice/config/name_set.h"
 #include "pgsluice/config/suggest.h"
@@ -26,6 +27,7 @@ struct names {
 	bool has_all;
 	bool has_same_user;
 	bool has_replication;
+	bool has_console; /* by either name, or the other would get round the rule */
 	struct name_set *set;
 	unsigned depth; /* of @files, while it is read */
 };
@@ -135,6 +137,8 @@ static bool add_name(struct names *names, const struct word *word, const char *p
 		names->has_same_user = true;
 	else if (names->are_databases && word_is_keyword(word, "replication"))
 		names->has_replication = true;
+	else if (names->are_databases && config_is_console_name(word->text))
+		names->has_console = true;
 	else
 		return name_set_add(&names->set, span_of_text(word->text), err);
 	return true;
@@ -253,6 +257,7 @@ static bool has_database(const struct names *names, const struct login_facts *fa
 	if (facts->is_physical_replication)
 		return names->has_replication;
 	return has_name(names, facts->database) ||
+	       (names->has_console && config_is_console_name(facts->database)) ||
 	       (names->has_same_user && strcmp(facts->database, facts->user) == 0);
 }
 

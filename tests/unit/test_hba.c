@@ -99,6 +99,20 @@ TEST(names_are_listed_quoted_or_kept_in_files)
 	assert_int_equal(line_for(NULL, false, NULL, "u"), 5);
 }
 
+TEST(a_rule_for_the_console_covers_both_its_names)
+{
+	assert_string_equal(try_rules("local pgbouncer a reject\n"
+	                              "local \"pgsluice\" b reject\n"
+	                              "local all pgbouncer reject\n"
+	                              "local all all trust\n"),
+	                    "");
+	assert_int_equal(line_for(NULL, false, "pgbouncer", "a"), 1);
+	assert_int_equal(line_for(NULL, false, "pgsluice", "a"), 1);
+	assert_int_equal(line_for(NULL, false, "pgbouncer", "b"), 2);
+	assert_int_equal(line_for(NULL, false, "d", "a"), 4);
+	assert_int_equal(line_for(NULL, false, "d", "pgsluice"), 4);
+}
+
 TEST(a_file_is_read_as_people_save_it)
 {
 	assert_string_equal(
@@ -172,6 +186,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_first_rule_for_a_transport_and_address_decides),
 		cmocka_unit_test(names_are_listed_quoted_or_kept_in_files),
+		cmocka_unit_test(a_rule_for_the_console_covers_both_its_names),
 		cmocka_unit_test(a_file_is_read_as_people_save_it),
 		cmocka_unit_test(a_line_that_is_not_understood_is_an_error),
 		cmocka_unit_test(a_map_allows_only_its_own_pairs),
