@@ -25,6 +25,7 @@ const struct pool_overrides inherit_all = {
 	.pinning = CONFIG_INHERIT,
 	.max_pinned_connections = CONFIG_INHERIT,
 	.query_wait_timeout = CONFIG_INHERIT,
+	.lock_wait_timeout = CONFIG_INHERIT,
 };
 
 struct pair_reader {

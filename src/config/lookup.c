@@ -87,6 +87,8 @@ static void override(struct pool_settings *settings, const struct pool_overrides
 		settings->transaction_timeout = with->transaction_timeout;
 	if (with->query_wait_timeout != CONFIG_INHERIT)
 		settings->query_wait_timeout = with->query_wait_timeout;
+	if (with->lock_wait_timeout != CONFIG_INHERIT)
+		settings->lock_wait_timeout = with->lock_wait_timeout;
 }
 
 struct pool_settings config_pool_settings(const struct config *config,
@@ -110,6 +112,7 @@ struct pool_settings config_pool_settings(const struct config *config,
 		.idle_transaction_timeout = config->idle_transaction_timeout,
 		.transaction_timeout = config->transaction_timeout,
 		.query_wait_timeout = config->query_wait_timeout,
+		.lock_wait_timeout = config->lock_wait_timeout,
 	};
 
 	if (database)

@@ -255,13 +255,16 @@ static const struct setting global_rows[] = {
                 "A client that holds no server and is idle for this long is closed. 0 never "
                 "closes it."),
 	SETTING(query_wait_timeout, duration, "120",
-                "How long a client may wait for a server. 0 waits forever."),
+                "How long a client may wait for a server before its request gets an error. 0 waits forever."),
 	SETTING(query_wait_notify, duration, "5",
                 "A client that has waited this long for a server is sent a NOTICE. 0 sends none."),
 	SETTING(query_timeout, duration, "0",
                 "How long a query may take, with its wait for a server. A running one is "
-                "cancelled, and its client is told what the server then answers; a waiting one's "
-                "client is closed. 0 is no limit."),
+                "cancelled, and its client is told what the server then answers; a waiting one is "
+                "never sent. 0 is no limit."),
+	SETTING(lock_wait_timeout, duration, "0",
+                "How long a statement may wait for any one lock. It becomes the lock_timeout of "
+                "each client that sets none itself. 0 leaves that to the server."),
 	SETTING(idle_transaction_timeout, duration, "0",
                 "A client that is idle in a transaction for this long is closed. 0 is no limit."),
 	SETTING(transaction_timeout, duration, "0",
@@ -376,6 +379,11 @@ static const struct setting database_rows[] = {
 	DATABASE_OVERRIDE(max_pinned_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	DATABASE_OVERRIDE(max_db_client_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	DATABASE_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
+	DATABASE_OVERRIDE(lock_wait_timeout, duration, OVERRIDES),
+	DATABASE_OVERRIDE(query_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	DATABASE_OVERRIDE(idle_transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	DATABASE_OVERRIDE(transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	DATABASE_OVERRIDE(client_idle_timeout, duration, OVERRIDES_UNLESS_ZERO),
 	DATABASE_OVERRIDE(server_lifetime, duration, OVERRIDES_UNLESS_ZERO),
 
 };
@@ -389,6 +397,7 @@ static const struct setting user_rows[] = {
 	USER_OVERRIDE(client_idle_timeout, duration, OVERRIDES_UNLESS_ZERO),
 	USER_OVERRIDE(max_user_client_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	USER_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
+	USER_OVERRIDE(lock_wait_timeout, duration, OVERRIDES),
 	USER_OVERRIDE(query_timeout, duration, OVERRIDES_UNLESS_ZERO),
 	USER_OVERRIDE(idle_transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
 	USER_OVERRIDE(transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
@@ -406,6 +415,7 @@ static const struct setting workload_rows[] = {
 	WORKLOAD_KEY(application_name, text,
                      "The same for their application_name, as it is when they ask for a server."),
 	WORKLOAD_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
+	WORKLOAD_OVERRIDE(lock_wait_timeout, duration, OVERRIDES),
 	WORKLOAD_OVERRIDE(query_timeout, duration, OVERRIDES_UNLESS_ZERO),
 	WORKLOAD_OVERRIDE(idle_transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),
 	WORKLOAD_OVERRIDE(transaction_timeout, duration, OVERRIDES_UNLESS_ZERO),

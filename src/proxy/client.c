@@ -11,6 +11,7 @@
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/lock_wait.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/peers.h"
@@ -153,6 +154,7 @@ bool client_seek_server(struct client *client)
 {
 	if (is_turned_away(client))
 		return false;
+	lock_wait_give(client);
 	client->waiter.affinity = client->session.settings;
 
 	struct pool_member *member = pool_acquire(client->pool, &client->waiter, worker_now());

@@ -10,6 +10,7 @@
 
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/lock_wait.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/refusal.h"
 
@@ -289,6 +290,11 @@ void timeouts_configure(struct client *client, const struct pool_settings *setti
 	timing->query = settings->query_timeout;
 	timing->idle_transaction = settings->idle_transaction_timeout;
 	timing->transaction = settings->transaction_timeout;
+	timing->lock_wait = settings->lock_wait_timeout;
+
+	/* Greetings are kept by the start-up settings, so those must be final by now. */
+	if (client->login && !client->server)
+		lock_wait_give(client);
 
 	const int64_t limits[] = {timing->query, timing->idle_transaction, timing->transaction};
 

@@ -170,6 +170,7 @@ struct config {
 	int64_t query_timeout;
 	int64_t idle_transaction_timeout;
 	int64_t transaction_timeout;
+	int64_t lock_wait_timeout;
 	int64_t suspend_timeout;
 	int64_t dns_max_ttl;
 	int64_t dns_nxdomain_ttl;

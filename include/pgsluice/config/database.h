@@ -27,6 +27,7 @@ struct pool_overrides {
 	int64_t query_timeout;
 	int64_t idle_transaction_timeout;
 	int64_t transaction_timeout;
+	int64_t lock_wait_timeout;
 };
 
 enum channel_binding {
@@ -94,6 +95,7 @@ struct pool_settings {
 	int64_t query_timeout;
 	int64_t idle_transaction_timeout;
 	int64_t transaction_timeout;
+	int64_t lock_wait_timeout;
 };
 
 /* "pgbouncer" or "pgsluice". No entry has such a name, and "*" does not cover it. */

@@ -85,6 +85,8 @@ struct timing {
 	int64_t idle_transaction;
 	int64_t transaction;
 	int64_t shortest; /* of the last three */
+	int64_t lock_wait;
+	int64_t given_lock_wait; /* as its settings have it */
 
 	int64_t notified_at; /* of its wait */
 	int64_t quiet_at;    /* when its request was last seen with nothing owed to it */
