@@ -73,6 +73,7 @@ static const struct topic {
 	{"TOTALS", show_totals, ACCESS_READ},
 	{"USERS", show_users, ACCESS_READ},
 	{"VERSION", show_version, ACCESS_READ},
+	{"WORKLOADS", show_workloads, ACCESS_READ},
 };
 
 /* Drivers read and set these as they connect. */

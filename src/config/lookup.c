@@ -67,6 +67,8 @@ static void override(struct pool_settings *settings, const struct pool_overrides
 		settings->max_db_connections = with->max_db_connections;
 	if (with->max_user_connections > 0)
 		settings->max_user_connections = with->max_user_connections;
+	if (with->max_waiting_clients > 0)
+		settings->max_waiting_clients = with->max_waiting_clients;
 	if (with->pinning != CONFIG_INHERIT)
 		settings->pinning = (enum pinning)with->pinning;
 	if (with->max_pinned_connections > 0)
@@ -103,6 +105,7 @@ struct pool_settings config_pool_settings(const struct config *config,
 		.max_db_connections = config->max_db_connections,
 		.max_user_connections = config->max_user_connections,
 		.pinning = config->pinning,
+		.max_waiting_clients = config->max_waiting_clients,
 		.max_pinned_connections = config->max_pinned_connections,
 		.server_lifetime = config->server_lifetime,
 		.client_idle_timeout = config->client_idle_timeout,

@@ -117,6 +117,8 @@ static const struct setting global_rows[] = {
 	SETTING(max_user_client_connections, integer, "0",
                 "The most clients that log in as one user. 0 is no limit. Neither limit keeps an "
                 "admin from the console."),
+	SETTING(max_waiting_clients, integer, "0",
+                "The most clients of one workload that wait for the busy servers of one pool. One more gets an error at once. With 0, only the limits on clients bound the queue."),
 	SETTING(pinning, pinning, "allow",
                 "What happens outside session mode when a client makes state that cannot move to "
                 "another server, such as a temporary table or an advisory lock: it keeps its server "
@@ -375,6 +377,7 @@ static const struct setting database_rows[] = {
 	DATABASE_OVERRIDE(reserve_pool_size, integer, OVERRIDES, MAY_INHERIT,
                           .alias = "reserve_pool"),
 	DATABASE_OVERRIDE(max_db_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
+	DATABASE_OVERRIDE(max_waiting_clients, integer, OVERRIDES_UNLESS_ZERO),
 	DATABASE_OVERRIDE(pinning, pinning, OVERRIDES),
 	DATABASE_OVERRIDE(max_pinned_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	DATABASE_OVERRIDE(max_db_client_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
@@ -395,6 +398,7 @@ static const struct setting user_rows[] = {
 	USER_OVERRIDE(reserve_pool_size, integer, OVERRIDES, MAY_INHERIT),
 	USER_OVERRIDE(max_user_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	USER_OVERRIDE(client_idle_timeout, duration, OVERRIDES_UNLESS_ZERO),
+	USER_OVERRIDE(max_waiting_clients, integer, OVERRIDES_UNLESS_ZERO),
 	USER_OVERRIDE(max_user_client_connections, integer, OVERRIDES_UNLESS_ZERO, MAY_INHERIT),
 	USER_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
 	USER_OVERRIDE(lock_wait_timeout, duration, OVERRIDES),
@@ -414,6 +418,14 @@ static const struct setting workload_rows[] = {
 		"The names with which its clients log in, between commas. * stands for any text."),
 	WORKLOAD_KEY(application_name, text,
                      "The same for their application_name, as it is when they ask for a server."),
+	WORKLOAD_KEY(max_servers, integer,
+                     "The most servers of one pool that its clients hold at once. 0 is no limit.",
+                     .default_text = "0"),
+	WORKLOAD_KEY(
+		priority, priority,
+		"Workloads that all have clients waiting share a pool's servers as 1 for low, 4 for normal and 16 for high.",
+		.default_text = "normal"),
+	WORKLOAD_OVERRIDE(max_waiting_clients, integer, OVERRIDES_UNLESS_ZERO),
 	WORKLOAD_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
 	WORKLOAD_OVERRIDE(lock_wait_timeout, duration, OVERRIDES),
 	WORKLOAD_OVERRIDE(query_timeout, duration, OVERRIDES_UNLESS_ZERO),

@@ -33,10 +33,11 @@ static void add_to_row(struct pool_row *row, struct pool *pool, int64_t now)
 {
 	const unsigned *members = pool->members;
 	unsigned due = count_due_a_check(pool, now);
-	int64_t since = pool_waiting_since(pool);
+	int64_t since = queues_waiting_since(pool);
+	unsigned waiting = queues_waiting(pool);
 
-	row->clients_active += pool->clients > pool->waiting ? pool->clients - pool->waiting : 0;
-	row->clients_waiting += pool->waiting;
+	row->clients_active += pool->clients > waiting ? pool->clients - waiting : 0;
+	row->clients_waiting += waiting;
 	row->servers_active +=
 		members[MEMBER_LENT] + members[MEMBER_ASIDE] + members[MEMBER_MOVING];
 	row->servers_idle += members[MEMBER_IDLE] - due;

@@ -1,5 +1,5 @@
 /*
- * lane.c - the queues and counts that a pool keeps for each worker.
+ * lane.c - the members and counts that a pool keeps for each worker.
  *
  * Threads: any, under the pool's lock.
  */
@@ -23,45 +23,11 @@ void pool_schedule_lanes(struct pool *pool)
 			lane_schedule(&pool->lanes[i], AT_ONCE);
 }
 
-/* At the end if `next` is NULL. */
-static void insert_waiter(struct lane *lane, struct pool_waiter *waiter, struct pool_waiter *next)
-{
-	waiter->waiting = true;
-	if (next)
-		TAILQ_INSERT_BEFORE(next, waiter, link);
-	else
-		TAILQ_INSERT_TAIL(&lane->waiters, waiter, link);
-	lane->waiting++;
-	lane->pool->waiting++;
-}
-
-void waiter_enqueue(struct lane *lane, struct pool_waiter *waiter)
-{
-	waiter->since = lane->pool->now;
-	insert_waiter(lane, waiter, NULL);
-}
-
-void waiter_requeue(struct lane *lane, struct pool_waiter *waiter)
-{
-	struct pool_waiter *next = TAILQ_FIRST(&lane->waiters);
-
-	while (next && next->since <= waiter->since)
-		next = TAILQ_NEXT(next, link);
-	insert_waiter(lane, waiter, next);
-}
-
-void waiter_dequeue(struct lane *lane, struct pool_waiter *waiter)
-{
-	waiter->waiting = false;
-	TAILQ_REMOVE(&lane->waiters, waiter, link);
-	lane->waiting--;
-	lane->pool->waiting--;
-}
-
 static void leave_state(struct pool_member *member)
 {
 	struct lane *lane = member_lane(member);
 
+	queue_take_back(member);
 	if (member->state == MEMBER_IDLE)
 		TAILQ_REMOVE(&lane->idle, member, link);
 	if (member->state == MEMBER_OPENING && pool_member_is_stale(member))
@@ -112,7 +78,7 @@ struct pool_waiter *oldest_waiter(struct pool *pool, lane_cover *cover, const st
 		if (lane == except || covered >= lane->waiting)
 			continue;
 		while (covered-- > 0)
-			waiter = TAILQ_NEXT(waiter, link);
+			waiter = TAILQ_NEXT(waiter, links[BY_LANE]);
 		if (!oldest || waiter->since < oldest->since)
 			oldest = waiter;
 	}

@@ -1,7 +1,8 @@
 /*
  * lending.c - which waiter gets which member.
  *
- * Each worker serves its own waiters in order. A move to another worker costs
+ * queue.c says which workload is next. Within that, each worker serves its own
+ * waiters in order. A move to another worker costs
  * two epoll_ctl calls and a wake-up, so a member leaves only when nobody waits
  * for it here, or somebody elsewhere has waited clearly longer. Members thus
  * settle where the load is, and no wait is much longer than the others.
@@ -85,11 +86,10 @@ static struct pool_waiter *oldest_remote(struct lane *lane)
 	return oldest_waiter(lane->pool, promised_or_idle, lane);
 }
 
-static struct pool_order lend_order(struct lane *lane, struct pool_member *member)
+static struct pool_order lend_order(struct lane *lane, struct pool_member *member,
+                                    struct pool_waiter *waiter)
 {
-	struct pool_waiter *waiter = TAILQ_FIRST(&lane->waiters);
-
-	waiter_dequeue(lane, waiter);
+	waiter_serve(lane, waiter, member);
 	return (struct pool_order){
 		.kind = POOL_LEND,
 		.worker = lane->chore.worker,
@@ -121,34 +121,81 @@ static bool is_brisk(struct pool *pool)
 	return pool->brisk_loans == BRISK_LOANS;
 }
 
+/*
+ * Since when the lane has been short of a member for the workload, or NEVER. In a standing
+ * queue every lane's oldest waiter is about as old, so it goes by who was last served.
+ */
+static int64_t short_since(const struct lane *lane, unsigned workload, unsigned covered)
+{
+	const struct file *file = &lane->files[workload];
+	const struct pool_waiter *waiter = TAILQ_FIRST(&file->waiters);
+
+	if (covered >= file->waiting)
+		return NEVER;
+	while (covered-- > 0)
+		waiter = TAILQ_NEXT(waiter, links[BY_WORKLOAD]);
+	if (overload_is_on(&lane->pool->queues[workload].overload) &&
+	    file->served_at > waiter->since)
+		return file->served_at;
+	return waiter->since;
+}
+
+/* NULL if every waiter of the workload is provided for. */
+static struct lane *choose_lane_for(struct lane *lane, unsigned workload, bool prefers_local)
+{
+	struct pool *pool = lane->pool;
+	int64_t local_since = short_since(lane, workload, 0);
+	int64_t remote_since = NEVER;
+	struct lane *remote = NULL;
+
+	if (pool->queues[workload].in_lanes == lane->files[workload].waiting ||
+	    (local_since != NEVER && prefers_local &&
+	     pool->now - pool->fair_move_at < FAIR_MOVE_GAP))
+		return lane;
+	for (struct lane *each = pool->lanes; each < pool->lanes + pool->lane_count; each++) {
+		int64_t since =
+			each == lane ? NEVER : short_since(each, workload, promised_or_idle(each));
+
+		if (since < remote_since) {
+			remote_since = since;
+			remote = each;
+		}
+	}
+	if (local_since == NEVER)
+		return remote;
+	if (!remote)
+		return lane;
+
+	int64_t lead = REMOTE_LEAD + (pool->now - remote_since) / REMOTE_LEAD_DIVISOR;
+
+	if (local_since - remote_since <= (prefers_local ? lead : 0))
+		return lane;
+	pool->fair_move_at = pool->now;
+	return remote;
+}
+
 /* The lane whose waiter should have this free member, or NULL if nobody needs it. */
 static struct lane *choose_lane(const struct pool_member *member)
 {
 	struct pool *pool = member->pool;
 	struct lane *lane = member_lane(member);
-	const struct pool_waiter *local = TAILQ_FIRST(&lane->waiters);
 	bool was_promised = member->state == MEMBER_MOVING || member->state == MEMBER_CHECKING;
-	bool prefers_local = local && is_brisk(pool);
+	bool prefers_local = lane->waiting > 0 && is_brisk(pool);
+	struct lane *chosen = lane->waiting > 0 && was_promised ? lane : NULL;
 
-	if ((local && was_promised) ||
-	    (prefers_local && pool->now - pool->fair_move_at < FAIR_MOVE_GAP))
-		return lane;
+	for (unsigned set = pool->workloads; !chosen && set != 0;) {
+		unsigned workload = queues_choose(pool, set);
 
-	const struct pool_waiter *remote = oldest_remote(lane);
-	if (!remote)
-		return local ? lane : NULL;
-	if (local) {
-		int64_t lead = REMOTE_LEAD + (pool->now - remote->since) / REMOTE_LEAD_DIVISOR;
-
-		if (local->since - remote->since <= (prefers_local ? lead : 0))
-			return lane;
-		pool->fair_move_at = pool->now;
+		chosen = choose_lane_for(lane, workload, prefers_local);
+		set &= ~(1U << workload);
 	}
-	return &pool->lanes[remote->worker];
+	return chosen;
 }
 
 struct pool_order place_member(struct pool_member *member)
 {
+	queue_take_back(member);
+
 	struct lane *lane = member_lane(member);
 	struct lane *wanted_by = choose_lane(member);
 	struct pool_order order = close_if_due(member, wanted_by != NULL);
@@ -159,7 +206,7 @@ struct pool_order place_member(struct pool_member *member)
 		return send(member, POOL_MOVE, wanted_by);
 	if (wanted_by && !member_needs_check(member)) {
 		member_become(member, MEMBER_LENT, lane);
-		return lend_order(lane, member);
+		return lend_order(lane, member, lane_next_waiter(lane));
 	}
 	member_become(member, MEMBER_IDLE, lane);
 	lane_schedule(lane, member_closes_at(member));
@@ -179,12 +226,12 @@ static struct pool_order move_idle(struct pool_member *member, struct lane *to)
 struct pool_order lending_order(struct lane *lane)
 {
 	struct pool_member *member = first_idle(lane);
-	const struct pool_waiter *waiter = TAILQ_FIRST(&lane->waiters);
+	struct pool_waiter *waiter = lane_next_waiter(lane);
 
 	if (!member || member_unfit_reason(member))
 		return (struct pool_order){0};
 	if (waiter && is_ready(member))
-		return lend_order(lane, lend_idle_member(lane, waiter->affinity));
+		return lend_order(lane, lend_idle_member(lane, waiter->affinity), waiter);
 	if (lane->waiting > promised(lane))
 		return send(member, POOL_CHECK, lane);
 	waiter = oldest_remote(lane);

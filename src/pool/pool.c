@@ -51,6 +51,8 @@ void pool_lock(struct pool *pool, int64_t now)
 
 void pool_unlock(struct pool *pool)
 {
+	if (pool->standing)
+		shedding_plan(pool);
 	lending_plan(pool);
 	opening_plan(pool);
 	closing_plan(pool);
@@ -71,6 +73,8 @@ static struct pool_order next_order(struct lane *lane, bool *from_reserve)
 
 	if (order.kind == POOL_NOTHING)
 		order = lending_order(lane);
+	if (order.kind == POOL_NOTHING)
+		order = shedding_order(lane);
 	if (order.kind == POOL_NOTHING)
 		order = closing_order(lane);
 	if (order.kind == POOL_NOTHING)
@@ -134,6 +138,7 @@ struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUO
 		TAILQ_INIT(&lane->waiters);
 		TAILQ_INIT(&lane->idle);
 	}
+	queues_init(pool);
 	/* So that it is reaped even if nobody comes. */
 	pool_lock(pool, now);
 	pool_unlock(pool);
@@ -210,9 +215,11 @@ struct pool_member *pool_acquire(struct pool *pool, struct pool_waiter *waiter, 
 	struct lane *lane = &pool->lanes[waiter->worker];
 
 	pool_lock(pool, now);
-	struct pool_member *member =
-		lane->waiting ? NULL : lend_idle_member(lane, waiter->affinity);
-	if (!member)
+	bool is_next = lane->waiting == 0 && queue_has_room(&pool->queues[waiter->workload]);
+	struct pool_member *member = is_next ? lend_idle_member(lane, waiter->affinity) : NULL;
+	if (member)
+		queue_charge(member, waiter->workload);
+	else
 		waiter_enqueue(lane, waiter);
 	finish(pool);
 	return member;
@@ -231,7 +238,17 @@ void pool_withdraw(struct pool *pool, struct pool_waiter *waiter, int64_t now)
 	if (!waiter->waiting)
 		return;
 	pool_lock(pool, now);
+	shedding_note_failure(pool, waiter);
 	waiter_dequeue(&pool->lanes[waiter->worker], waiter);
+	finish(pool);
+}
+
+void pool_take_along(struct pool *pool, struct pool_waiter *waiter, int64_t now)
+{
+	if (!waiter->waiting)
+		return;
+	pool_lock(pool, now);
+	waiter_serve(&pool->lanes[waiter->worker], waiter, NULL);
 	finish(pool);
 }
 
@@ -395,7 +412,7 @@ struct pool_census pool_census(struct pool *pool)
 bool pool_has_waiters(struct pool *pool)
 {
 	pthread_mutex_lock(&pool->lock);
-	bool has_waiters = pool->waiting > 0;
+	bool has_waiters = queues_waiting(pool) > 0;
 	pthread_mutex_unlock(&pool->lock);
 	return has_waiters;
 }

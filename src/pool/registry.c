@@ -61,6 +61,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 	                       is_warmed(config, database->entry),
 		.paused = directory->pause || database->pause,
 	};
+	queues_configure(pool, config);
 	quota_set_limit(&group->quota, settings.pool_size, settings.reserve_pool_size);
 	quota_set_limit(&database->quota, settings.max_db_connections, 0);
 	quota_set_limit(&group->key.role->quota, settings.max_user_connections, 0);

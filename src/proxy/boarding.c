@@ -17,7 +17,7 @@
 #define EXPECTED_TIME MILLISECOND
 #define EXPECTED_BYTES ((size_t)128 * 1024) /* of requests and replies together */
 
-/* Riders with other settings that may be passed over. */
+/* Riders with other settings or of another workload that may be passed over. */
 #define MOST_PASSED_OVER 64
 
 /* Choosing */
@@ -74,7 +74,7 @@ void boarding_choose(struct batch *batch, struct client *first)
 	       bytes < EXPECTED_BYTES && examined++ < batch->count + MOST_PASSED_OVER) {
 		struct client *next = TAILQ_NEXT(client, ride.link);
 
-		if (client != first)
+		if (client != first && client->waiter.workload == first->waiter.workload)
 			bytes += offer_seat(batch, client, watched.version);
 		client = next;
 	}
@@ -186,6 +186,7 @@ void boarding_write(struct batch *batch)
 		struct glance glance;
 
 		rider_glance(client, &glance);
+		pool_take_along(client->pool, &client->waiter, worker_now());
 		client_leave_queue(client);
 		client->state = CLIENT_RIDING;
 		client->ride.seat = seat;

@@ -156,6 +156,7 @@ bool client_seek_server(struct client *client)
 		return false;
 	lock_wait_give(client);
 	client->waiter.affinity = client->session.settings;
+	client->waiter.patience = client->timing.query_wait;
 
 	struct pool_member *member = pool_acquire(client->pool, &client->waiter, worker_now());
 
@@ -247,6 +248,7 @@ void client_take_settings(struct client *client, const struct pool_settings *set
 
 	config_apply_workload(&own, workload);
 	client->waiter.workload = workload ? (uint8_t)workload->number : 0;
+	client->waiter.most_waiting = (unsigned)own.max_waiting_clients;
 	timeouts_configure(client, &own);
 	client->may_pin = settings->pinning == PINNING_ALLOW;
 	client->most_pins = (unsigned)settings->max_pinned_connections;

@@ -3,6 +3,7 @@
 
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/refusal.h"
 #include "pgsluice/proxy/user_query.h"
 
 static struct server *server_of(const struct pool_order *order)
@@ -66,6 +67,11 @@ void orders_obey(const struct pool_order *order)
 		break;
 	case POOL_CLOSE:
 		server_close(server_of(order), order->reason);
+		break;
+	case POOL_SHED:
+		refusal_end_wait(
+			client_of(order), order->error,
+			"Try again after a pause. SHOW WORKLOADS in the console shows who holds the pool and who waits.");
 		break;
 	case POOL_REFUSE:
 		if (user_query_is_running(client_of(order)))

@@ -54,6 +54,7 @@ bool show_dns_zones(struct show *show);
 bool show_hazards(struct show *show);
 bool show_batching(struct show *show);
 bool show_shapes(struct show *show);
+bool show_workloads(struct show *show);
 
 bool show_stats(struct show *show);
 bool show_stats_totals(struct show *show);

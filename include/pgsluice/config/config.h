@@ -109,6 +109,7 @@ struct config {
 	int max_user_client_connections;
 	enum pinning pinning;
 	int max_pinned_connections;
+	int max_waiting_clients;
 	bool read_batching;
 	bool defer_begin;
 	bool server_round_robin;

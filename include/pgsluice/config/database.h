@@ -21,6 +21,7 @@ struct pool_overrides {
 	int64_t client_idle_timeout;
 	int pinning; /* an enum pinning */
 	int max_pinned_connections;
+	int max_waiting_clients;
 	int max_db_client_connections;
 	int max_user_client_connections;
 	int64_t query_wait_timeout;
@@ -89,6 +90,7 @@ struct pool_settings {
 	int64_t client_idle_timeout;
 	enum pinning pinning;
 	int max_pinned_connections;
+	int max_waiting_clients;
 	int max_db_client_connections;
 	int max_user_client_connections;
 	int64_t query_wait_timeout;

@@ -23,17 +23,25 @@
 struct config;
 struct database;
 struct pool;
+struct queue;
 
 /* Embedded in a client, zeroed. */
 struct pool_waiter {
 	const void *affinity; /* among idle members, one with an equal value is preferred */
 	unsigned worker;      /* set by its owner, like `affinity` */
-	uint8_t workload;     /* likewise: its number, which counts from its next pool_acquire() */
+
+	/* Set by its owner too. A change counts from when it next joins the queue. */
+	uint8_t workload;      /* its number */
+	int64_t patience;      /* when its owner will withdraw it; 0 is never */
+	unsigned most_waiting; /* of its workload, itself included; 0 is no limit */
 
 	/* Private. */
 	bool waiting;
+	uint8_t place; /* an enum waiter_place */
+	uint8_t queued_as;
+	int64_t queued_patience;
 	int64_t since;
-	TAILQ_ENTRY(pool_waiter) link;
+	TAILQ_ENTRY(pool_waiter) links[2];
 };
 
 /* Embedded in a server, zeroed. */
@@ -44,6 +52,7 @@ struct pool_member {
 
 	/* Private. */
 	TAILQ_ENTRY(pool_member) link;
+	struct queue *charged_to; /* while it is lent */
 	int64_t logged_in;
 	int64_t idle_since; /* NEVER unless it has been idle since its last use or check */
 	unsigned worker;
@@ -61,6 +70,7 @@ enum pool_order_kind {
 	POOL_OPEN,   /* a slot in `pool` is taken: call pool_opening(), or pool_not_opened() */
 	POOL_CHECK,  /* `member` was idle for server_check_delay: test it, then release or close */
 	POOL_CLOSE,  /* close `member` for `reason`; it counts until pool_closed() */
+	POOL_SHED,   /* `waiter` has left a queue that is too long, for *error, and may ask again */
 	POOL_REFUSE, /* `waiter` has left the queue and must be told *error */
 };
 
@@ -90,6 +100,9 @@ void pool_requeue(struct pool *pool, struct pool_waiter *waiter, int64_t now);
 
 /* Leaves the queue; no order will name it. Does nothing if it is not waiting. */
 void pool_withdraw(struct pool *pool, struct pool_waiter *waiter, int64_t now);
+
+/* Likewise, but it is served: it shares a member that is lent to another of its workload. */
+void pool_take_along(struct pool *pool, struct pool_waiter *waiter, int64_t now);
 
 /* Servers. */
 

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "pgsluice/pool/budget.h"
+#include "pgsluice/pool/queue.h"
 
 enum member_state {
 	MEMBER_NONE,
@@ -40,15 +41,19 @@ struct pool_rules {
 	bool paused;
 };
 
-/* One worker's part of a pool. Only that worker changes the two lists. */
+/* One worker's part of a pool. Only that worker changes `idle`, or ends a wait. */
 struct lane {
 	struct pool *pool;
-	TAILQ_HEAD(, pool_waiter) waiters;         /* oldest first */
+	struct waiter_list waiters;                /* oldest first */
 	TAILQ_HEAD(member_list, pool_member) idle; /* longest idle first */
 	unsigned waiting;
 	unsigned members[MEMBER_STATES];
 	int64_t scheduled; /* its chore will run by then */
 	struct chore chore;
+
+	unsigned workloads; /* a bit for each that is among `waiters` */
+	struct waiter_list turned_away;
+	struct file files[WORKLOAD_NUMBERS];
 };
 
 /* How opening servers has gone lately. */
@@ -98,6 +103,10 @@ struct pool {
 
 	struct account account;
 	struct login_record logins;
+
+	unsigned workloads; /* a bit for each that waits in a lane */
+	unsigned standing;  /* and for each that may be overloaded */
+	struct queue queues[WORKLOAD_NUMBERS];
 	struct lane lanes[];
 };
 
@@ -128,10 +137,6 @@ static inline struct lane *member_lane(const struct pool_member *member)
 
 void lane_schedule(struct lane *lane, int64_t due);
 void pool_schedule_lanes(struct pool *pool);
-
-void waiter_enqueue(struct lane *lane, struct pool_waiter *waiter);
-void waiter_requeue(struct lane *lane, struct pool_waiter *waiter);
-void waiter_dequeue(struct lane *lane, struct pool_waiter *waiter);
 
 /* Keeps the counts and the idle list right. The member then belongs to `lane`. */
 void member_become(struct pool_member *member, enum member_state state, struct lane *lane);

@@ -1,0 +1,56 @@
+/* workload_table.c - how each workload fares in each pool. Threads: any. */
+#include "pgsluice/pool/workload_table.h"
+
+#include "pgsluice/pool/directory.h"
+
+static void add_pool(struct workload_row *row, struct pool *pool, int64_t now)
+{
+	unsigned number = row->workload ? row->workload->number : 0;
+	const struct queue *queue = &pool->queues[number];
+
+	pthread_mutex_lock(&pool->lock);
+	int64_t since = queue_waiting_since(pool, number);
+
+	row->servers += queue->lent;
+	row->waiting += queue->in_lanes + queue->held;
+	row->held_back += queue->held;
+	row->is_overloaded |= overload_is_on(&queue->overload);
+	row->refused += queue->refused;
+	pthread_mutex_unlock(&pool->lock);
+	if (since < now - row->longest_wait)
+		row->longest_wait = now - since;
+}
+
+static struct workload_row read_row(const struct group *group,
+                                    const struct workload_config *workload, int64_t now)
+{
+	struct workload_row row = {
+		.database = group->key.database->name,
+		.user = group->key.role->name,
+		.workload = workload,
+	};
+	const struct pool_entry *entry;
+
+	LIST_FOREACH(entry, &group->pools, link)
+		add_pool(&row, entry->pool, now);
+	return row;
+}
+
+void workloads_visit(void (*visit)(const struct workload_row *row, void *context), void *context,
+                     int64_t now)
+{
+	const struct directory *directory = directory_lock();
+
+	for (const struct group *group = directory->groups; group; group = group->hh.next) {
+		const struct workload_config *workload = NULL;
+
+		if (!group->key.database->entry)
+			continue;
+		do {
+			struct workload_row row = read_row(group, workload, now);
+
+			visit(&row, context);
+		} while ((workload = config_next_workload(directory->config, workload)));
+	}
+	directory_unlock();
+}
