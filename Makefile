@@ -116,15 +116,19 @@ demo:
 	@$(RUN) exec $(PYTHON) -m support.demo
 
 DELAY = $(OUT)/tests/bench/delay
+CALLERS = $(OUT)/tests/bench/callers
 
 $(DELAY): $(DELAY).o
 	$(LINK)
 
+$(CALLERS): $(CALLERS).o
+	$(LINK) -lm
+
 bench:
 	$(NEED) build postgres $(if $(PEER),,peer)
 	@echo Building $(OUT)/pgsluice
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(DELAY)
-	@$(RUN) exec $(PYTHON) -m bench --relay $(DELAY) --output $(BUILD) \
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(DELAY) $(CALLERS)
+	@$(RUN) exec $(PYTHON) -m bench --relay $(DELAY) --callers $(CALLERS) --output $(BUILD) \
 		$(if $(PEER),--peer $(PEER)) $(if $(ODYSSEY),--odyssey $(ODYSSEY)) $(BENCH_ARGS)
 
 test:

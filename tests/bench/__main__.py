@@ -11,7 +11,7 @@ from pathlib import Path
 from support import sample
 from support.client import ServerError
 
-from . import chart, metrics, report
+from . import chart, metrics, report, timeline
 from .contenders import Contender, Direct, IniPooler, Odyssey, dotted, version_of
 from .loads import Round
 from .metrics import Figures
@@ -72,13 +72,15 @@ def parse_options() -> argparse.Namespace:
     add("--odyssey", metavar="PATH", help="measure Odyssey too")
     add("--relay", metavar="PATH", default="build/tests/bench/delay",
         help="the delaying relay (default: %(default)s)")
+    add("--callers", metavar="PATH", default="build/tests/bench/callers",
+        help="the open-loop load generator (default: %(default)s)")
     add("--no-direct", action="store_true", help="leave out the round without a pooler")
     add("--set", metavar="NAME=VALUE", type=setting, action="append", default=[],
         help="a setting for pgsluice alone, such as workers=2")
     add("--versus", metavar="NAME=VALUE", type=setting, action="append", default=[],
         help="one more pgsluice, with this setting, such as read_batching=off")
     add("--output", metavar="DIRECTORY", type=Path, default="build",
-        help="for bench.json and bench.svg (default: %(default)s)")
+        help="for bench.json and the charts (default: %(default)s)")
     add("--load", metavar="JSON", type=saved_results,
         help="run nothing; report and draw saved results")
     return parser.parse_intermixed_args()
@@ -110,7 +112,8 @@ def run_round(stage: Stage, row: Workload, contender: Contender, seconds: int) -
         tempfile.TemporaryDirectory(prefix="bench-") as directory,
     ):
         try:
-            figures = row.load.measure(Round(stage.postgres, target, seconds, Path(directory), tls))
+            figures = row.load.measure(
+                Round(stage.postgres, target, seconds, Path(directory), tls, stage.callers))
         except FAILURES as error:
             log = target.pooler.log[-1000:] if target.pooler else ""
             raise RuntimeError(f"{error}\n{log}") from error
@@ -143,10 +146,10 @@ def run_workload(
     return outcome
 
 
-def find_peers(options: argparse.Namespace) -> list[Contender]:
+def find_peers(options: argparse.Namespace) -> list[IniPooler]:
     """PgBouncer comes first."""
     version = version_of("PgBouncer", binary := executable(options.peer))
-    peers: list[Contender] = [IniPooler(f"PgBouncer {dotted(version)}", binary, {}, version)]
+    peers = [IniPooler(f"PgBouncer {dotted(version)}", binary, {}, version)]
     if options.odyssey:
         version = version_of("Odyssey", binary := executable(options.odyssey))
         peers.append(Odyssey(f"Odyssey {dotted(version)}", binary))
@@ -158,13 +161,14 @@ def run(options: argparse.Namespace) -> Results:
     sample.prepare_process()
     ours = IniPooler("pgsluice", executable(options.pgsluice), dict(options.set))
     peers = find_peers(options)
-    with set_stage(executable(options.relay)) as stage:
+    with set_stage(executable(options.relay), executable(options.callers)) as stage:
         results = Results(describe(stage, ours, options), peers[0].name)
         print(*results.setup, report.LEGEND, sep="\n", flush=True)
         for row in options.workloads:
             variants = [*row.variants, *(dict([each]) for each in options.versus)]
             by_name = {each.name: each for each in map(ours.varied, variants)}
-            results.outcomes.append(run_workload(stage, row, [*by_name.values(), *peers], options))
+            field: list[Contender] = [*by_name.values(), *peers, *map(peers[0].varied, row.tunings)]
+            results.outcomes.append(run_workload(stage, row, field, options))
             print(report.table(results.outcomes[-1]), flush=True)
             results.save(options.output / "bench.json")
     print(f"\nFigures: {options.output / 'bench.json'}")
@@ -180,6 +184,11 @@ def main() -> None:
         results = run(options)
     (options.output / "bench.svg").write_text(chart.draw(results), encoding="utf-8")
     print(f"Chart: {options.output / 'bench.svg'}")
+    for outcome in results.outcomes:
+        if outcome.values(outcome.subject, metrics.GOODPUT):
+            plot = options.output / f"{outcome.name}.svg"
+            plot.write_text(timeline.draw(outcome, results.peer), encoding="utf-8")
+            print(f"Plot: {plot}")
     if failed := [outcome.name for outcome in results.outcomes if outcome.failed]:
         sys.exit(f"There were failures in: {', '.join(failed)}")
 

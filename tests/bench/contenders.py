@@ -66,6 +66,7 @@ class IniPooler:
         pooler = sample.pooler(self.binary, stage.postgres, settings)
         pooler.databases = {sample.DATABASE: f"host=127.0.0.1 port={server_port}"}
         pooler.passwords |= dict.fromkeys(tenant_names(row.tenants), "unused")
+        pooler.workloads = {} if self.pgbouncer_version else dict(row.workloads)
         return pooler
 
     @contextlib.contextmanager
@@ -131,6 +132,8 @@ class OdysseyProcess(Pooler):
 
 class Odyssey(IniPooler):
     def objection(self, row: Workload) -> str:
+        if "query_wait_timeout" in row.settings:
+            return "no wait limit is set up for it"
         return "no limit across pools is set up for it" if row.tenants else ""
 
     def configure(self, stage: Stage, row: Workload, server_port: int) -> Pooler:

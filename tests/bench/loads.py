@@ -47,6 +47,7 @@ class Round:
     seconds: int
     directory: Path  # empty, and removed afterwards
     tls: ssl.SSLContext | None  # for a client of ours, if the pooler requires TLS
+    callers: str  # the program built from callers.c
 
     @property
     def endpoint(self) -> Endpoint:

@@ -14,8 +14,26 @@ P99_GROWTH = "stormy / quiet p99"
 LOGINS = "logins/s"
 POOLS_OPENED = "pools opened/s"
 RSS_PER_POOL = "RSS bytes/pool"
+GOODPUT = "goodput % capacity"
+SURGE_P50 = "answered p50 ms"
+RECOVERY = "s to normal latency"
+P90 = "p90 ms"
+FAILED = "web requests failed"
+JOBS_DONE = "jobs done"
 
-MORE_IS_BETTER = {RATE, THROUGHPUT, LOGINS, POOLS_OPENED}
+MORE_IS_BETTER = {GOODPUT, JOBS_DONE, RATE, THROUGHPUT, LOGINS, POOLS_OPENED}
 OF_THE_POOLER = {CPU_PER_TRANSACTION, CPU_PER_GB, RSS_PER_CLIENT, IDLE_CPU, RSS_PER_POOL}
 
 Figures = dict[str, float]
+
+AT = " at second "
+
+
+def sample(metric: str, seconds: float) -> str:
+    """The name of a point on a timeline, which is drawn and not tabulated."""
+    return f"{metric}{AT}{seconds}"
+
+
+def samples(figures: Figures, metric: str) -> list[tuple[float, float]]:
+    return [(float(name.partition(AT)[2]), value) for name, value in figures.items()
+            if name.startswith(metric + AT)]

@@ -2,6 +2,7 @@
 
 from statistics import median
 
+from .metrics import AT
 from .results import Outcome
 
 LABEL_WIDTH = 20
@@ -30,7 +31,8 @@ def line(label: str, cells: list[str]) -> str:
 
 def table(outcome: Outcome) -> str:
     names = list(outcome.rounds)
-    measured = dict.fromkeys(metric for name in names for metric in outcome.rounds[name][0])
+    measured = dict.fromkeys(metric for name in names for metric in outcome.rounds[name][0]
+                             if AT not in metric)
     return "\n".join([
         f"\n{outcome.name}: {outcome.summary}",
         line("", names),

@@ -22,6 +22,7 @@ class Stage:
     authority: Authority
     identity: Identity  # the server's, and each pooler's
     relay: str  # the program built from delay.c
+    callers: str  # and from callers.c
     directory: Path
 
     @contextlib.contextmanager
@@ -50,7 +51,7 @@ def add_tenants(postgres: Postgres) -> None:
 
 
 @contextlib.contextmanager
-def set_stage(relay: str) -> Iterator[Stage]:
+def set_stage(relay: str, callers: str) -> Iterator[Stage]:
     with scratch_directory("bench-", unprivileged=True) as directory:
         authority = Authority(directory, "bench", RSA_KEY)
         identity = authority.issue("host", LOOPBACK_NAMES, RSA_KEY)
@@ -59,4 +60,4 @@ def set_stage(relay: str) -> Iterator[Stage]:
             # Writes out the new tables and sets their hint bits now, not in the first round.
             for command in ("VACUUM FREEZE", "CHECKPOINT"):
                 postgres.sql(command, sample.DATABASE)
-            yield Stage(postgres, authority, identity, relay, directory)
+            yield Stage(postgres, authority, identity, relay, callers, directory)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from . import scripts
 from .loads import Copy, HugeResult, Idle, Load, LoginWaves, ManyPools, Pgbench, Starved, Storm
+from .surges import JobFlood, Surge
 
 ROUNDS = 3
 DIRECT_CLIENTS = 200
@@ -36,6 +37,8 @@ class Workload:
     rounds: int = ROUNDS  # fewer where setting up takes long; --rounds overrides it
     tenants: int = 0  # more users, of the POOLS roles that the server trusts
     variants: Sequence[Mapping[str, object]] = ({},)  # a pgsluice runs with each of these settings
+    tunings: Sequence[Mapping[str, object]] = ()  # and one more PgBouncer with each of these
+    workloads: Mapping[str, str] = field(default_factory=dict)  # that section, for pgsluice
 
 
 LARGE_RESULTS = Pgbench(20, "SELECT repeat('x', 1000) FROM generate_series(1, 100)")
@@ -77,6 +80,14 @@ WORKLOADS = [
     Workload("pools", "read-200 beside 2,000 pools that each have an idle client",
              ManyPools(Pgbench(200), POOLS),
              {"max_client_conn": POOLS + 300, "max_db_connections": 40}, tenants=POOLS, rounds=1),
+    Workload("overload", "6 s at three times capacity; callers with a 1 s deadline try 3 times",
+             Surge(servers=10, clients=5000),
+             {"default_pool_size": 10, "query_wait_timeout": 1, "max_client_conn": 5000,
+              "log_pooler_errors": 0},
+             rounds=1, tunings=[{"query_wait_timeout": limit} for limit in (0.05, 0.2, 0.5, 0.7)]),
+    Workload("job-flood", "web requests of 10 ms, alone and then beside a flood of 2 s jobs",
+             JobFlood(clients=1000), {"query_wait_timeout": 1, "log_pooler_errors": 0}, rounds=1,
+             workloads={"jobs": "application_name=jobs max_servers=10 priority=low"}),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),
     Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients", LARGE_RESULTS),
     Workload("parameter-1mb", "a parameter of 1 MB, 4 clients",
