@@ -18,6 +18,8 @@ def start(make_pooler, postgres):
         pooler.workloads = workloads
         pooler.write_config()
         pooler.start()
+        # So that no short time-out runs while the first server logs in.
+        pooler.connect().query("SELECT 1")
         return pooler
 
     return start
@@ -25,7 +27,7 @@ def start(make_pooler, postgres):
 
 def is_cut_short(client):
     try:
-        client.query("SELECT pg_sleep(0.4)")
+        client.query("SELECT pg_sleep(0.8)")
     except ServerError as error:
         assert "query timeout" in str(error)
         return True
@@ -33,7 +35,7 @@ def is_cut_short(client):
 
 
 def test_a_workload_has_its_own_time_outs_and_follows_application_name(start):
-    pooler = start({"web": "application_name='web-*, my shop' query_timeout=150ms"})
+    pooler = start({"web": "application_name='web-*, my shop' query_timeout=400ms"})
     client = pooler.connect(application_name="web-7")
     assert is_cut_short(client)
     client.query("SET application_name = 'psql'")
@@ -45,7 +47,7 @@ def test_a_workload_has_its_own_time_outs_and_follows_application_name(start):
 def test_a_reload_moves_connected_clients_between_workloads(start):
     pooler = start({})
     client = pooler.connect("other")
-    pooler.workloads = {"others": "user=other query_timeout=150ms"}
+    pooler.workloads = {"others": "user=other query_timeout=400ms"}
     pooler.reload()
     assert is_cut_short(client)
     assert not is_cut_short(pooler.connect("app"))
@@ -129,8 +131,9 @@ def test_a_full_queue_refuses_at_once_and_a_refused_begin_never_autocommits(star
 
 
 def test_a_standing_queue_is_shed_with_an_error_that_keeps_the_connection(start):
-    pooler = start({}, default_pool_size=1, query_wait_timeout="300ms")
+    pooler = start({}, default_pool_size=1)
     clients = {client.socket: client for client in (pooler.connect() for _ in range(40))}
+    pooler.console("SET query_wait_timeout = '300ms'")
     codes = set()
     request = wire.query("SELECT pg_sleep(0.02)")
     for client in clients.values():
