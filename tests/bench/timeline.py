@@ -9,6 +9,7 @@ from .chart import MARGIN, STYLE, WIDTH, box, text
 from .results import Outcome
 from .surges import Surge
 
+NOISE = 2  # in goodput, as points of capacity
 LEFT = 70
 PANEL_HEIGHT = 150
 HEIGHT = 490
@@ -30,10 +31,12 @@ def polyline(points: list[tuple[float, float]], style: str) -> str:
 
 
 def shown(outcome: Outcome, peer: str) -> list[str]:
-    """Ours, the peer, and the peer on whichever other limit gave it the most goodput."""
-    tuned = sorted((name for name in outcome.rounds if name.startswith(peer + " ")),
-                   key=lambda name: median(outcome.values(name, metrics.GOODPUT)))
-    return [name for name in (outcome.subject, peer, *tuned[-1:]) if name in outcome.rounds]
+    """Ours, the peer, and the peer on its best other limit: by goodput, then by latency."""
+    goodputs = {name: median(outcome.values(name, metrics.GOODPUT))
+                for name in outcome.rounds if name.startswith(peer + " ")}
+    best = sorted((name for name in goodputs if goodputs[name] >= max(goodputs.values()) - NOISE),
+                  key=lambda name: median(outcome.values(name, metrics.SURGE_P50)))
+    return [name for name in (outcome.subject, peer, *best[:1]) if name in outcome.rounds]
 
 
 def panels(outcome: Outcome, names: list[str]) -> Iterator[str]:
