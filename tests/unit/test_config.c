@@ -535,7 +535,24 @@ static void expect_pool(const char *name, const char *user, struct pool_settings
 {
 	struct pool_settings pool = config_pool_settings(config, database(name), user);
 
-	assert_memory_equal(&pool, &expected, sizeof(pool));
+	assert_int_equal(pool.pool_mode, expected.pool_mode);
+	assert_int_equal(pool.pool_size, expected.pool_size);
+	assert_int_equal(pool.min_pool_size, expected.min_pool_size);
+	assert_int_equal(pool.reserve_pool_size, expected.reserve_pool_size);
+	assert_int_equal(pool.max_db_connections, expected.max_db_connections);
+	assert_int_equal(pool.max_user_connections, expected.max_user_connections);
+	assert_int_equal(pool.server_lifetime, expected.server_lifetime);
+	assert_int_equal(pool.client_idle_timeout, expected.client_idle_timeout);
+	assert_int_equal(pool.pinning, expected.pinning);
+	assert_int_equal(pool.max_pinned_connections, expected.max_pinned_connections);
+	assert_int_equal(pool.max_waiting_clients, expected.max_waiting_clients);
+	assert_int_equal(pool.max_db_client_connections, expected.max_db_client_connections);
+	assert_int_equal(pool.max_user_client_connections, expected.max_user_client_connections);
+	assert_int_equal(pool.query_wait_timeout, expected.query_wait_timeout);
+	assert_int_equal(pool.query_timeout, expected.query_timeout);
+	assert_int_equal(pool.idle_transaction_timeout, expected.idle_transaction_timeout);
+	assert_int_equal(pool.transaction_timeout, expected.transaction_timeout);
+	assert_int_equal(pool.lock_wait_timeout, expected.lock_wait_timeout);
 }
 
 TEST(a_user_wins_over_a_database_which_wins_over_the_globals)
