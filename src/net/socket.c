@@ -5,6 +5,9 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#define ETHERNET_SEGMENT 1460
+#define LARGEST_SEGMENT_LIMIT 32767 /* that TCP_MAXSEG takes */
+
 struct socket_option {
 	const char *setting;
 	int level;
@@ -28,9 +31,21 @@ static bool set_option(int fd, int level, int name, int value)
 	return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
 }
 
+/*
+ * A peer delays its acknowledgement of a lone segment by 40 ms. On loopback, one segment would
+ * fill a small send buffer, and nothing more could be sent meanwhile. 0 is the path's own size.
+ */
+static int segment_limit(int buffer_bytes)
+{
+	if (buffer_bytes == 0 || buffer_bytes / 2 > LARGEST_SEGMENT_LIMIT)
+		return 0;
+	return buffer_bytes / 2 > ETHERNET_SEGMENT ? buffer_bytes / 2 : ETHERNET_SEGMENT;
+}
+
 bool socket_tune(int fd, const struct tcp_options *options, struct error *err)
 {
 	if (!set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+	    !set_option(fd, IPPROTO_TCP, TCP_MAXSEG, segment_limit(options->buffer_bytes)) ||
 	    !set_option(fd, SOL_SOCKET, SO_KEEPALIVE, options->keepalive))
 		return fail_errno(err, "could not set the options of a TCP socket");
 

@@ -126,6 +126,19 @@ TEST(clients_inherit_the_tcp_options_of_the_moment)
 	                 option_of(reservation, IPPROTO_TCP, TCP_KEEPIDLE));
 }
 
+TEST(one_segment_never_fills_a_small_buffer)
+{
+	options.tcp = (struct tcp_options){.buffer_bytes = 4096};
+	assert_true(listeners_add_tcp(&set, "127.0.0.1", &options, &err));
+	loop_do(start);
+	assert_accepts(&tcp);
+	assert_in_range(option_of(newest, IPPROTO_TCP, TCP_MAXSEG), 1024, 2048);
+
+	assert_true(listeners_tune(&set, &(struct tcp_options){0}, &err));
+	assert_accepts(&tcp);
+	assert_true(option_of(newest, IPPROTO_TCP, TCP_MAXSEG) > 4096);
+}
+
 TEST(addresses_that_overlap_do_not_collide)
 {
 	const char *hosts[] = {"localhost", "127.0.0.1", "*", "127.0.0.1"};
@@ -230,6 +243,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		LISTENER_TEST(clients_inherit_the_tcp_options_of_the_moment),
+		LISTENER_TEST(one_segment_never_fills_a_small_buffer),
 		LISTENER_TEST(addresses_that_overlap_do_not_collide),
 		LISTENER_TEST(a_port_is_shared_only_on_request),
 		LISTENER_TEST(a_stale_socket_file_is_replaced_and_a_live_one_is_not),
