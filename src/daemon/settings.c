@@ -74,7 +74,7 @@ static bool replace(const struct config *next, const char *cause, struct error *
 	    !proxy_reconfigure(next, err)) {
 		config_unref(next);
 		restore();
-		log_line(LEVEL_ERROR, "%s failed, so nothing has changed: %s", cause, err->text);
+		log_line(LEVEL_ERROR, "%s (%s failed, so nothing has changed)", err->text, cause);
 		return false;
 	}
 	adopt(next);

@@ -56,7 +56,9 @@ static void operate(const char *name, bool (*operation)(const char *database, st
 {
 	struct error err;
 
-	if (operation(NULL, &err))
+	if (shutdown_has_begun())
+		log_line(LEVEL_LOG, "got %s while shutting down, ignoring", name);
+	else if (operation(NULL, &err))
 		log_line(LEVEL_LOG, "got %s, %s", name, effect);
 	else
 		log_line(LEVEL_LOG, "got %s, but %s", name, err.text);

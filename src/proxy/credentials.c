@@ -181,7 +181,10 @@ static void check_secret(struct client *client, const char *secret)
 {
 	enum auth_type type = client->login->method->type;
 
-	if (!secret && ways[type].refusal)
+	/* Under trust, any refusal shows that the user is unknown. */
+	if (!secret && type == AUTH_TYPE_TRUST && client->login->was_looked_up)
+		refuse_with(client, NULL, "no such user");
+	else if (!secret && ways[type].refusal)
 		refuse_with(client, "no such user", ways[type].refusal);
 	else
 		challenge(client, ways[type].exchange, secret);

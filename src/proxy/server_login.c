@@ -41,11 +41,19 @@ void server_login_free(struct server_login *login)
 
 /* Failure */
 
+/* `severity` is that of the server's own error, or "" for one of ours. */
+static void refused_as(struct server *server, enum pool_failure failure, const char *severity,
+                       const struct error *err)
+{
+	server_log(server, LEVEL_WARNING, "server login failed: %s%s%s", severity,
+	           *severity ? " " : "", err->text);
+	pool_login_failed(&server->member, failure, err, worker_now());
+	server_close(server, *severity ? err->text : "login failed");
+}
+
 static void refused(struct server *server, enum pool_failure failure, const struct error *err)
 {
-	server_log(server, LEVEL_WARNING, "server login failed: %s", err->text);
-	pool_login_failed(&server->member, failure, err, worker_now());
-	server_close(server, "login failed");
+	refused_as(server, failure, "", err);
 }
 
 /* No backend has answered, so there is none to wait for. */
@@ -202,14 +210,14 @@ static enum pool_failure failure_of(const struct error *err)
 	return strncmp(err->sqlstate, "57", 2) == 0 ? POOL_UNREACHABLE : POOL_REFUSED;
 }
 
-static void on_refusal(struct server *server, const struct error *err)
+static void on_refusal(struct server *server, const char *severity, const struct error *err)
 {
 	/* pg_hba.conf may have a line for the other kind of connection. */
 	bool is_by_rule =
 		server->login->prover && strcmp(err->sqlstate, SQLSTATE_NOT_AUTHORIZED) == 0;
 
 	if (!is_by_rule || !dial_other_way(server->login->dial, err))
-		refused(server, failure_of(err), err);
+		refused_as(server, failure_of(err), severity, err);
 }
 
 /* The first reply shows that any handshake is over. */
@@ -248,7 +256,7 @@ static size_t on_data(struct stream *stream, struct span bytes)
 			break;
 		used += MESSAGE_HEADER_SIZE + body.length;
 		if (!take_reply(server, frame.type, body, &err)) {
-			on_refusal(server, &err);
+			on_refusal(server, frame.type == 'E' ? report_field(body, 'S') : "", &err);
 			return bytes.length;
 		}
 	}
