@@ -131,13 +131,18 @@ bench:
 	@$(RUN) exec $(PYTHON) -m bench --relay $(DELAY) --callers $(CALLERS) --output $(BUILD) \
 		$(if $(PEER),--peer $(PEER)) $(if $(ODYSSEY),--odyssey $(ODYSSEY)) $(BENCH_ARGS)
 
+THREADED_UNITS = atom auth pool_threads resolver stats worker
+# These spend their time in other people's programs, so they run once.
+OTHERS_PROGRAMS = tools drop_in
+
 test:
 	$(NEED) build postgres test
 	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=asan
-	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=tsan
-	$(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4
-	$(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=1 VARIANT=asan
-	$(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4 VARIANT=tsan PYTEST_ARGS='-m threaded'
+	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=tsan UNIT='$(THREADED_UNITS)'
+	PGSLUICE_SEEDS=1 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4
+	PGSLUICE_SEEDS=2 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=1 VARIANT=asan \
+		PYTEST_ARGS='$(OTHERS_PROGRAMS:%=--ignore tests/e2e/test_%.py)'
+	PGSLUICE_SEEDS=1 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4 VARIANT=tsan PYTEST_ARGS='-m threaded'
 
 unit: $(UNIT_TESTS:=.run)
 	$(if $^,,$(error no unit test matches tests/unit/test_$(UNIT).c))

@@ -137,11 +137,6 @@ bool log_open(const struct log_targets *targets, struct error *err)
 	return true;
 }
 
-bool log_open_file(const char *path, struct error *err)
-{
-	return log_open(&(struct log_targets){.file = path}, err);
-}
-
 /* Formatting */
 
 struct line {

@@ -94,6 +94,14 @@ void address_of_peer(int fd, struct address *address)
 	*address = (struct address){.length = sizeof(address->local)};
 	if (getpeername(fd, &address->any, &address->length) < 0)
 		*address = unknown;
+	if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
+		return;
+
+	/* An IPv4 client of a socket that takes both versions must match IPv4 rules. */
+	struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port};
+
+	v4.sin_addr.s_addr = address->v6.sin6_addr.s6_addr32[3];
+	*address = (struct address){.v4 = v4, .length = sizeof(v4)};
 }
 
 void address_of_self(int fd, struct address *address)

@@ -337,11 +337,6 @@ bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *op
 
 	if (!listener)
 		return fail_out_of_memory(err);
-	if (family == AF_INET6 && socket_property(fd, IPPROTO_IPV6, IPV6_V6ONLY) == 0)
-		log_line(LEVEL_WARNING,
-		         "IPv4 clients of %s appear as ::ffff:a.b.c.d, which no IPv4 rule matches; "
-		         "set BindIPv6Only=ipv6-only and add a ListenStream for IPv4",
-		         listener->text);
 	listener->fd = fd;
 	listener->has_untuned_clients = is_tcp;
 	listener->tcp = *options;

@@ -1,4 +1,5 @@
 /* Addresses as text, and the identity of a socket's peer. */
+#include <arpa/inet.h>
 #include <string.h>
 
 #include "pgsluice/net/resolver.h"
@@ -57,6 +58,19 @@ TEST(a_path_that_does_not_fit_is_refused_rather_than_cut)
 	assert_non_null(strstr(err.text, "longer than 107 bytes"));
 }
 
+TEST(an_ipv4_peer_of_an_ipv6_socket_is_ipv4)
+{
+	struct address address = {.v6 = {.sin6_family = AF_INET6}, .length = sizeof(address.v6)};
+	int fd = socket(AF_INET6, SOCK_DGRAM, 0);
+
+	address.v6.sin6_port = htons(9);
+	assert_int_equal(inet_pton(AF_INET6, "::ffff:127.0.0.1", &address.v6.sin6_addr), 1);
+	assert_int_equal(connect(fd, &address.any, address.length), 0);
+	address_of_peer(fd, &address);
+	assert_reads(&address, "127.0.0.1:9", "127.0.0.1", 9);
+	close(fd);
+}
+
 TEST(only_a_unix_socket_has_a_peer_identity)
 {
 	int pair[2];
@@ -80,6 +94,7 @@ int main(void)
 		cmocka_unit_test(every_family_reads_as_documented),
 		cmocka_unit_test(an_abstract_name_has_no_terminator_as_in_postgresql),
 		cmocka_unit_test(a_path_that_does_not_fit_is_refused_rather_than_cut),
+		cmocka_unit_test(an_ipv4_peer_of_an_ipv6_socket_is_ipv4),
 		cmocka_unit_test(only_a_unix_socket_has_a_peer_identity),
 	};
 

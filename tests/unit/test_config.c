@@ -119,7 +119,7 @@ static const char *warnings(void)
 	static char text[4096];
 
 	write_file("log", "");
-	assert_true(log_open_file("log", &err));
+	assert_true(log_open(&(struct log_targets){.file = "log"}, &err));
 	config_log_warnings(config);
 
 	FILE *file = fopen("log", "r");

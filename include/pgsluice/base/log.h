@@ -42,7 +42,4 @@ struct log_targets {
 /* Replaces the targets, and opens the file anew. On failure nothing changes. */
 bool log_open(const struct log_targets *targets, struct error *err);
 
-/* The same, for text lines in a file alone. */
-bool log_open_file(const char *path, struct error *err);
-
 bool log_check_facility(const char *name, struct error *err);
