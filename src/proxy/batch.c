@@ -32,14 +32,12 @@ static struct client *vacate(struct seat *seat)
 	struct client *client = seat->client;
 
 	seat->client = NULL;
-	if (client)
-		client->ride.seat = NULL;
 	return client;
 }
 
 void batch_drop_rider(struct client *client)
 {
-	vacate(client->ride.seat);
+	vacate(client->seat);
 	client->ride.shape = 0;
 	client_become_idle(client);
 }
@@ -262,7 +260,7 @@ static bool may_depart(const struct client *first, const struct server *server)
 
 	const struct riding *riding = riding_of(first->pool);
 
-	return (TAILQ_FIRST(&riding->riders) != first || TAILQ_NEXT(first, ride.link)) &&
+	return (TAILQ_FIRST(&riding->riders) != first || TAILQ_NEXT(first, listing.link)) &&
 	       !breaker_is_open(&riding->breaker, worker_now());
 }
 

@@ -7,7 +7,7 @@
 static void leave_queue(struct client *client)
 {
 	if (client->begin.state == BEGIN_DEFERRED)
-		TAILQ_REMOVE(&shard->deferred, client, begin.link);
+		TAILQ_REMOVE(&shard->deferred, client, deferral.link);
 }
 
 static void set_state(struct client *client, enum begin_state state)
@@ -21,8 +21,8 @@ static void on_alarm(struct alarm *alarm)
 	struct client *client;
 
 	while ((client = TAILQ_FIRST(&shard->deferred)) != NULL) {
-		if (worker_now() < client->begin.due) {
-			alarm_by(alarm, client->begin.due);
+		if (worker_now() < client->deferral.due) {
+			alarm_by(alarm, client->deferral.due);
 			return;
 		}
 		set_state(client, BEGIN_OVERDUE);
@@ -43,9 +43,9 @@ bool begin_defer(struct client *client, struct span sql)
 	if (sql.bytes && !client->begin.sql)
 		return false;
 	client->begin.state = BEGIN_DEFERRED;
-	client->begin.due = worker_now() + LONGEST_DEFERRAL;
-	TAILQ_INSERT_TAIL(&shard->deferred, client, begin.link);
-	alarm_by(&shard->deferred_alarm, client->begin.due);
+	client->deferral.due = worker_now() + LONGEST_DEFERRAL;
+	TAILQ_INSERT_TAIL(&shard->deferred, client, deferral.link);
+	alarm_by(&shard->deferred_alarm, client->deferral.due);
 	return true;
 }
 

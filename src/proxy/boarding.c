@@ -51,7 +51,7 @@ static size_t offer_seat(struct batch *batch, struct client *client, uint64_t li
 {
 	const struct shape_record *record = rider_fit_shape(client);
 
-	if (!record || client->ride.list_version != list_version) {
+	if (!record || client->listing.list_version != list_version) {
 		rider_withdraw(client);
 		return 0;
 	}
@@ -72,7 +72,7 @@ void boarding_choose(struct batch *batch, struct client *first)
 
 	while (client && batch->count < MOST_RIDERS && batch->expected_time < EXPECTED_TIME &&
 	       bytes < EXPECTED_BYTES && examined++ < batch->count + MOST_PASSED_OVER) {
-		struct client *next = TAILQ_NEXT(client, ride.link);
+		struct client *next = TAILQ_NEXT(client, listing.link);
 
 		if (client != first && client->waiter.workload == first->waiter.workload)
 			bytes += offer_seat(batch, client, watched.version);
@@ -189,7 +189,7 @@ void boarding_write(struct batch *batch)
 		pool_take_along(client->pool, &client->waiter, worker_now());
 		client_leave_queue(client);
 		client->state = CLIENT_RIDING;
-		client->ride.seat = seat;
+		client->seat = seat;
 		counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
 		seat->may_share &= !glance.statement && has_neighbour(batch, i);
 		if (glance.is_simple)

@@ -156,7 +156,7 @@ bool client_seek_server(struct client *client)
 		return false;
 	lock_wait_give(client);
 	client->waiter.affinity = client->session.settings;
-	client->waiter.patience = client->timing.query_wait;
+	client->waiter.patience = client_limits(client)->query_wait;
 
 	struct pool_member *member = pool_acquire(client->pool, &client->waiter, worker_now());
 
@@ -218,7 +218,7 @@ void client_become_idle(struct client *client)
 {
 	client->state = CLIENT_IDLE;
 	client->active_at = worker_now();
-	if (client->timing.idle > 0)
+	if (client_limits(client)->idle > 0)
 		timeouts_watch(client);
 }
 
@@ -299,7 +299,10 @@ static void free_client(struct task *task)
 	atom_unref(client->session.startup);
 	atom_unref(client->session.settings);
 	atom_unref(client->session.heard);
-	likeness_free(&client->likeness);
+	if (client->likeness)
+		likeness_free(client->likeness);
+	free(client->likeness);
+	atom_unref(client->timing.limits);
 	atom_unref(client->user);
 	free(client->refusal);
 	free(client);

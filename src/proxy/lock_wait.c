@@ -43,11 +43,11 @@ void lock_wait_give(struct client *client)
 	char texts[2][VALUE_SIZE];
 
 	/* It has no settings until it has a user. */
-	if (timing->lock_wait == timing->given_lock_wait || !client->user)
+	if (client_limits(client)->lock_wait == timing->given_lock_wait || !client->user)
 		return;
 
 	const char *from = format(timing->given_lock_wait, texts[0]);
-	const char *to = format(timing->lock_wait, texts[1]);
+	const char *to = format(client_limits(client)->lock_wait, texts[1]);
 
 	/* A value that the client has chosen, at login or since, stays. */
 	if (!has_value(session->startup, from))
@@ -56,5 +56,5 @@ void lock_wait_give(struct client *client)
 	    !settings_keep_with(&session->settings, session->settings, NAME, to))
 		return;
 	if (settings_keep_with(&session->startup, session->startup, NAME, to))
-		timing->given_lock_wait = timing->lock_wait;
+		timing->given_lock_wait = client_limits(client)->lock_wait;
 }

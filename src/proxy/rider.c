@@ -59,18 +59,18 @@ void rider_consider(struct client *client, struct span input)
 	struct riding *riding = riding_of(client->pool);
 
 	ride->shape = key;
-	ride->list_version = verdict.list_version;
+	client->listing.list_version = verdict.list_version;
 	riding->wants_round_trip = true;
 	if (shape_fitness(record, worker_now()) == SHAPE_FIT) {
 		ride->is_listed = true;
-		TAILQ_INSERT_TAIL(&riding->riders, client, ride.link);
+		TAILQ_INSERT_TAIL(&riding->riders, client, listing.link);
 	}
 }
 
 void rider_withdraw(struct client *client)
 {
 	if (client->ride.is_listed)
-		TAILQ_REMOVE(&riding_of(client->pool)->riders, client, ride.link);
+		TAILQ_REMOVE(&riding_of(client->pool)->riders, client, listing.link);
 	client->ride.is_listed = false;
 }
 
@@ -96,10 +96,17 @@ void rider_note_solo_run(struct server *server)
 /* A plain read cannot see application_name. */
 bool rider_suits(struct client *client, struct server *server)
 {
-	return settings_are_alike(client->session.settings, &client->likeness.settings,
-	                          server->settings, &server->likeness.settings) &&
-	       settings_are_alike(client->session.heard, &client->likeness.reported,
-	                          server->reported, &server->likeness.reported);
+	const struct session *session = &client->session;
+
+	if (session->settings == server->settings && session->heard == server->reported)
+		return true;
+	if (!client->likeness)
+		client->likeness = calloc(1, sizeof(*client->likeness));
+	return client->likeness &&
+	       settings_are_alike(session->settings, &client->likeness->settings, server->settings,
+	                          &server->likeness.settings) &&
+	       settings_are_alike(session->heard, &client->likeness->reported, server->reported,
+	                          &server->likeness.reported);
 }
 
 static void after_round_trip(struct server *server)

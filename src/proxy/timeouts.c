@@ -92,7 +92,7 @@ static int64_t login_due(const struct client *client)
 static int64_t wait_due(const struct client *client)
 {
 	return client->state == CLIENT_WAITING
-	               ? clock_deadline(client->active_at, client->timing.query_wait)
+	               ? clock_deadline(client->active_at, client_limits(client)->query_wait)
 	               : NEVER;
 }
 
@@ -107,23 +107,25 @@ static int64_t notice_due(const struct client *client)
 static int64_t idle_due(const struct client *client)
 {
 	return client->state == CLIENT_IDLE && !client->login
-	               ? clock_deadline(client->active_at, client->timing.idle)
+	               ? clock_deadline(client->active_at, client_limits(client)->idle)
 	               : NEVER;
 }
 
 static int64_t idle_transaction_due(const struct client *client)
 {
 	return client->transaction_began && !client->is_requesting
-	               ? clock_deadline(client->request_began, client->timing.idle_transaction)
+	               ? clock_deadline(client->request_began,
+	                                client_limits(client)->idle_transaction)
 	               : NEVER;
 }
 
 static int64_t transaction_ends_at(const struct client *client)
 {
 	if (client->transaction_began)
-		return clock_deadline(client->transaction_began, client->timing.transaction);
+		return clock_deadline(client->transaction_began,
+		                      client_limits(client)->transaction);
 	return client->is_requesting && !client->refusal
-	               ? clock_deadline(client->request_began, client->timing.transaction)
+	               ? clock_deadline(client->request_began, client_limits(client)->transaction)
 	               : NEVER;
 }
 
@@ -135,13 +137,13 @@ static int64_t transaction_due(const struct client *client)
 static int64_t query_due(const struct client *client)
 {
 	if (client->login && client->state == CLIENT_WAITING)
-		return clock_deadline(client->active_at, client->timing.query);
+		return clock_deadline(client->active_at, client_limits(client)->query);
 	if (!client->is_requesting)
 		return NEVER;
 
 	int64_t began = later(client->request_began, client->timing.quiet_at);
 
-	return later(clock_deadline(began, client->timing.query), client->timing.next_look);
+	return later(clock_deadline(began, client_limits(client)->query), client->timing.next_look);
 }
 
 /* What happens then */
@@ -246,7 +248,7 @@ static const struct deadline {
 void timeouts_watch(struct client *client)
 {
 	int64_t due = client->state == CLIENT_LINKED
-	                      ? clock_deadline(worker_now(), client->timing.shortest)
+	                      ? clock_deadline(worker_now(), client_limits(client)->shortest)
 	                      : NEVER;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(deadlines); i++)
@@ -269,40 +271,51 @@ static void on_alarm(struct alarm *alarm)
 		timeouts_watch(client);
 }
 
+static bool keep_limits(struct client *client, const struct time_limits *limits)
+{
+	struct atom *kept = atom_intern((struct span){(const uint8_t *)limits, sizeof(*limits)});
+
+	if (kept)
+		atom_move(&client->timing.limits, kept);
+	return kept != NULL;
+}
+
 void timeouts_init(struct client *client)
 {
-	/* Until its user is known, for the wait to run auth_query. */
-	client->timing.query_wait = shard->config->query_wait_timeout;
+	/* Until its user is known, for the wait to run auth_query. The login's own limit backs it.
+	 */
+	keep_limits(client, &(struct time_limits){.query_wait = shard->config->query_wait_timeout});
 	client->gone_by = NEVER;
 	alarm_init(&client->alarm, on_alarm);
 }
 
 void timeouts_configure(struct client *client, const struct pool_settings *settings)
 {
-	struct timing *timing = &client->timing;
-
-	timing->idle = settings->client_idle_timeout;
-	timing->query_wait = settings->query_wait_timeout;
+	struct time_limits limits = {.idle = settings->client_idle_timeout,
+	                             .query_wait = settings->query_wait_timeout};
 
 	/* Replication is one endless statement. */
-	if (client->replication)
-		return;
-	timing->query = settings->query_timeout;
-	timing->idle_transaction = settings->idle_transaction_timeout;
-	timing->transaction = settings->transaction_timeout;
-	timing->lock_wait = settings->lock_wait_timeout;
+	if (!client->replication) {
+		limits.query = settings->query_timeout;
+		limits.idle_transaction = settings->idle_transaction_timeout;
+		limits.transaction = settings->transaction_timeout;
+		limits.lock_wait = settings->lock_wait_timeout;
+	}
+
+	const int64_t linked[] = {limits.query, limits.idle_transaction, limits.transaction};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(linked); i++) {
+		if (linked[i] > 0 && (limits.shortest == 0 || linked[i] < limits.shortest))
+			limits.shortest = linked[i];
+	}
+
+	/* It must not go on without its limits: its stream will end for lack of memory. */
+	if (!keep_limits(client, &limits))
+		client_output(client)->failed = true;
 
 	/* Greetings are kept by the start-up settings, so those must be final by now. */
 	if (client->login && !client->server)
 		lock_wait_give(client);
-
-	const int64_t limits[] = {timing->query, timing->idle_transaction, timing->transaction};
-
-	timing->shortest = 0;
-	for (size_t i = 0; i < ARRAY_LENGTH(limits); i++) {
-		if (limits[i] > 0 && (timing->shortest == 0 || limits[i] < timing->shortest))
-			timing->shortest = limits[i];
-	}
 }
 
 bool timeouts_explain(struct server *server, const struct message *error)

@@ -63,22 +63,16 @@ struct begin {
 	bool was_refused; /* the client has had an error for the BEGIN itself */
 	uint8_t ignored;  /* how many statements it has sent since */
 	struct atom *sql; /* NULL for a plain one */
-	int64_t due;
-	TAILQ_ENTRY(client) link;
 };
 
 /* See rider.h. */
 struct ride {
 	uint64_t shape; /* of a plain read that has had to queue, or 0 */
-	uint64_t list_version;
 	bool is_listed;
-	TAILQ_ENTRY(client) link;
-	struct seat *seat;
 };
 
-/* See timeouts.h. */
-struct timing {
-	/* 0 turns one off. */
+/* 0 turns one off. */
+struct time_limits {
 	int64_t idle;
 	int64_t query_wait;
 	int64_t query;
@@ -86,6 +80,11 @@ struct timing {
 	int64_t transaction;
 	int64_t shortest; /* of the last three */
 	int64_t lock_wait;
+};
+
+/* See timeouts.h. */
+struct timing {
+	struct atom *limits;     /* a struct time_limits, which thousands of clients share */
 	int64_t given_lock_wait; /* as its settings have it */
 
 	int64_t notified_at; /* of its wait */
@@ -125,7 +124,7 @@ struct client {
 	struct pool_waiter waiter;
 	struct begin begin;
 	struct ride ride;
-	struct likeness likeness;
+	struct likeness *likeness; /* once it has been compared with a server that differs */
 
 	int64_t request_began;     /* the one in progress; else when the last ended */
 	int64_t transaction_began; /* or 0 */
@@ -147,8 +146,28 @@ struct client {
 	} peer;
 	UT_hash_handle hh;
 	STAILQ_ENTRY(client) visit_link;
-	struct task task;
+
+	/* A client is in at most one of these at a time. */
+	union {
+		struct task task; /* its arrival, and its end */
+		struct {
+			TAILQ_ENTRY(client) link;
+			int64_t due;
+		} deferral; /* while begin.state is BEGIN_DEFERRED */
+		struct {
+			TAILQ_ENTRY(client) link;
+			uint64_t list_version;
+		} listing;         /* while ride.is_listed */
+		struct seat *seat; /* while riding */
+	};
 };
+
+static inline const struct time_limits *client_limits(const struct client *client)
+{
+	static const struct time_limits none;
+
+	return client->timing.limits ? (const void *)atom_span(client->timing.limits).bytes : &none;
+}
 
 static inline struct buffer *client_output(struct client *client)
 {

@@ -20,7 +20,7 @@ void timeouts_watch(struct client *client);
 /* Only this is needed for a whole link, however many requests it carries. */
 static inline void timeouts_on_link(struct client *client)
 {
-	if (client->timing.shortest > 0)
+	if (client_limits(client)->shortest > 0)
 		timeouts_watch(client);
 }
 
