@@ -50,6 +50,7 @@ static const struct topic {
 } topics[] = {
 	{"ACTIVE_SOCKETS", show_active_sockets, ACCESS_READ},
 	{"BATCHING", show_batching, ACCESS_READ},
+	{"BUDGETS", show_budgets, ACCESS_READ},
 	{"CLIENTS", show_clients, ACCESS_READ},
 	{"CONFIG", show_config, ACCESS_READ},
 	{"DATABASES", show_databases, ACCESS_READ},

@@ -69,6 +69,10 @@ static void override(struct pool_settings *settings, const struct pool_overrides
 		settings->max_user_connections = with->max_user_connections;
 	if (with->max_waiting_clients > 0)
 		settings->max_waiting_clients = with->max_waiting_clients;
+	if (with->min_db_connections != CONFIG_INHERIT)
+		settings->min_db_connections = with->min_db_connections;
+	if (with->min_user_connections != CONFIG_INHERIT)
+		settings->min_user_connections = with->min_user_connections;
 	if (with->pinning != CONFIG_INHERIT)
 		settings->pinning = (enum pinning)with->pinning;
 	if (with->max_pinned_connections > 0)
@@ -104,6 +108,8 @@ struct pool_settings config_pool_settings(const struct config *config,
 		.reserve_pool_size = config->reserve_pool_size,
 		.max_db_connections = config->max_db_connections,
 		.max_user_connections = config->max_user_connections,
+		.min_db_connections = config->min_db_connections,
+		.min_user_connections = config->min_user_connections,
 		.pinning = config->pinning,
 		.max_waiting_clients = config->max_waiting_clients,
 		.max_pinned_connections = config->max_pinned_connections,

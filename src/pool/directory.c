@@ -12,6 +12,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/pool/control.h"
+#include "pgsluice/pool/site.h"
 #include "pgsluice/session/settings.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -49,6 +50,7 @@ void directory_review_database(struct database *database)
 
 static void unlist_database(struct database *database)
 {
+	site_dismiss(&directory, database);
 	HASH_DEL(directory.databases, database);
 	agenda_cancel(&database->reaper);
 	agenda_unreserve();
@@ -187,6 +189,7 @@ static struct pool *make_pool(struct pool_key key, int64_t now)
 		[QUOTA_POOL_SIZE] = &key.group->quota,
 		[QUOTA_DATABASE] = &key.group->key.database->quota,
 		[QUOTA_USER] = &key.group->key.role->quota,
+		[QUOTA_HOST] = site_quota(&directory, key.group->key.database, key.login_settings),
 	};
 
 	if (!entry)

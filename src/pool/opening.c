@@ -23,6 +23,9 @@
 
 #define GIVE_WAY_PERIOD SECOND
 
+/* After PostgreSQL has had no room, how long until more is tried. */
+#define CEILING_PERIOD (500 * MILLISECOND)
+
 unsigned pool_floor(const struct pool *pool)
 {
 	bool warm = pool->clients > 0 || pool->rules.always_warm;
@@ -41,6 +44,14 @@ void note_login(struct pool *pool)
 	end_back_off(pool);
 	pool->logins.proven = true;
 	pool->logins.has_error = false;
+	if (pool->replaced < pool->aging)
+		pool->replaced++;
+}
+
+void note_crowding(struct pool *pool, enum pool_failure kind)
+{
+	budget_set_ceiling(&pool->account, kind);
+	pool->ceiling_until = clock_earlier(pool->ceiling_until, pool->now + CEILING_PERIOD);
 }
 
 void note_login_failure(struct pool *pool, enum pool_failure kind, const struct error *why)
@@ -65,7 +76,7 @@ static int64_t retry_at(const struct pool *pool)
 	if (logins->failures == 0)
 		return AT_ONCE;
 
-	bool hurry = logins->kind == POOL_UNREACHABLE && pool->waiting > 0;
+	bool hurry = logins->kind != POOL_REFUSED && pool->waiting > 0;
 	int64_t longest = hurry ? UNREACHABLE_BACK_OFF : pool->rules.login_retry;
 	int64_t delay = clock_earlier(FIRST_BACK_OFF << (logins->failures - 1), longest);
 	return logins->failed_at + (delay > FIRST_BACK_OFF ? delay : FIRST_BACK_OFF);
@@ -142,6 +153,8 @@ static enum want reason_to_open(struct pool *pool)
 	if (pool->waiting > logins + free_members(pool))
 		return reserve_opens_at(pool) <= pool->now ? WANT_RESERVE : WANT_NEEDED;
 	if (pool->waiting > logins && pool->idle_moves >= PING_PONG_MOVES)
+		return WANT_SPARE;
+	if (pool->aging - pool->replaced > logins)
 		return WANT_SPARE;
 	return pool->account.owned < pool_floor(pool) ? WANT_SPARE : WANT_NOTHING;
 }
@@ -237,6 +250,11 @@ void opening_plan(struct pool *pool)
 {
 	enum want want = current_want(pool);
 
+	if (pool->ceiling_until <= pool->now) {
+		pool->ceiling_until = NEVER;
+		budget_lift_ceilings(&pool->account);
+	}
+	schedule_if_ahead(pool, pool->ceiling_until);
 	plan_refusals(pool);
 	review_request(pool, want);
 	if (worth_asking(pool, want))

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/base/log.h"
-#include "pgsluice/pool/directory.h"
+#include "pgsluice/pool/site.h"
 
 /* A pool whose servers never logged in may have a mistyped name. */
 #define UNPROVEN_LINGER (5 * SECOND)
@@ -125,7 +125,7 @@ struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUO
 	pool->home = &pool->lanes[serial % workers];
 	pool->opened = serial;
 	pool->rules.linger = UNPROVEN_LINGER;
-	pool->unused_since = pool->want_less_at = pool->give_way_at = NEVER;
+	pool->unused_since = pool->want_less_at = pool->give_way_at = pool->ceiling_until = NEVER;
 	account_init(&pool->account, chain, &pool->home->chore);
 	end_back_off(pool);
 	for (unsigned i = 0; i < workers; i++) {
@@ -172,6 +172,8 @@ void pool_destroy(struct pool *pool)
 {
 	if (pool->account.filed != WANT_NOTHING)
 		budget_want_less(&pool->account, WANT_NOTHING);
+	if (pool->ceiling_until != NEVER)
+		budget_lift_ceilings(&pool->account);
 	cancel_chores(pool);
 	agenda_unreserve();
 	pthread_mutex_destroy(&pool->lock);
@@ -296,6 +298,8 @@ void pool_login_failed(struct pool_member *member, enum pool_failure failure,
 	if (!pool_member_is_stale(member))
 		note_login_failure(pool, failure, why);
 	member_give_up(member);
+	if (failure >= POOL_OVER_BUDGET && !pool_member_is_stale(member))
+		note_crowding(pool, failure);
 	finish(pool);
 }
 
@@ -312,6 +316,7 @@ struct pool_order pool_release(struct pool_member *member, int64_t now)
 	} else {
 		INVARIANT(member->state == MEMBER_LENT || member->state == MEMBER_CHECKING);
 	}
+	member_note_release(member);
 	struct pool_order order = place_member(member);
 	finish(pool);
 	return order;
@@ -335,22 +340,18 @@ void pool_set_aside(struct pool_member *member, int64_t now)
 	pool_lock(pool, now);
 	INVARIANT(member->state == MEMBER_LENT);
 	member->slot = SLOT_ASIDE;
+	member_stop_aging(member);
 	budget_set_aside(&pool->account);
 	member_become(member, MEMBER_ASIDE, member_lane(member));
 	finish(pool);
 }
 
-static void closing_locked(struct pool_member *member)
-{
-	INVARIANT(member->state != MEMBER_NONE && member->state != MEMBER_MOVING);
-	if (member->state != MEMBER_CLOSING)
-		member_give_up(member);
-}
-
 void pool_closing(struct pool_member *member, int64_t now)
 {
 	pool_lock(member->pool, now);
-	closing_locked(member);
+	INVARIANT(member->state != MEMBER_NONE && member->state != MEMBER_MOVING);
+	if (member->state != MEMBER_CLOSING)
+		member_give_up(member);
 	finish(member->pool);
 }
 
@@ -358,8 +359,10 @@ void pool_closed(struct pool_member *member, int64_t now)
 {
 	struct pool *pool = member->pool;
 
+	/* Its host may take its allowance out of the site's limit, which must not seem passed. */
+	pool_closing(member, now);
+	host_leave(member, now);
 	pool_lock(pool, now);
-	closing_locked(member);
 	member_become(member, MEMBER_NONE, member_lane(member));
 	budget_closed(&pool->account, member->slot);
 	finish(pool);

@@ -6,7 +6,7 @@
  *
  * Threads: any, under the registry's lock.
  */
-#include "pgsluice/pool/directory.h"
+#include "pgsluice/pool/site.h"
 
 /* How long an unused pool is kept, with what the proxy has learnt about its servers. */
 #define POOL_LINGER (60 * SECOND)
@@ -34,6 +34,26 @@ static bool is_warmed(const struct config *config, const struct database_config 
 	       config_pool_settings(config, entry, entry->user).min_pool_size > 0;
 }
 
+static void set_terms(struct group *group, const struct pool_settings *settings)
+{
+	const struct quota_terms of_pool = {
+		.limit = (unsigned)settings->pool_size,
+		.reserve = (unsigned)settings->reserve_pool_size,
+	};
+	const struct quota_terms of_database = {
+		.limit = (unsigned)settings->max_db_connections,
+		.minimum = (unsigned)settings->min_db_connections,
+	};
+	const struct quota_terms of_user = {
+		.limit = (unsigned)settings->max_user_connections,
+		.minimum = (unsigned)settings->min_user_connections,
+	};
+
+	quota_set_terms(&group->quota, of_pool);
+	quota_set_terms(&group->key.database->quota, of_database);
+	quota_set_terms(&group->key.role->quota, of_user);
+}
+
 /* Needs the pool's lock. */
 static void set_rules(const struct directory *directory, struct pool *pool)
 {
@@ -53,6 +73,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 		.lifetime = settings.server_lifetime,
 		.idle_timeout = config->server_idle_timeout,
 		.check_delay = config_check_query(config) ? config->server_check_delay : NEVER,
+		.keepalive = config_check_query(config) ? config->server_check_interval : 0,
 		.login_retry = config->server_login_retry,
 		.linger = linger(config, database->entry),
 		.logs_its_end = config->pool_idle_timeout > 0,
@@ -62,9 +83,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 		.paused = directory->pause || database->pause,
 	};
 	queues_configure(pool, config);
-	quota_set_limit(&group->quota, settings.pool_size, settings.reserve_pool_size);
-	quota_set_limit(&database->quota, settings.max_db_connections, 0);
-	quota_set_limit(&group->key.role->quota, settings.max_user_connections, 0);
+	set_terms(group, &settings);
 }
 
 static const char *removal_reason(const struct pool *pool)
@@ -127,12 +146,12 @@ void registry_apply_pauses(const struct directory *directory, struct database *d
 void registry_replace_servers(struct directory *directory, struct database *database, int64_t now)
 {
 	change_pools(directory, database, CHANGE_SERVER, now);
+	site_dismiss(directory, database);
 	database->generation++;
 }
 
 /* The snapshot that the database's old entry belongs to must still be alive. */
-static void configure_database(const struct directory *directory, struct database *database,
-                               int64_t now)
+static void configure_database(struct directory *directory, struct database *database, int64_t now)
 {
 	const struct database_config *old = database->entry;
 	const struct database_config *entry =
@@ -145,9 +164,11 @@ static void configure_database(const struct directory *directory, struct databas
 		database->disabled = false;
 	}
 	change_pools(directory, database, moved ? CHANGE_SERVER : CHANGE_SETTINGS, now);
+	if (!moved)
+		return;
+	site_dismiss(directory, database);
 	/* Last, so that every older member is stale by the time that it rises. */
-	if (moved)
-		database->generation++;
+	database->generation++;
 }
 
 static bool make_listed(const struct config *config, int64_t now)
@@ -176,6 +197,7 @@ bool registry_reconfigure(const struct config *config, int64_t now, struct error
 		directory->config = config_ref(config);
 		for (struct database *each = directory->databases; each; each = each->hh.next)
 			configure_database(directory, each, now);
+		sites_review(directory);
 		config_unref(old);
 	}
 	directory_unlock();
@@ -192,6 +214,8 @@ bool registry_start(const struct pool_driver *driver, unsigned workers, const st
 	struct directory *directory = directory_lock();
 	directory->driver = *driver;
 	directory->workers = workers;
+	quota_init(&directory->nowhere, QUOTA_HOST);
+	directory->nowhere.terms.is_nowhere = true;
 	directory_unlock();
 	if (registry_reconfigure(config, now, err))
 		return true;

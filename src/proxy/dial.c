@@ -7,6 +7,7 @@
 #include "pgsluice/proxy/dial.h"
 
 #include "pgsluice/net/name_cache.h"
+#include "pgsluice/pool/host.h"
 #include "pgsluice/proxy/encryption.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
@@ -18,6 +19,8 @@ struct dial {
 	const struct database_config *entry;
 	const struct dial_hooks *hooks;
 	uint64_t hosts_tried;
+	bool has_met_budget;
+	bool spares_host;
 
 	/* At this host. */
 	unsigned host_index;
@@ -111,6 +114,39 @@ static bool open_connection(struct dial *dial, struct error *err)
 	return true;
 }
 
+static bool takes_turns(const struct dial *dial)
+{
+	return dial->entry->load_balance_hosts == LOAD_BALANCE_ROUND_ROBIN;
+}
+
+/* Addresses of another family are most likely the same server's. */
+static void pass_over_full_host(struct dial *dial)
+{
+	const struct address_list *list = &dial->addresses;
+
+	dial->has_met_budget = dial->spares_host = true;
+	if (!takes_turns(dial) ||
+	    (dial->tried < list->count &&
+	     list->addresses[dial->tried].any.sa_family != dial->server->address.any.sa_family))
+		dial->tried = list->count;
+}
+
+static bool enter_host(struct dial *dial, struct error *err)
+{
+	char address[ADDRESS_TEXT_SIZE];
+
+	address_format(&dial->server->address, address);
+
+	enum host_entry entry = host_enter(&dial->server->member, address, worker_now());
+
+	if (entry == HOST_IS_FULL) {
+		pass_over_full_host(dial);
+		return fail(err, "the budget of host %s is in use", address);
+	}
+	dial->spares_host = false;
+	return entry == HOST_ENTERED || fail_out_of_memory(err);
+}
+
 /* `err` has the last address's failure. */
 static void try_next_address(struct dial *dial, struct error *err)
 {
@@ -120,11 +156,16 @@ static void try_next_address(struct dial *dial, struct error *err)
 		dial->server->address = dial->addresses.addresses[dial->tried++];
 		dial->asks_for_tls = sslmode >= SSLMODE_PREFER;
 		dial->may_change = sslmode == SSLMODE_ALLOW || sslmode == SSLMODE_PREFER;
-		if (open_connection(dial, err))
+		if (enter_host(dial, err) && open_connection(dial, err))
 			return;
 	}
-	shun_host(dial);
-	if (!try_next_host(dial, err))
+	if (!dial->spares_host)
+		shun_host(dial);
+	if ((!dial->spares_host || takes_turns(dial)) && try_next_host(dial, err))
+		return;
+	if (dial->has_met_budget)
+		dial->hooks->over_budget(dial->server, err);
+	else
 		dial->hooks->failed(dial->server, err);
 }
 
@@ -200,8 +241,9 @@ static bool try_next_host(struct dial *dial, struct error *err)
 
 	if (!rota_next(rota_of(dial), dial->entry, &dial->hosts_tried, worker_now(), &next))
 		return false;
-	if (!is_first)
+	if (!is_first && !dial->spares_host)
 		server_log(dial->server, LEVEL_LOG, "skipping host %s: %s", dial->host, err->text);
+	dial->spares_host = false;
 	dial->host_index = next;
 	hosts_get(dial->entry->host, next, dial->host);
 	dial->addresses.count = 0;
@@ -227,13 +269,18 @@ struct dial *dial_start(struct server *server, const struct config *config,
 	return NULL;
 }
 
+void dial_spare_host(struct dial *dial)
+{
+	dial->spares_host |= !takes_turns(dial) || hosts_count(dial->entry->host) == 1;
+}
+
 void dial_free(struct dial *dial)
 {
 	if (!dial)
 		return;
 	if (server_is_open(dial->server))
 		rota_shun(rota_of(dial), dial->host_index, 0);
-	else
+	else if (!dial->spares_host)
 		shun_host(dial);
 	lookup_cancel(dial->lookup);
 	free(dial);

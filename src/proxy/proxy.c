@@ -49,8 +49,27 @@ void proxy_accept(int fd)
 	client_accept(fd, shards[next++ % shard_count]);
 }
 
+/*
+ * Linux waits two hours to probe, long after a NAT has forgotten the connection. The
+ * time-out also ends a live peer that takes no data for that long, so it is generous.
+ */
+#define UNTUNED_KEEPIDLE_SECONDS 60
+#define UNTUNED_KEEPINTVL_SECONDS 10
+#define UNTUNED_USER_TIMEOUT_MILLISECONDS 300000
+
 struct tcp_options proxy_tcp_options(const struct config *config)
 {
+	/* All or nothing, since a user time-out would overrule a count of probes that was chosen.
+	 */
+	if (config->tcp_keepalive && !config->tcp_keepcnt && !config->tcp_keepidle &&
+	    !config->tcp_keepintvl && !config->tcp_user_timeout)
+		return (struct tcp_options){
+			.keepalive = true,
+			.keepalive_idle_seconds = UNTUNED_KEEPIDLE_SECONDS,
+			.keepalive_interval_seconds = UNTUNED_KEEPINTVL_SECONDS,
+			.user_timeout_milliseconds = UNTUNED_USER_TIMEOUT_MILLISECONDS,
+			.buffer_bytes = config->tcp_socket_buffer,
+		};
 	return (struct tcp_options){
 		.keepalive = config->tcp_keepalive,
 		.keepalive_count = config->tcp_keepcnt,

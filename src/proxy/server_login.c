@@ -4,6 +4,7 @@
 #include "pgsluice/auth/vault.h"
 #include "pgsluice/config/credentials.h"
 #include "pgsluice/net/tls.h"
+#include "pgsluice/proxy/capacity.h"
 #include "pgsluice/proxy/dial.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/log.h"
@@ -56,13 +57,34 @@ static void refused(struct server *server, enum pool_failure failure, const stru
 	refused_as(server, failure, "", err);
 }
 
-/* No backend has answered, so there is none to wait for. */
-static void give_up(struct server *server, const struct error *err, const char *reason)
+/* The pool tries several times a second. */
+static bool is_news(const struct server *server, const struct error *err)
 {
 	struct error known;
 
-	/* The pool tries several times a second. */
-	if (!pool_last_failure(server->member.pool, &known) || strcmp(known.text, err->text) != 0)
+	return !pool_last_failure(server->member.pool, &known) ||
+	       strcmp(known.text, err->text) != 0;
+}
+
+static void found_no_room(struct server *server, enum pool_failure failure, const struct error *err)
+{
+	if (failure != POOL_OVER_BUDGET && is_news(server, err))
+		server_log(server, LEVEL_WARNING, "server has no room, so clients wait: %s",
+		           err->text);
+	dial_spare_host(server->login->dial);
+	pool_login_failed(&server->member, failure, err, worker_now());
+	server_close(server, NULL);
+}
+
+static void over_budget(struct server *server, const struct error *err)
+{
+	found_no_room(server, POOL_OVER_BUDGET, err);
+}
+
+/* No backend has answered, so there is none to wait for. */
+static void give_up(struct server *server, const struct error *err, const char *reason)
+{
+	if (is_news(server, err))
 		server_log(server, LEVEL_WARNING, "connect failed: %s", err->text);
 	pool_login_failed(&server->member, POOL_UNREACHABLE, err, worker_now());
 	server_lose(server, reason);
@@ -125,6 +147,7 @@ static void become_ready(struct server *server)
 	server->uses_list = !replication && config_pool_settings(login->config, login->entry,
 	                                                         pool_user(server->member.pool))
 	                                                    .pool_mode != POOL_MODE_SESSION;
+	capacity_ask(server);
 	if (query) {
 		/* What it sets must be set again whenever the server is scrubbed. */
 		judge(NULL, span_of_text(query), sql_dialect_of(NULL, NULL), &verdict);
@@ -237,6 +260,7 @@ static size_t on_data(struct stream *stream, struct span bytes)
 	struct server *server = server_of_stream(stream);
 	size_t used = 0;
 	struct frame frame;
+	enum pool_failure failure;
 	struct error err;
 
 	if (!server->login->has_heard)
@@ -255,6 +279,11 @@ static size_t on_data(struct stream *stream, struct span bytes)
 		if (body.length < frame.body_length)
 			break;
 		used += MESSAGE_HEADER_SIZE + body.length;
+		if (frame.type == 'E' && capacity_is_reached(body, &failure)) {
+			fail_as_reported(&err, body);
+			found_no_room(server, failure, &err);
+			return bytes.length;
+		}
 		if (!take_reply(server, frame.type, body, &err)) {
 			on_refusal(server, frame.type == 'E' ? report_field(body, 'S') : "", &err);
 			return bytes.length;
@@ -358,7 +387,7 @@ struct dial *server_login_dial(const struct server *server)
 
 static bool begin(struct server *server, struct error *err)
 {
-	static const struct dial_hooks hooks = {on_connected, unreachable};
+	static const struct dial_hooks hooks = {on_connected, unreachable, over_budget};
 	const struct pool *pool = server->member.pool;
 	struct server_login *login = server->login = calloc(1, sizeof(*login));
 

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "pgsluice/pool/host.h"
 #include "pool_setup.h"
 
 #define MOST_WORKERS 4
@@ -31,10 +32,19 @@ enum login {
 	LOGIN_REFUSED
 };
 
+/* A PostgreSQL. Unless a test gives `locate`, servers connect to none. */
+struct machine {
+	struct host_report report; /* with no identity, it answers no question */
+	unsigned strangers;        /* connections that are not ours */
+	unsigned backends;
+	unsigned refusals;
+};
+
 struct server {
 	struct pool_member member;
 	enum phase phase;
 	bool aside;
+	struct machine *machine; /* where it has a backend */
 	unsigned worker;
 	int64_t due; /* when the phase ends */
 };
@@ -59,9 +69,11 @@ static struct world {
 	/* What a test may change. */
 	int64_t takes[PHASES];
 	enum login login;
+	struct machine *(*locate)(const struct pool *pool, const char **address);
 	int64_t (*vary)(int64_t duration);
 	void (*observe)(const struct pool_order *order);
 
+	struct server *newest;
 	unsigned wakes;
 	unsigned orders[POOL_REFUSE + 1];
 	const char *closed_for;
@@ -100,6 +112,42 @@ static inline void enter(struct server *server, enum phase phase)
 	server->due = end_of(phase);
 }
 
+static inline void find_no_room(struct server *server, enum pool_failure failure)
+{
+	struct error why;
+
+	fail_as(&why, "53300", "no room");
+	enter(server, CLOSING);
+	pool_login_failed(&server->member, failure, &why, world.now);
+}
+
+static inline void dial(struct server *server)
+{
+	const char *address;
+	struct machine *machine = world.locate(server->member.pool, &address);
+	int usable = machine->report.max_connections - machine->report.reserved;
+
+	if (host_enter(&server->member, address, world.now) != HOST_ENTERED) {
+		find_no_room(server, POOL_OVER_BUDGET);
+	} else if ((int)(machine->backends + machine->strangers) >= usable) {
+		machine->refusals++;
+		find_no_room(server, POOL_HOST_FULL);
+	} else {
+		server->machine = machine;
+		machine->backends++;
+	}
+}
+
+static inline void ask_for_report(struct server *server)
+{
+	if (!server->machine || !host_wants_report(&server->member, world.now))
+		return;
+	if (*server->machine->report.identity)
+		host_note_report(&server->member, &server->machine->report);
+	else
+		host_note_silence(&server->member, false, world.now);
+}
+
 static inline void open_server(struct pool *pool, unsigned worker)
 {
 	struct server *server = world.servers;
@@ -107,8 +155,11 @@ static inline void open_server(struct pool *pool, unsigned worker)
 	while (server->phase != GONE)
 		assert_true(++server < world.servers + MOST_SERVERS);
 	*server = (struct server){.worker = worker};
+	world.newest = server;
 	enter(server, CONNECTING);
 	pool_opening(pool, &server->member, worker, world.now);
+	if (world.locate)
+		dial(server);
 }
 
 static inline void link_up(struct client *client, struct server *server)
@@ -164,6 +215,7 @@ static inline void end_login(struct server *server)
 	struct error why;
 
 	if (world.login == LOGIN_WORKS) {
+		ask_for_report(server);
 		release(server);
 		return;
 	}
@@ -185,6 +237,8 @@ static inline void end_phase(struct server *server)
 		obey(pool_arrived(&server->member, server->worker, world.now), server->worker);
 	} else {
 		enter(server, GONE);
+		if (server->machine)
+			server->machine->backends--;
 		pool_closed(&server->member, world.now);
 	}
 }

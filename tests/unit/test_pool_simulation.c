@@ -1,14 +1,16 @@
 /*
- * Seeded runs of the real pools, with late wake-ups, slow moves, failures, reloads and pauses.
+ * Seeded runs of the real pools, with late wake-ups, slow moves, failures, reloads and pauses,
+ * on two hosts that have several addresses and other users.
  * No limit is ever passed, no waiter is lost, and nobody starves.
  */
 #include <string.h>
 
+#include "pgsluice/pool/balance.h"
 #include "pool_world.h"
 
 /* Build with -DSEEDS=2000 for a longer run. */
 #ifndef SEEDS
-#define SEEDS 16
+#define SEEDS 32
 #endif
 #define ROUNDS 4
 #define CLIENTS 24
@@ -25,12 +27,16 @@ static struct {
 	uint64_t seed;
 	const struct config *config; /* equal to the one in force */
 	bool stormy;
+	bool has_lists; /* of hosts */
 	unsigned think;
 	int64_t calm_since;
 	int64_t acts_at[CLIENTS];
 	bool paused_by_name;
 	struct atom *login_settings;
 	unsigned loans;
+	unsigned events;
+	unsigned host_checks;
+	struct machine machines[2];
 } run;
 
 static unsigned chance(unsigned bound)
@@ -48,9 +54,25 @@ static unsigned one_of(unsigned a, unsigned b, unsigned c)
 	return (unsigned[]){a, b, c}[chance(3)];
 }
 
+/* The first machine has two addresses, and blog may use either machine. */
+static struct machine *locate(const struct pool *pool, const char **address)
+{
+	static const char *const addresses[] = {"10.0.0.1:5432", "10.0.0.2:5432", "[fd00::1]:5432"};
+	const char *name = database_name(pool_database(pool));
+	const char *host = config_find_database(run.config, name)->host;
+	unsigned index = strcmp(host, "db1") == 0 ? 1 : 2;
+
+	if (strcmp(host, "db0") == 0 || strcmp(host, "db0,db1") == 0)
+		index = strchr(host, ',') ? chance(2) : 0;
+	*address = addresses[index];
+	return &run.machines[index % 2];
+}
+
 static const char *draw_config(void)
 {
-	static char text[512];
+	static char text[1024];
+	static const char *const blogs[] = {"", "blog = host=db user=ann\n",
+	                                    "blog = host=db0,db1\n"};
 	unsigned size = one_of(0, 1, 2 + chance(4));
 
 	snprintf(text, sizeof(text),
@@ -58,10 +80,14 @@ static const char *draw_config(void)
 	         "reserve_pool_timeout = 0.02\nmax_db_connections = %u\nmax_user_connections = %u\n"
 	         "server_lifetime = %u\nserver_idle_timeout = 0.3\nserver_check_delay = 0.0%u\n"
 	         "server_round_robin = %u\nserver_login_retry = 0.1\n"
-	         "[databases]\nshop = host=db%u\n%s* = host=db\n",
+	         "host_headroom = %u\nmax_host_connections = %u\nserver_check_interval = 0.%u\n"
+	         "[users]\nann = min_user_connections=%u\n"
+	         "[databases]\nshop = host=db%u min_db_connections=%u\n%s* = host=db\n",
 	         size, one_of(0, 0, 1), one_of(0, 0, 2), one_of(0, 1 + chance(3), 6),
 	         one_of(0, 1 + chance(3), 7), one_of(chance(2), 1, 3600), one_of(0, 1, 9),
-	         chance(2), one_of(0, 0, 1), chance(3) ? "" : "blog = host=db user=ann\n");
+	         chance(2), chance(3), one_of(0, 0, 1 + chance(5)), chance(3),
+	         one_of(0, 0, 1 + chance(6)), one_of(0, 0, 1), one_of(0, 2, chance(9)),
+	         blogs[chance(run.has_lists ? 3 : 2)]);
 	config_unref(run.config);
 	run.config = config_of(text);
 	return text;
@@ -98,6 +124,26 @@ static void check_limits(const struct pool *pool)
 	assert_within(of_user, limits.max_user_connections);
 }
 
+/* Only a host that has been heard at all of its addresses is known to be one. */
+static void check_host(const struct server *server)
+{
+	const struct config *config = run.config;
+	const struct machine *machine = server->machine;
+	struct budget_table table;
+	struct error err;
+	bool is_known = true;
+
+	assert_true(budget_table_read(&table, &err));
+	for (size_t i = 0; i < table.count; i++)
+		is_known &= table.rows[i].level != BUDGET_HOST || table.rows[i].max_connections;
+	budget_table_free(&table);
+	if (!is_known)
+		return;
+	assert_within(machine->backends, host_budget_of(&machine->report, config->host_headroom));
+	assert_within(machine->backends, config->max_host_connections);
+	run.host_checks++;
+}
+
 static void check_not_paused(const struct pool *pool)
 {
 	assert_false(pools_are_paused());
@@ -116,6 +162,8 @@ static void observe(const struct pool_order *order)
 	if (order->kind == POOL_OPEN) {
 		check_limits(order->pool);
 		check_not_paused(order->pool);
+		if (world.newest->machine)
+			check_host(world.newest);
 	}
 	if (order->kind == POOL_LEND)
 		note_loan((struct client *)order->waiter);
@@ -144,7 +192,9 @@ static void check_wait(const struct client *client)
 {
 	int64_t since = client->asked_at > run.calm_since ? client->asked_at : run.calm_since;
 
-	assert_in_range(world.now - since, 0, LONGEST_FAIR_WAIT);
+	/* Hosts that share a list have no turns to promise; drain() still sees everyone served. */
+	if (!run.has_lists)
+		assert_in_range(world.now - since, 0, LONGEST_FAIR_WAIT);
 }
 
 static void act(struct client *client)
@@ -190,6 +240,8 @@ static void make_trouble(void)
 		toggle_pause(NULL);
 	else if (kind < 22 || (kind < 50 && run.paused_by_name))
 		toggle_pause("shop");
+	else if (kind >= 94)
+		run.machines[chance(2)].strangers = one_of(0, 2, 20);
 	else if (server->phase == IDLE || server->phase == CHECKING || server->phase == CONNECTING)
 		give_up(server);
 }
@@ -201,6 +253,7 @@ static void live_for(int64_t duration)
 	while (world.now < end) {
 		unsigned next = 0;
 
+		run.events++;
 		for (unsigned i = 1; i < CLIENTS; i++)
 			if (run.acts_at[i] < run.acts_at[next])
 				next = i;
@@ -220,6 +273,8 @@ static void calm_down(void)
 	if (run.paused_by_name)
 		toggle_pause("shop");
 	world.login = LOGIN_WORKS;
+	run.machines[0].strangers = chance(4);
+	run.machines[1].strangers = 0;
 	run.stormy = false;
 	run.calm_since = world.now;
 }
@@ -261,10 +316,14 @@ static void check_that_nothing_is_left(void)
 static void simulate(uint64_t seed)
 {
 	run.seed = seed;
+	run.has_lists = seed % 3 == 0;
 	start(1 + seed % MOST_WORKERS, draw_config());
 	world.takes[CONNECTING] = 8 * MILLISECOND;
 	world.takes[MOVING] = world.takes[WAKING] = 300;
 	world.takes[CHECKING] = world.takes[CLOSING] = MILLISECOND;
+	run.machines[0] = (struct machine){.report = {7 + (int)chance(10), 3, "first"}};
+	run.machines[1] = (struct machine){.report = {5 + (int)chance(10), 3, "second"}};
+	world.locate = locate;
 	world.vary = vary;
 	world.observe = observe;
 	for (unsigned i = 0; i < CLIENTS; i++) {
@@ -289,6 +348,8 @@ static void no_limit_is_passed_no_waiter_is_lost_and_nobody_starves(void **state
 	for (uint64_t seed = 1; seed <= SEEDS; seed++)
 		simulate(seed);
 	assert_true(run.loans > SEEDS * 1000);
+	assert_true(run.host_checks > SEEDS * 100);
+	assert_true(run.events > SEEDS * 64000);
 	atom_unref(run.login_settings);
 	config_unref(run.config);
 }

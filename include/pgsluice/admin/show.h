@@ -33,6 +33,7 @@ bool show_count_users(struct show *show, unsigned *count);
 /* Each fills show->table, or returns false with show->err set. */
 bool show_pools(struct show *show);
 bool show_databases(struct show *show);
+bool show_budgets(struct show *show);
 bool show_users(struct show *show);
 
 bool show_clients(struct show *show);

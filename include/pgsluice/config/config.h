@@ -105,6 +105,11 @@ struct config {
 	int64_t reserve_pool_timeout;
 	int max_db_connections;
 	int max_user_connections;
+	int min_db_connections;
+	int min_user_connections;
+	bool host_budget;
+	int host_headroom; /* negative: by the host's size */
+	int max_host_connections;
 	int max_db_client_connections;
 	int max_user_client_connections;
 	enum pinning pinning;
@@ -158,6 +163,7 @@ struct config {
 	char *server_check_query;   /* use config_check_query() */
 	int64_t server_check_delay; /* 0 always checks */
 	int64_t server_lifetime;    /* 0 uses a server once */
+	int64_t server_check_interval;
 	int64_t server_idle_timeout;
 	int64_t server_connect_timeout;
 	int64_t server_login_retry;

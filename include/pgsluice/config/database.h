@@ -29,6 +29,8 @@ struct pool_overrides {
 	int64_t idle_transaction_timeout;
 	int64_t transaction_timeout;
 	int64_t lock_wait_timeout;
+	int min_db_connections;
+	int min_user_connections;
 };
 
 enum channel_binding {
@@ -98,6 +100,8 @@ struct pool_settings {
 	int64_t idle_transaction_timeout;
 	int64_t transaction_timeout;
 	int64_t lock_wait_timeout;
+	int min_db_connections;
+	int min_user_connections;
 };
 
 /* "pgbouncer" or "pgsluice". No entry has such a name, and "*" does not cover it. */

@@ -18,6 +18,7 @@ enum quota_level {
 	QUOTA_POOL_SIZE, /* whoever shares this one shares all the others */
 	QUOTA_DATABASE,
 	QUOTA_USER,
+	QUOTA_HOST, /* a site's: see site.h */
 	QUOTA_LEVELS,
 };
 
@@ -56,16 +57,28 @@ static inline bool pressure_is_on(struct pressure pressure)
 	return pressure.demand != DEMAND_NONE || pressure.in_reserve;
 }
 
+struct quota_terms {
+	unsigned limit; /* 0 is none */
+	unsigned reserve;
+	unsigned
+		minimum; /* guaranteed under the other quotas of a chain, and lent while unwanted */
+	bool is_nowhere; /* it stands in for the site of pools that have none */
+	bool is_spread;  /* over several hosts, so that one may be full while it is not */
+};
+
 /* Guarded by the budget's lock. */
 struct quota {
 	enum quota_level level;
-	unsigned limit; /* 0 is none */
-	unsigned reserve;
+	struct quota_terms terms;
+	unsigned ceiling; /* as many as PostgreSQL has lately had room for, or 0 */
 	unsigned used;
+	unsigned aside;    /* of those used, and not closing */
 	unsigned closing;  /* of those used */
 	unsigned shedding; /* of those closing */
 	struct pressure pressure;
+	int urgent_demand; /* what those within their minimum are asked */
 	int gathered_demand;
+	int gathered_urgency;
 	bool watched;
 	LIST_ENTRY(quota) watch_link;
 	LIST_HEAD(, account) holders; /* the accounts that own a server */
@@ -73,13 +86,12 @@ struct quota {
 
 /* A pool's standing with the budget. */
 struct account {
-	/* Fixed. */
-	struct quota *chain[QUOTA_LEVELS];
-	struct chore *chore;
+	struct chore *chore; /* fixed */
 
 	/* Written under both the pool's lock and the budget's. */
 	unsigned owned;  /* servers that are neither closing nor set aside */
 	unsigned sized;  /* slots under QUOTA_POOL_SIZE, which closing servers keep */
+	unsigned slots;  /* under every other quota */
 	enum want filed; /* what it queues for, or has been granted */
 
 	/* Written under the budget's lock. */
@@ -88,6 +100,11 @@ struct account {
 	atomic_bool in_reserve;
 
 	/* Guarded by the budget's lock. The sets have a bit for each level. */
+	struct quota *chain[QUOTA_LEVELS];
+	unsigned aside; /* these three are its part of a quota's counts */
+	unsigned closing;
+	unsigned shedding;
+	unsigned capped; /* where it has set a ceiling */
 	bool queued;
 	unsigned kept;   /* where a slot is counted for it in advance */
 	unsigned missed; /* where it has found no room since it queued */
@@ -98,7 +115,10 @@ struct account {
 void quota_init(struct quota *quota, enum quota_level level);
 
 /* One thread at a time. */
-void quota_set_limit(struct quota *quota, int limit, int reserve);
+void quota_set_terms(struct quota *quota, struct quota_terms terms);
+
+/* 0 if it has none. */
+unsigned quota_ceiling(const struct quota *quota);
 
 void account_init(struct account *account, struct quota *const chain[QUOTA_LEVELS],
                   struct chore *chore);
@@ -119,6 +139,16 @@ void budget_want_less(struct account *account, enum want want);
 
 /* A pool that has had part of a slot kept for long lets others have that part. */
 void budget_give_way(struct account *account);
+
+/* Counts all that the account has under another QUOTA_HOST. It needs no pool's lock. */
+void budget_move(struct account *account, struct quota *site);
+
+/*
+ * A login found no room where the budget saw some, and is closing. Until
+ * budget_lift_ceilings(), the quota concerned is full, so its pools share what it has.
+ */
+void budget_set_ceiling(struct account *account, enum pool_failure failure);
+void budget_lift_ceilings(struct account *account);
 
 void budget_set_aside(struct account *account);
 void budget_closing(struct account *account, enum slot_kind slot);

@@ -30,6 +30,8 @@ struct database {
 	/* Guarded by the registry's lock. */
 	const struct database_config *entry; /* NULL if removed, while its servers close */
 	uint64_t pause;                      /* its number, or 0 */
+	struct site *site;                   /* NULL until it opens a server */
+	struct budget_row *row;              /* only while balance.c reads */
 	unsigned pools;
 	int64_t unused_since;
 	LIST_HEAD(, group) groups;
@@ -41,6 +43,7 @@ struct database {
 struct role {
 	char name[CONFIG_USER_NAME_LIMIT + 1];
 	struct quota quota;
+	struct budget_row *row; /* as a database's */
 	unsigned groups;
 	UT_hash_handle hh;
 };
@@ -87,6 +90,9 @@ struct directory {
 	struct role *roles;
 	struct group *groups;
 	struct pool_entry *pools;
+	struct host *hosts;
+	LIST_HEAD(, site) sites;
+	struct quota nowhere; /* with no limit, for the pools that have no site */
 };
 
 /* Takes the registry's lock. */

@@ -22,6 +22,7 @@
 
 struct config;
 struct database;
+struct host;
 struct pool;
 struct queue;
 
@@ -53,7 +54,9 @@ struct pool_member {
 	/* Private. */
 	TAILQ_ENTRY(pool_member) link;
 	struct queue *charged_to; /* while it is lent */
+	struct host *host; /* that it has entered, or NULL */
 	int64_t logged_in;
+	int64_t used_at;    /* when it was last released, other than by a check */
 	int64_t idle_since; /* NEVER unless it has been idle since its last use or check */
 	unsigned worker;
 	unsigned generation;
@@ -61,6 +64,7 @@ struct pool_member {
 	uint8_t slot;   /* an enum slot_kind */
 	uint8_t jitter; /* how much of its lifetime it forgoes */
 	bool was_lent;
+	bool is_aging; /* a replacement has been asked for */
 };
 
 enum pool_order_kind {
@@ -68,7 +72,7 @@ enum pool_order_kind {
 	POOL_LEND,   /* `member` is now lent to `waiter`; both are this worker's */
 	POOL_MOVE,   /* pass `member` to `worker`, which calls pool_arrived() */
 	POOL_OPEN,   /* a slot in `pool` is taken: call pool_opening(), or pool_not_opened() */
-	POOL_CHECK,  /* `member` was idle for server_check_delay: test it, then release or close */
+	POOL_CHECK,  /* `member` has been idle for long: test it, then release or close */
 	POOL_CLOSE,  /* close `member` for `reason`; it counts until pool_closed() */
 	POOL_SHED,   /* `waiter` has left a queue that is too long, for *error, and may ask again */
 	POOL_REFUSE, /* `waiter` has left the queue and must be told *error */
@@ -113,6 +117,12 @@ void pool_not_opened(struct pool *pool, const struct error *why, int64_t now);
 enum pool_failure {
 	POOL_UNREACHABLE, /* may pass by itself: waiters wait on, and we retry soon */
 	POOL_REFUSED,     /* will not: unless a server works, waiters are told at once */
+
+	/* No room. Waiters wait on, for a server that the pool has or for another try. */
+	POOL_OVER_BUDGET, /* by our own count, at each host tried */
+	POOL_HOST_FULL,   /* these three by the server's word */
+	POOL_DATABASE_FULL,
+	POOL_ROLE_FULL,
 };
 
 /* Its login failed. It is closing now, as after pool_closing(). */

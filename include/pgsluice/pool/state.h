@@ -33,6 +33,7 @@ struct pool_rules {
 	int64_t lifetime;
 	int64_t idle_timeout;
 	int64_t check_delay; /* NEVER if there are no checks */
+	int64_t keepalive;   /* between checks of a member that nobody wants; 0 is never */
 	int64_t login_retry;
 	int64_t linger; /* how long it is kept unused, once a server has logged in */
 	bool logs_its_end;
@@ -88,6 +89,8 @@ struct pool {
 	unsigned members[MEMBER_STATES];
 	unsigned stale_opening; /* of those opening */
 	unsigned opened;        /* ever; seeded, so that pools do not act in step */
+	unsigned aging;    /* members near the end of their lifetime, which are to be replaced */
+	unsigned replaced; /* of those */
 	bool above_floor;
 
 	int64_t loaned_at; /* when a member last found a waiter on its own worker */
@@ -98,7 +101,8 @@ struct pool {
 
 	int64_t want_less_at; /* when the budget is told that less is wanted */
 	int64_t give_way_at;
-	int64_t unused_since; /* NEVER while in use */
+	int64_t ceiling_until; /* NEVER unless it has set one */
+	int64_t unused_since;  /* NEVER while in use */
 	int64_t reap_tried_at;
 
 	struct account account;
@@ -172,6 +176,9 @@ unsigned pool_floor(const struct pool *pool);
 
 void note_login(struct pool *pool);
 void note_login_failure(struct pool *pool, enum pool_failure kind, const struct error *why);
+
+/* For a login that found no room, once it is closing. */
+void note_crowding(struct pool *pool, enum pool_failure kind);
 void end_back_off(struct pool *pool);
 
 struct pool_order refusing_order(struct lane *lane);
@@ -186,8 +193,14 @@ const char *member_unfit_reason(const struct pool_member *member);
 /* POOL_CLOSE if the free member should go now. `wanted`: by a waiter of its own pool. */
 struct pool_order close_if_due(struct pool_member *member, bool wanted);
 
-/* When close_if_due() will close this idle member, if nothing changes. */
+/* When closing_order() has something to do about this idle member, if nothing changes. */
 int64_t member_closes_at(const struct pool_member *member);
+
+/* For one that is released, before it is placed. */
+void member_note_release(struct pool_member *member);
+
+/* It will never be free again, so it needs no replacement. */
+void member_stop_aging(struct pool_member *member);
 
 void member_give_up(struct pool_member *member);
 struct pool_order closing_order(struct lane *lane);

@@ -11,11 +11,14 @@
 
 struct dial;
 
-/* Either may free the dial. Neither is called from dial_start(). */
+/* Any may free the dial. None is called from dial_start(). */
 struct dial_hooks {
 	/* The stream takes output, and needs a handler whose on_end calls dial_on_end(). */
 	void (*connected)(struct server *server);
 	void (*failed)(struct server *server, const struct error *err);
+
+	/* Instead of `failed`, if a host was passed over because its budget is spent. */
+	void (*over_budget)(struct server *server, const struct error *err);
 };
 
 /* `config` and its `entry` must outlive the dial, which server_login_dial() must give. */
@@ -31,6 +34,9 @@ void dial_on_end(struct dial *dial, const struct error *err, bool has_heard);
  * again the other way, plain or TLS; then the stream is the dial's again.
  */
 bool dial_other_way(struct dial *dial, const struct error *refusal);
+
+/* The host is only full. Unless hosts take turns, that must not send servers to the next. */
+void dial_spare_host(struct dial *dial);
 
 /* If the server is being closed, its host counts as having failed. Accepts NULL. */
 void dial_free(struct dial *dial);

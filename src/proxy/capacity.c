@@ -1,0 +1,97 @@
+/* capacity.c - learns from a server how many connections it takes. Threads: its worker. */
+#include "pgsluice/proxy/capacity.h"
+
+#include "pgsluice/pool/host.h"
+#include "pgsluice/proxy/ask.h"
+
+#define SQLSTATE_TOO_MANY_CONNECTIONS "53300"
+#define LONGEST_COUNT 9 /* digits */
+
+/*
+ * Any role may run this. reserved_connections came with PostgreSQL 16. The time
+ * of its start, to the microsecond, tells a server even from a copy of itself.
+ */
+static const char question[] =
+	"SELECT pg_catalog.current_setting('max_connections'), "
+	"pg_catalog.current_setting('superuser_reserved_connections'), "
+	"COALESCE(pg_catalog.current_setting('reserved_connections', true), '0'), "
+	"pg_catalog.concat(pg_catalog.current_setting('port'), '/', pg_catalog.encode("
+	"pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()), 'hex'))";
+
+static bool read_count(struct reader *reader, int *count)
+{
+	struct span text = read_value(reader);
+
+	*count = 0;
+	if (text.length == 0 || text.length > LONGEST_COUNT)
+		return false;
+	for (size_t i = 0; i < text.length; i++) {
+		if (text.bytes[i] < '0' || text.bytes[i] > '9')
+			return false;
+		*count = *count * 10 + (text.bytes[i] - '0');
+	}
+	return true;
+}
+
+static bool read_report(struct span row, struct host_report *report)
+{
+	struct reader reader = reader_of(row);
+	int for_roles;
+
+	*report = (struct host_report){0};
+	if (read_u16(&reader) != 4 || !read_count(&reader, &report->max_connections) ||
+	    !read_count(&reader, &report->reserved) || !read_count(&reader, &for_roles))
+		return false;
+	report->reserved += for_roles;
+
+	struct span identity = read_value(&reader);
+
+	if (!reader_done(&reader) || identity.length == 0 || identity.length >= HOST_IDENTITY_SIZE)
+		return false;
+	memcpy(report->identity, identity.bytes, identity.length);
+	return report->max_connections > 0 && *report->identity;
+}
+
+static bool on_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
+                     struct span body)
+{
+	struct host_report report;
+
+	(void)entry;
+	if (type == 'D' && read_report(body, &report))
+		host_note_report(&server->member, &report);
+	/* The errand is connect_query's, which comes next. */
+	server->errand_has_failed = false;
+	return false;
+}
+
+/* After a report, this changes nothing. */
+static void on_end(struct server *server, const struct ledger_entry *entry, enum outcome outcome)
+{
+	(void)entry;
+	host_note_silence(&server->member, outcome == OUTCOME_SKIPPED, worker_now());
+}
+
+void capacity_ask(struct server *server)
+{
+	static const struct purpose purpose = {ROUTE_NOBODY, on_reply, on_end};
+
+	if (host_wants_report(&server->member, worker_now()))
+		write_query(ask_for(server, REQUEST_QUERY, &purpose), question);
+}
+
+/* The message may be in any language, but the name of the routine is not. */
+bool capacity_is_reached(struct span error, enum pool_failure *failure)
+{
+	const char *routine = report_field(error, 'R');
+
+	if (strcmp(report_field(error, 'C'), SQLSTATE_TOO_MANY_CONNECTIONS) != 0)
+		return false;
+	if (strcmp(routine, "InitializeSessionUserId") == 0)
+		*failure = POOL_ROLE_FULL;
+	else if (strcmp(routine, "CheckMyDatabase") == 0)
+		*failure = POOL_DATABASE_FULL;
+	else
+		*failure = POOL_HOST_FULL;
+	return true;
+}
