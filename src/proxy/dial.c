@@ -13,6 +13,8 @@
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/shared.h"
 
+_Static_assert(ADDRESS_TEXT_SIZE <= HOST_ADDRESS_SIZE, "a host is known by its whole address");
+
 struct dial {
 	struct server *server;
 	const struct config *config;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pgsluice/config/config.h"
-#include "pgsluice/net/address.h"
+#include "pgsluice/pool/host.h"
 
 enum budget_level {
 	BUDGET_HOST,
@@ -14,7 +14,7 @@ enum budget_level {
 /* A name that does not apply is "", and a limit that does not is 0. */
 struct budget_row {
 	enum budget_level level;
-	char host[ADDRESS_TEXT_SIZE]; /* one of its addresses */
+	char host[HOST_ADDRESS_SIZE]; /* one of its addresses */
 	char database[CONFIG_DATABASE_NAME_LIMIT + 1];
 	char user[CONFIG_USER_NAME_LIMIT + 1];
 	unsigned limit;

@@ -10,6 +10,7 @@
 
 #include "pgsluice/pool/pool.h"
 
+#define HOST_ADDRESS_SIZE 128
 #define HOST_IDENTITY_SIZE 64
 
 /* What a server says of itself. */

@@ -54,7 +54,7 @@ struct pool_member {
 	/* Private. */
 	TAILQ_ENTRY(pool_member) link;
 	struct queue *charged_to; /* while it is lent */
-	struct host *host; /* that it has entered, or NULL */
+	struct host *host;        /* that it has entered, or NULL */
 	int64_t logged_in;
 	int64_t used_at;    /* when it was last released, other than by a check */
 	int64_t idle_since; /* NEVER unless it has been idle since its last use or check */

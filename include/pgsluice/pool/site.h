@@ -9,7 +9,6 @@
  */
 #pragma once
 
-#include "pgsluice/net/address.h"
 #include "pgsluice/pool/directory.h"
 #include "pgsluice/pool/host.h"
 
@@ -21,7 +20,7 @@ enum host_knowledge {
 
 /* One address. Those with the same identity are twins, and are in one site. */
 struct host {
-	char address[ADDRESS_TEXT_SIZE];
+	char address[HOST_ADDRESS_SIZE];
 	struct site *site;
 	enum host_knowledge knowledge;
 	struct host_report report;
