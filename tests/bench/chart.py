@@ -59,6 +59,14 @@ def box(x: float, y: float, width: float, height: float, style: str) -> str:
             f'class="{style}"/>')
 
 
+def opening(title: str, height: int, style: str = "") -> Iterator[str]:
+    yield (f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
+           f'viewBox="0 0 {WIDTH} {height}" role="img">')
+    yield f"<title>{escape(title)}</title><style>{STYLE}{style}</style>"
+    yield box(0, 0, WIDTH, height, "page")
+    yield text(MARGIN, 30, title, "title")
+
+
 def length(ratio: float) -> float:
     return min(ratio, LONGEST_RATIO) / LONGEST_RATIO * BAR_WIDTH
 
@@ -101,11 +109,7 @@ def draw(results: Results) -> str:
     height = bottom + len(notes) * NOTE_HEIGHT + 24
     title = f"pgsluice against {results.peer}"
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
-        f'viewBox="0 0 {WIDTH} {height}" role="img">',
-        f"<title>{escape(title)}</title><style>{STYLE}</style>",
-        box(0, 0, WIDTH, height, "page"),
-        text(MARGIN, 30, title, "title"),
+        *opening(title, height),
         text(MARGIN, 49, "Medians. Past the 1x line, pgsluice is ahead. Grey and ~ mark rounds "
              f"whose ranges overlap. Bars stop at {LONGEST_RATIO}x.", "note"),
         *(mark for marks in rows for mark in marks),

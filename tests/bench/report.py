@@ -25,18 +25,20 @@ def cell(outcome: Outcome, contender: str, metric: str) -> str:
     return f"{number(median(values))}{extremes}  {outcome.advantage(contender, metric) or ''}"
 
 
-def line(label: str, cells: list[str]) -> str:
-    return (f"  {label:{LABEL_WIDTH}}" + " ".join(f"{c:{CELL_WIDTH}}" for c in cells)).rstrip()
+def line(label: str, cells: list[str], width: int) -> str:
+    return (f"  {label:{LABEL_WIDTH}}" + " ".join(f"{c:{width}}" for c in cells)).rstrip()
 
 
 def table(outcome: Outcome) -> str:
     names = list(outcome.rounds)
     measured = dict.fromkeys(metric for name in names for metric in outcome.rounds[name][0]
                              if AT not in metric)
+    width = max([CELL_WIDTH, *map(len, names)])
     return "\n".join([
         f"\n{outcome.name}: {outcome.summary}",
-        line("", names),
-        *(line(metric, [cell(outcome, name, metric) for name in names]) for metric in measured),
+        line("", names, width),
+        *(line(metric, [cell(outcome, name, metric) for name in names], width)
+          for metric in measured),
         *(f"  Without {name}: {why}." for name, why in outcome.skipped.items()),
         *(f"  {name} FAILED: {why}" for name, why in outcome.failed.items()),
     ])

@@ -1,11 +1,10 @@
 """The plot of a surge: goodput and latency over time, for pgsluice and PgBouncer."""
 
 from collections.abc import Iterator
-from html import escape
 from statistics import median
 
 from . import metrics
-from .chart import MARGIN, STYLE, WIDTH, box, text
+from .chart import MARGIN, WIDTH, box, opening, text
 from .results import Outcome
 from .surges import Surge
 
@@ -65,14 +64,9 @@ def legend(names: list[str]) -> Iterator[str]:
 
 
 def draw(outcome: Outcome, peer: str) -> str:
-    title = "Six seconds at three times capacity"
     names = shown(outcome, peer)
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" '
-        f'viewBox="0 0 {WIDTH} {HEIGHT}" role="img">',
-        f"<title>{escape(title)}</title><style>{STYLE}{LINES}</style>",
-        box(0, 0, WIDTH, HEIGHT, "page"),
-        text(MARGIN, 30, title, "title"),
+        *opening("Six seconds at three times capacity", HEIGHT, LINES),
         *legend(names),
         *panels(outcome, names),
         text(MARGIN, HEIGHT - 10, "The surge is shaded; before and after it the load is half of "

@@ -1,6 +1,7 @@
 """Workloads: who belongs to which, and what each may have of a pool."""
 
 import select
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -174,3 +175,17 @@ def test_the_first_match_counts_whatever_host_is_added(start, name, workload):
                    application_name_add_host=1)
     pooler.hold_server(application_name=name)
     assert row_of(pooler, workload)["sv_active"] == "1"
+
+
+def test_a_cap_is_exact_across_workers(start):
+    pooler = start({"jobs": "application_name=job max_servers=2 priority=low"},
+                   default_pool_size=4, workers=4)
+    at_once = """SELECT count(*), pg_sleep(0.005) FROM pg_stat_activity
+                 WHERE application_name = 'job' AND wait_event = 'PgSleep'"""
+
+    def work(client):
+        return max(int(client.query(at_once)[0][0]) for _ in range(20))
+
+    clients = [pooler.connect(application_name=name) for name in ["job"] * 12 + ["web"] * 4]
+    with ThreadPoolExecutor(len(clients)) as threads:
+        assert 1 <= max(threads.map(work, clients)) <= 2
