@@ -8,6 +8,8 @@
  */
 #include "pgsluice/pool/site.h"
 
+#include "pgsluice/base/log.h"
+
 /* How long an unused pool is kept, with what the proxy has learnt about its servers. */
 #define POOL_LINGER (60 * SECOND)
 #define SHORTEST_LINGER SECOND
@@ -273,6 +275,7 @@ static struct pool *join(const char *database, const char *user, bool may_be_for
 	}
 
 	struct directory *directory = directory_lock();
+	bool is_new = !directory_find_database(database);
 	struct database *found = registry_database(directory, database, now, err);
 	if (found) {
 		const char *role = may_be_forced && found->entry->user ? found->entry->user : user;
@@ -282,6 +285,8 @@ static struct pool *join(const char *database, const char *user, bool may_be_for
 			fail_out_of_memory(err);
 	}
 	directory_unlock();
+	if (found && is_new)
+		log_line(LEVEL_LOG, "registered new auto-database: db=%s", database);
 	return pool;
 }
 

@@ -45,7 +45,7 @@ static struct watch *watch_of(struct pool *pool)
 
 static struct target *target_of(const struct watch *watch)
 {
-	return &targets[watch->target];
+	return &targets[atomic_load(&watch->target)];
 }
 
 static bool is_outdated(const struct watch *watch)

@@ -13,6 +13,8 @@ from support.postgres import Postgres
 from support.process import wait_until
 from support.wire import errors, query
 
+pytestmark = pytest.mark.threaded
+
 PID = "SELECT pg_backend_pid()"
 SLOTS = 97  # max_connections less superuser_reserved_connections
 
@@ -93,7 +95,6 @@ def test_abandoned_queries_and_reloads_never_pass_the_budget(
                 pooler.reload()
 
 
-@pytest.mark.threaded
 def test_the_addresses_of_one_server_share_its_budget(start_pooler, postgres, backends):
     hosts = {"v4": "127.0.0.1", "v6": "::1", "unix": postgres.directory}
     databases = {name: f"host={hosts[name]} port={postgres.port} dbname=app" for name in hosts}
@@ -122,7 +123,6 @@ def test_a_restart_with_other_limits_needs_no_reload(start_pooler, tiny):
         assert [host["limit"] for host in budgets(pooler, "host")] == [budget]
 
 
-@pytest.mark.threaded
 def test_too_many_clients_only_makes_clients_wait(start_pooler, tiny):
     pooler = start_pooler(entries(tiny, ["app"]))
     with contextlib.ExitStack() as stack:
@@ -194,7 +194,6 @@ def test_a_server_that_hangs_up_on_the_question_is_still_used(start_relayed):
     assert "did not report its max_connections" in pooler.log
 
 
-@pytest.mark.threaded
 def test_a_minimum_is_lent_comes_back_and_yields_to_a_lower_limit(start_pooler, postgres):
     databases = entries(postgres, ["jobs"]) | entries(postgres, ["web"], "min_db_connections=6")
     pooler = start_pooler(databases, max_host_connections=8)
