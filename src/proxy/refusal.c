@@ -73,7 +73,7 @@ static void describe_pool(const struct client *client, char detail[DETAIL_SIZE])
 	if (census.size > 0)
 		snprintf(size, sizeof(size), "%u", census.size);
 	snprintf(detail, DETAIL_SIZE,
-	         "The request was not run. It waited %lld ms. Server connections: %u in use, "
+	         "The request had no effect. It waited %lld ms. Server connections: %u in use, "
 	         "%u opening, %u closing, pool_size %s. Other clients waiting: %u.%s",
 	         (long long)((worker_now() - client->active_at) / MILLISECOND), census.in_use,
 	         census.opening, census.closing, size, census.waiting,
@@ -103,7 +103,7 @@ void refusal_end_wait(struct client *client, const struct error *err, const char
 	if (!refusal)
 		return;
 	memcpy(refusal->detail, detail, sizeof(detail));
-	refusal->is_in_block = begin_is_owed(client);
+	refusal->is_in_block = client->begin.state != BEGIN_NONE;
 	if (shard->config->log_pooler_errors)
 		client_log(client, LEVEL_WARNING, "pooler error: %s", err->text);
 	client_resume(client);
@@ -206,7 +206,7 @@ static void tell_ready(struct client *client)
 	if (refusal && refusal->cause == CAUSE_WAIT) {
 		if (!refusal->is_in_block)
 			aborted_leave(client);
-		else if (!begin_is_owed(client))
+		else if (client->begin.state == BEGIN_NONE)
 			begin_refuse(client);
 	}
 	client->is_requesting = false;
