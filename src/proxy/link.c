@@ -269,6 +269,32 @@ static bool close_fast(struct server *server)
 	return true;
 }
 
+/* Between transactions: finds out what the client has left, and so whether it can let go. */
+static enum next settle_session(struct server *server)
+{
+	struct client *client = server->client;
+	struct link *link = &server->link;
+
+	if (link->portals)
+		name_table_clear(&link->portals);
+	if (effects_confirm_list(server))
+		return NEXT_NOTHING;
+	if (link->effects && probe_is_due(server)) {
+		if (!aliases_import(server))
+			probe_start(server);
+		return NEXT_NOTHING;
+	}
+	link->effects = 0;
+	link->list_is_fresh = false;
+	if ((link->takeover != TAKEOVER_NONE || client->subscriber) && listening_settle(server))
+		return NEXT_NOTHING;
+	if (server->hub)
+		return NEXT_RELEASE;
+	if (!pinning_settle(server))
+		return NEXT_NOTHING;
+	return link->pins || sequences_keep_server(server) ? NEXT_CLIENT : NEXT_RELEASE;
+}
+
 static enum next choose_next(struct server *server)
 {
 	struct client *client = server->client;
@@ -291,24 +317,7 @@ static enum next choose_next(struct server *server)
 	}
 	if (client->mode == POOL_MODE_SESSION)
 		return close_fast(server) ? NEXT_NOTHING : NEXT_CLIENT;
-	if (link->portals)
-		name_table_clear(&link->portals);
-	if (effects_confirm_list(server))
-		return NEXT_NOTHING;
-	if (link->effects && probe_is_due(server)) {
-		if (!aliases_import(server))
-			probe_start(server);
-		return NEXT_NOTHING;
-	}
-	link->effects = 0;
-	link->list_is_fresh = false;
-	if ((link->takeover != TAKEOVER_NONE || client->subscriber) && listening_settle(server))
-		return NEXT_NOTHING;
-	if (server->hub)
-		return NEXT_RELEASE;
-	if (!pinning_settle(server))
-		return NEXT_NOTHING;
-	return link->pins || sequences_keep_server(server) ? NEXT_CLIENT : NEXT_RELEASE;
+	return settle_session(server);
 }
 
 static bool is_at_rest(const struct server *server)

@@ -303,7 +303,7 @@ static bool check_names(struct span settings, struct error *err)
 
 	for (struct reader reader = reader_of(settings); reader.left > 0 && !reader.failed;) {
 		const char *name = read_string(&reader);
-		bool is_field = starts_with(name, EXTENSION_PREFIX);
+		bool is_field = !reader.failed && starts_with(name, EXTENSION_PREFIX);
 
 		read_string(&reader);
 		for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)

@@ -177,6 +177,7 @@ def test_the_first_match_counts_whatever_host_is_added(start, name, workload):
     assert row_of(pooler, workload)["sv_active"] == "1"
 
 
+@pytest.mark.threaded
 def test_a_cap_is_exact_across_workers(start):
     pooler = start({"jobs": "application_name=job max_servers=2 priority=low"},
                    default_pool_size=4, workers=4)

@@ -16,7 +16,7 @@ struct name_cache_rules {
 };
 
 /* Also lets every answer expire. With NULL, frees them all. */
-void name_cache_configure(const struct name_cache_rules *rules);
+void name_cache_configure(const struct name_cache_rules *given);
 
 /* The next look-up of that name, or with NULL of any, asks again unless the name had no address. */
 void name_cache_doubt(const char *name);

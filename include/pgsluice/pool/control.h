@@ -23,7 +23,7 @@ bool pools_resume(const char *database, int64_t now, struct error *err);
 bool pools_pause_each(const char *database, int64_t now, struct error *err);
 
 /* 0 unless that very pause is on. No later pause has the same number. */
-uint64_t pools_pause_number(const char *database);
+uint64_t pools_pause_number(const char *name);
 
 /* Whether the global pause is on. */
 bool pools_are_paused(void);
