@@ -43,7 +43,7 @@ static void add_group(struct budget_table *table, const struct group *group)
 
 		pthread_mutex_lock(&pool->lock);
 		row->used += pool->account.sized;
-		row->waiting += pool->waiting;
+		row->waiting += queues_waiting(pool);
 		servers += pool->account.slots;
 		pthread_mutex_unlock(&pool->lock);
 	}

@@ -394,6 +394,14 @@ bool pool_last_failure(struct pool *pool, struct error *why)
 	return has_error;
 }
 
+bool pool_cannot_connect(struct pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
+	bool cannot = pool->logins.has_error && pool->logins.kind < POOL_OVER_BUDGET;
+	pthread_mutex_unlock(&pool->lock);
+	return cannot;
+}
+
 struct pool_census pool_census(struct pool *pool)
 {
 	pthread_mutex_lock(&pool->lock);

@@ -172,6 +172,14 @@ static void follow_blocks(struct refusal *refusal, const struct message *message
 		refusal->is_in_block = block_is_open_after(edge, refusal->is_in_block);
 }
 
+/* These do so even when they fail. Otherwise a later Bind would run the statement before. */
+static bool destroys_unnamed(enum request request, const struct message *message)
+{
+	if (request != REQUEST_PARSE)
+		return request == REQUEST_QUERY;
+	return !message || message->body.length == 0 || message->body.bytes[0] == '\0';
+}
+
 static void take(struct client *client, enum request request, const struct message *message)
 {
 	struct refusal *refusal = client->refusal;
@@ -196,6 +204,9 @@ static void take(struct client *client, enum request request, const struct messa
 	    (request != REQUEST_SYNC || refusal->cause == CAUSE_WAIT)) {
 		write_report(client_output(client), &report);
 		begin_fail(client);
+		if (destroys_unnamed(request, message))
+			bindings_set(&client->session.statements,
+			             &client->session.statements.unnamed, NULL);
 	}
 }
 

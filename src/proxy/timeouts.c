@@ -49,7 +49,7 @@ static const struct expiry unsent_query = {SQLSTATE_QUERY_CANCELED, "query_timeo
 /* Clients are told what keeps their pool from opening servers, but not where the server is. */
 static bool explain(const struct client *client, const struct expiry *expiry, struct error *err)
 {
-	bool is_down = client->state == CLIENT_WAITING && pool_last_failure(client->pool, err);
+	bool is_down = client->state == CLIENT_WAITING && pool_cannot_connect(client->pool);
 
 	fail_as(err, expiry->sqlstate, "%s%s", expiry->words, is_down ? " (server down)" : "");
 	return is_down;

@@ -221,3 +221,12 @@ def test_transaction_timeout_in_the_queue_leaves_the_connection_usable(start_poo
     pooler.console("SET transaction_timeout = '20ms'")
     for _ in range(2):
         assert client.outline(INSERT) == "E:57S02 Z:I"
+
+
+def test_a_parse_that_times_out_leaves_no_older_unnamed_statement(start_pooler):
+    crowded = Crowded(start_pooler(default_pool_size=1))
+    client = crowded.pooler.connect()
+    client.ask(parse("", ADD), SYNC)
+    with crowded.full():
+        assert errors(client.ask(parse("", "SELECT 1"), SYNC))
+    assert [error["C"] for error in errors(client.ask(run(""), SYNC))] == ["26000"]

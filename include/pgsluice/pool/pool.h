@@ -153,6 +153,9 @@ bool pool_member_is_stale(const struct pool_member *member);
 /* The last failure to open a server, if none has opened since. */
 bool pool_last_failure(struct pool *pool, struct error *why);
 
+/* Whether there is one, and it was not for lack of room. */
+bool pool_cannot_connect(struct pool *pool);
+
 bool pool_has_waiters(struct pool *pool);
 
 /* For telling a client why it has had no server. */
