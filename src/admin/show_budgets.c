@@ -18,6 +18,8 @@ static const struct column columns[] = {
 	{"waiting", COLUMN_INT4},
 	{"ceiling", COLUMN_INT4},
 	{"max_connections", COLUMN_INT4},
+	{"instances", COLUMN_INT4},
+	{"monitors", COLUMN_INT4},
 };
 
 static void add_budget(struct table *table, const struct budget_row *row)
@@ -40,6 +42,8 @@ static void add_budget(struct table *table, const struct budget_row *row)
 	table_int4(table, row->waiting);
 	table_int4(table, row->ceiling);
 	table_int4(table, row->max_connections);
+	table_int4(table, row->instances);
+	table_int4(table, row->monitors);
 }
 
 bool show_budgets(struct show *show)

@@ -85,9 +85,11 @@ static void add_site(struct budget_table *table, const struct directory *directo
 		struct budget_row *row = add_row(table, BUDGET_HOST, &site->quota);
 
 		memcpy(row->host, host->address, sizeof(row->host));
-		row->limit = host_allowance(directory->config, host);
-		row->used = host_servers(host);
-		row->lent = MIN(lent, row->used);
+		row->limit = host_share(directory->config, host);
+		row->monitors = host_monitors(host);
+		row->instances = host_instances(directory->config, host);
+		row->used = host_servers(host) + row->monitors;
+		row->lent = MIN(lent, host_servers(host));
 		row->waiting = waiting;
 		row->max_connections = (unsigned)host->report.max_connections;
 	}

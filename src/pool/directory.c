@@ -298,6 +298,7 @@ void directory_clear(void)
 		unlist_database(database);
 		free_database(database);
 	}
+	sites_clear(&directory);
 	agenda_stop();
 	config_unref(directory.config);
 	directory = (struct directory){0};

@@ -6,6 +6,7 @@
  *
  * Threads: any. It takes the registry's lock as servers open and close, never to lend one.
  */
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "pgsluice/base/log.h"
@@ -31,17 +32,25 @@ int host_budget_of(const struct host_report *report, int headroom)
 	return MAX(usable - headroom, 1);
 }
 
-unsigned host_allowance(const struct config *config, const struct host *host)
+unsigned host_share(const struct config *config, const struct host *host)
 {
 	int cap = config->max_host_connections;
 
 	if (!config->host_budget || host->knowledge == HOST_SILENT)
 		return (unsigned)cap;
 
+	int instances = (int)host_instances(config, host);
 	int own = host->knowledge == HOST_REPORTED
-	                  ? host_budget_of(&host->report, config->host_headroom)
+	                  ? MAX(host_budget_of(&host->report, config->host_headroom) / instances, 1)
 	                  : CAUTIOUS_ALLOWANCE;
 	return (unsigned)(cap > 0 ? MIN(cap, own) : own);
+}
+
+unsigned host_allowance(const struct config *config, const struct host *host)
+{
+	unsigned share = host_share(config, host);
+
+	return share == 0 ? 0 : share - MIN(host_monitors(host), share - 1);
 }
 
 bool hosts_are_twins(const struct host *a, const struct host *b)
@@ -59,6 +68,29 @@ unsigned host_servers(const struct host *host)
 		if (hosts_are_twins(each, host))
 			servers += each->servers;
 	return servers;
+}
+
+unsigned host_monitors(const struct host *host)
+{
+	const struct host *each;
+	unsigned monitors = 0;
+
+	LIST_FOREACH(each, &host->site->hosts, link)
+		monitors += each->is_monitored && hosts_are_twins(each, host);
+	return monitors;
+}
+
+unsigned host_instances(const struct config *config, const struct host *host)
+{
+	const struct host *each;
+	unsigned seen = 1;
+
+	if (config->instances > 0)
+		return (unsigned)config->instances;
+	LIST_FOREACH(each, &host->site->hosts, link)
+		if (hosts_are_twins(each, host))
+			seen = MAX(seen, each->instances);
+	return seen;
 }
 
 bool host_is_first_twin(const struct host *host)
@@ -128,9 +160,14 @@ enum host_entry host_enter(struct pool_member *member, const char *address, int6
 bool host_wants_report(const struct pool_member *member, int64_t now)
 {
 	const struct directory *directory = directory_lock();
-	bool wants =
-		member->host && member->host->asked_from <= now && directory->config->host_budget;
+	struct host *host = member->host;
+	bool wants = host && host->asked_from <= now && directory->config->host_budget;
 
+	if (host) {
+		snprintf(host->last_database, sizeof(host->last_database), "%s",
+		         database_name(pool_database(member->pool)));
+		snprintf(host->last_user, sizeof(host->last_user), "%s", pool_user(member->pool));
+	}
 	directory_unlock();
 	return wants;
 }
@@ -164,7 +201,7 @@ void host_note_report(struct pool_member *member, const struct host_report *repo
 	if (is_news)
 		take_report(directory, host, report);
 
-	unsigned allowance = host_allowance(directory->config, host);
+	unsigned allowance = host_share(directory->config, host);
 
 	directory_unlock();
 	if (is_news)

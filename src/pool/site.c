@@ -30,15 +30,22 @@ static void forget_old_hosts(struct directory *directory, int64_t now)
 	struct host *next;
 
 	HASH_ITER(hh, directory->hosts, host, next)
-		if (host->servers == 0 && now - host->left_at > HOST_LINGER)
+		if (host->servers == 0 && !host->is_monitored && now - host->left_at > HOST_LINGER)
 			free_host(directory, host);
 }
 
-struct host *site_host(struct directory *directory, const char *address, int64_t now)
+struct host *site_find_host(const struct directory *directory, const char *address)
 {
 	struct host *host;
 
 	HASH_FIND_STR(directory->hosts, address, host);
+	return host;
+}
+
+struct host *site_host(struct directory *directory, const char *address, int64_t now)
+{
+	struct host *host = site_find_host(directory, address);
+
 	if (host)
 		return host;
 	forget_old_hosts(directory, now);
@@ -126,7 +133,7 @@ static bool is_in_use(const struct site *site)
 	const struct host *host;
 
 	LIST_FOREACH(host, &site->hosts, link)
-		if (host->servers > 0)
+		if (host->servers > 0 || host->is_monitored)
 			return true;
 	return site->databases > 0;
 }
@@ -158,6 +165,16 @@ void sites_review(struct directory *directory)
 	for (struct site *site = LIST_FIRST(&directory->sites); site; site = next) {
 		next = LIST_NEXT(site, link);
 		site_review(directory, site);
+	}
+}
+
+void sites_clear(struct directory *directory)
+{
+	struct site *next;
+
+	for (struct site *site = LIST_FIRST(&directory->sites); site; site = next) {
+		next = LIST_NEXT(site, link);
+		free_site(directory, site);
 	}
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "pgsluice/pool/balance.h"
+#include "pgsluice/pool/monitoring.h"
 #include "pool_world.h"
 
 #define DATABASES "[databases]\n* = host=db\n"
@@ -144,6 +145,48 @@ SCENARIO(a_lowered_budget_is_reached_as_transactions_end)
 	work(10 * MILLISECOND);
 	assert_int_equal(machines[0].backends, 4);
 	assert_settled();
+}
+
+SCENARIO(instances_divide_a_budget_and_a_smaller_share_is_reached_live)
+{
+	start_hosts(11, "host_headroom = 0\ninstances = 2\n" DATABASES);
+	crowd("shop", "ann", 12);
+	work(SECOND);
+	assert_int_equal(machines[0].backends, 5);
+	reload("host_headroom = 0\ninstances = 3\n" DATABASES);
+	work(10 * MILLISECOND);
+	assert_int_equal(machines[0].backends, 3);
+	reload("host_headroom = 0\ninstances = 30\n" DATABASES);
+	work(10 * MILLISECOND);
+	assert_int_equal(machines[0].backends, 1);
+}
+
+SCENARIO(pools_make_room_for_a_monitor_and_get_it_back)
+{
+	struct host_use *uses;
+	size_t count;
+	struct error err;
+
+	start_hosts(6, "host_headroom = 0\n" DATABASES);
+	crowd("shop", "ann", 8);
+	crowd("alias", "ann", 8);
+	work(SECOND);
+	assert_true(hosts_in_use(&uses, &count, &err));
+	assert_int_equal(count, 1);
+	assert_string_equal(uses->user, "ann");
+	assert_int_equal(uses->servers, 6);
+
+	assert_int_equal(host_monitor_enter(uses->address, world.now), HOST_IS_FULL);
+	work(10 * MILLISECOND);
+	assert_int_equal(host_monitor_enter(uses->address, world.now), HOST_ENTERED);
+	assert_int_equal(machines[0].backends, 5);
+	assert_int_equal(first_row(BUDGET_HOST).used, 6);
+	assert_int_equal(first_row(BUDGET_HOST).monitors, 1);
+
+	host_monitor_leave(uses->address, world.now);
+	work(10 * MILLISECOND);
+	assert_int_equal(machines[0].backends, 6);
+	free(uses);
 }
 
 SCENARIO(what_strangers_leave_is_shared_and_nobody_is_refused)
@@ -292,6 +335,8 @@ int main(void)
 		RUN(two_addresses_of_one_server_share_a_budget_and_another_server_has_its_own),
 		RUN(a_silent_host_is_held_only_to_max_host_connections),
 		RUN(a_lowered_budget_is_reached_as_transactions_end),
+		RUN(instances_divide_a_budget_and_a_smaller_share_is_reached_live),
+		RUN(pools_make_room_for_a_monitor_and_get_it_back),
 		RUN(what_strangers_leave_is_shared_and_nobody_is_refused),
 		RUN(a_databases_minimum_is_lent_and_comes_back),
 		RUN(a_users_minimum_holds_within_a_databases_cap),

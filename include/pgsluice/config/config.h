@@ -110,6 +110,7 @@ struct config {
 	bool host_budget;
 	int host_headroom; /* negative: by the host's size */
 	int max_host_connections;
+	int instances;
 	int max_db_client_connections;
 	int max_user_client_connections;
 	enum pinning pinning;

@@ -24,6 +24,8 @@ struct budget_row {
 	unsigned waiting;
 	unsigned ceiling;         /* as many as PostgreSQL has just had room for */
 	unsigned max_connections; /* as a host has reported */
+	unsigned instances;       /* that share a host */
+	unsigned monitors;        /* of those used */
 };
 
 struct budget_table {

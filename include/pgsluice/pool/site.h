@@ -25,6 +25,10 @@ struct host {
 	enum host_knowledge knowledge;
 	struct host_report report;
 	unsigned servers;
+	unsigned instances; /* as a monitor has seen, or 0 */
+	bool is_monitored;
+	char last_database[CONFIG_DATABASE_NAME_LIMIT + 1]; /* to log in, like the next */
+	char last_user[CONFIG_USER_NAME_LIMIT + 1];
 	bool has_hung_up;   /* on being asked for a report */
 	int64_t left_at;    /* by its last server */
 	int64_t asked_from; /* no report is asked for before this */
@@ -32,7 +36,7 @@ struct host {
 	UT_hash_handle hh;
 };
 
-/* It lasts while it has a database or a server. */
+/* It lasts while it has a database, a server or a monitor. */
 struct site {
 	struct quota quota;
 	unsigned databases;
@@ -42,14 +46,21 @@ struct site {
 
 bool hosts_are_twins(const struct host *a, const struct host *b);
 
-/* With those of its twins. */
+/* These three are for it and its twins together. */
 unsigned host_servers(const struct host *host);
+unsigned host_monitors(const struct host *host);
+unsigned host_instances(const struct config *config, const struct host *host);
 
-/* The most servers that it may have; 0 is no limit. */
+/* The most connections that this process may have there; 0 is no limit. */
+unsigned host_share(const struct config *config, const struct host *host);
+
+/* What a monitor leaves of that for servers. */
 unsigned host_allowance(const struct config *config, const struct host *host);
 
 /* Whether it is the one of its twins that stands for them all. */
 bool host_is_first_twin(const struct host *host);
+
+struct host *site_find_host(const struct directory *directory, const char *address);
 
 /* Finds it, or makes it in a site of its own, which site_review() must then see. */
 struct host *site_host(struct directory *directory, const char *address, int64_t now);
@@ -70,6 +81,9 @@ void site_merge(struct directory *directory, struct site *into, struct site *fro
 /* Brings its limit up to date, or frees it if it is unused. */
 void site_review(struct directory *directory, struct site *site);
 void sites_review(struct directory *directory);
+
+/* Frees those that are left when the registry stops. */
+void sites_clear(struct directory *directory);
 
 /* host.c. With no lock held. */
 void host_leave(struct pool_member *member, int64_t now);
