@@ -49,7 +49,7 @@ SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -DPGSLUICE_VERSION='"$(VERSION)"' -Iinclud
 	$(shell pkg-config --cflags $(LIBRARIES)) $(FEATURES) $(CPPFLAGS)
 CODE_FLAGS = -g -fPIE -fstack-protector-strong -fstack-clash-protection $($(VARIANT)_FLAGS) $(CFLAGS)
 LINK = $(CC) $(CODE_FLAGS) -pthread -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS) -o $@ $^ \
-	$(shell pkg-config --libs $(LIBRARIES)) $(LDLIBS)
+	$(shell pkg-config --libs $(LIBRARIES)) -laio $(LDLIBS)
 
 OBJECTS = $(patsubst %.c,$(OUT)/%.o,$(wildcard src/*/*.c))
 UNIT = *

@@ -1,6 +1,7 @@
 /* internal.h - what the files of net/ share among themselves. */
 #pragma once
 
+#include <libaio.h>
 #include <pthread.h>
 #include <sys/types.h>
 
@@ -38,6 +39,7 @@ enum stream_queue_name {
 	QUEUE_NONE,
 	QUEUE_RESUMED,   /* has input to offer; goes on to the next queue afterwards */
 	QUEUE_UNSETTLED, /* may have output to write, or need other events */
+	QUEUE_WRITTEN,   /* has had its turn in a burst, and is still to be settled */
 	QUEUE_COUNT,
 };
 
@@ -53,6 +55,7 @@ struct stream_commons {
 	struct alarms alarms;
 	TAILQ_HEAD(, stream) queues[QUEUE_COUNT];
 	struct stream *delivering; /* the stream inside on_data, unless that has closed it */
+	io_context_t bursts;       /* or NULL */
 	uint8_t space[STREAM_HEADROOM + STREAM_LARGEST_READ + STREAM_RECORD_SLACK];
 	uint8_t records[STREAM_LARGEST_READ]; /* never touched without TLS */
 };
@@ -73,6 +76,17 @@ void stream_report_end(struct stream *stream, int error);
 /* One send of `queue`, and of `more` after it. Returns how much of `more` is done. */
 size_t stream_write(struct stream *stream, struct buffer *queue, struct span more);
 
+/* Takes the result of such a send: a count, or a negative errno. Returns the same. */
+size_t stream_note_write(struct stream *stream, struct buffer *queue, size_t more, ssize_t result);
+
+/* The bytes that the socket should be given now, or NULL. */
+struct buffer *stream_due_output(struct stream *stream);
+
+#define LARGEST_BURST 64
+
+/* A write to a closed peer raises SIGPIPE, which the thread must ignore or block. */
+void streams_write_burst(struct stream *const *streams, int count);
+
 /* Writes what the socket takes, and the half-close if that is due. */
 void stream_flush(struct stream *stream);
 
@@ -90,12 +104,16 @@ ssize_t stream_tls_receive(struct stream *stream, size_t most);
 /* Like stream_write() of the output. The caller appends the rest of `more` to that. */
 size_t stream_tls_transmit(struct stream *stream, struct span more);
 
+/* Encrypts the output. Whoever writes these records calls stream_tls_transmit() afterwards. */
+struct buffer *stream_tls_records(struct stream *stream);
+
 void stream_tls_discard_output(struct stream *stream);
 void stream_tls_release(struct stream *stream);
 
 /* The steps that end a turn. Each returns whether it found anything to do. */
 bool streams_offer_next(void);
 bool streams_settle_next(void);
+bool streams_write_next(void);
 
 /* At the end of a turn: sets the timer for the first alarm. */
 void alarms_arm(void);

@@ -4,7 +4,7 @@
  * The public functions only change flags and queue the stream. At the end of
  * the turn settle() writes its output and brings its event in line with the
  * flags, so a change that is undone within a turn costs no system call, and a
- * request with its reply costs one recv() and one send().
+ * request with its reply costs at most one recv() and one send().
  *
  * Threads: the worker that the stream is attached to.
  */
@@ -29,15 +29,19 @@ static void dequeue(struct stream *stream)
 	stream->queue = QUEUE_NONE;
 }
 
+static void move_to_queue(struct stream *stream, enum stream_queue_name queue)
+{
+	dequeue(stream);
+	stream->queue = queue;
+	TAILQ_INSERT_TAIL(&worker_commons()->queues[queue], stream, link);
+}
+
 void stream_enqueue(struct stream *stream)
 {
 	enum stream_queue_name queue = stream->is_resumed ? QUEUE_RESUMED : QUEUE_UNSETTLED;
 
-	if (stream->state != STREAM_ATTACHED || stream->queue == queue)
-		return;
-	dequeue(stream);
-	stream->queue = queue;
-	TAILQ_INSERT_TAIL(&worker_commons()->queues[queue], stream, link);
+	if (stream->state == STREAM_ATTACHED && stream->queue != queue)
+		move_to_queue(stream, queue);
 }
 
 static void on_event(evutil_socket_t fd, short what, void *argument)
@@ -110,9 +114,24 @@ bool streams_offer_next(void)
 	return stream != NULL;
 }
 
+bool streams_write_next(void)
+{
+	struct stream *streams[LARGEST_BURST];
+	struct stream *stream;
+	int count = 0;
+
+	while (count < LARGEST_BURST &&
+	       (stream = TAILQ_FIRST(&worker_commons()->queues[QUEUE_UNSETTLED]))) {
+		move_to_queue(stream, QUEUE_WRITTEN);
+		streams[count++] = stream;
+	}
+	streams_write_burst(streams, count);
+	return count > 0;
+}
+
 bool streams_settle_next(void)
 {
-	struct stream *stream = TAILQ_FIRST(&worker_commons()->queues[QUEUE_UNSETTLED]);
+	struct stream *stream = TAILQ_FIRST(&worker_commons()->queues[QUEUE_WRITTEN]);
 
 	if (!stream)
 		return false;

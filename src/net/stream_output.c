@@ -25,31 +25,46 @@ static bool may_write(const struct stream *stream)
 	return stream->output != OUTPUT_ENDED && !stream->is_stuck && !stream->out.failed;
 }
 
-size_t stream_write(struct stream *stream, struct buffer *queue, struct span more)
+struct buffer *stream_due_output(struct stream *stream)
 {
-	size_t waiting = buffer_length(queue);
-	struct iovec pieces[] = {
-		{buffer_bytes(queue), waiting},
-		{(void *)more.bytes, more.length},
-	};
-	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = ARRAY_LENGTH(pieces)};
-	ssize_t result = more.length > 0
-	                         ? sendmsg(stream->fd, &message, MSG_NOSIGNAL)
-	                         : send(stream->fd, pieces[0].iov_base, waiting, MSG_NOSIGNAL);
+	if (!may_write(stream))
+		return NULL;
 
-	if (result < 0 && errno != EAGAIN && errno != EINTR) {
-		stream->error = (uint16_t)errno;
+	struct buffer *queue = stream->tls ? stream_tls_records(stream) : &stream->out;
+
+	return buffer_length(queue) > 0 && !queue->failed ? queue : NULL;
+}
+
+size_t stream_note_write(struct stream *stream, struct buffer *queue, size_t more, ssize_t result)
+{
+	if (result < 0 && result != -EAGAIN && result != -EINTR) {
+		stream->error = (uint16_t)-result;
 		stream_end_output(stream);
 		/* Now reading gives what has arrived and then an end, whatever the failure was. */
 		shutdown(stream->fd, SHUT_RD);
-		return more.length;
+		return more;
 	}
 
+	size_t waiting = buffer_length(queue);
 	size_t sent = result < 0 ? 0 : (size_t)result;
 
-	stream->is_stuck = sent < waiting + more.length;
+	stream->is_stuck = sent < waiting + more;
 	buffer_consume(queue, sent < waiting ? sent : waiting);
 	return sent < waiting ? 0 : sent - waiting;
+}
+
+size_t stream_write(struct stream *stream, struct buffer *queue, struct span more)
+{
+	struct iovec pieces[] = {
+		{buffer_bytes(queue), buffer_length(queue)},
+		{(void *)more.bytes, more.length},
+	};
+	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = ARRAY_LENGTH(pieces)};
+	ssize_t result = more.length > 0 ? sendmsg(stream->fd, &message, MSG_NOSIGNAL)
+	                                 : send(stream->fd, pieces[0].iov_base, pieces[0].iov_len,
+	                                        MSG_NOSIGNAL);
+
+	return stream_note_write(stream, queue, more.length, result < 0 ? -errno : result);
 }
 
 static size_t transmit(struct stream *stream, struct span more)

@@ -213,6 +213,12 @@ static void seal(struct stream *stream, struct span more)
 		tls_say_goodbye(session, &session->wire);
 }
 
+struct buffer *stream_tls_records(struct stream *stream)
+{
+	seal(stream, (struct span){0});
+	return &stream->tls->wire;
+}
+
 /* Whether all the records have left. */
 static bool send_records(struct stream *stream)
 {

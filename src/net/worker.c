@@ -126,6 +126,8 @@ void worker_free(struct worker *worker)
 		return;
 	if (worker->base)
 		event_base_free(worker->base);
+	if (worker->commons.bursts)
+		io_destroy(worker->commons.bursts);
 	if (worker->doorbell >= 0)
 		close(worker->doorbell);
 	pthread_mutex_destroy(&worker->lock);
@@ -136,7 +138,7 @@ void worker_free(struct worker *worker)
 static void end_turn(struct worker *worker)
 {
 	while (run_next(&worker->deferred) || streams_offer_next() || streams_settle_next() ||
-	       run_next(&worker->after_turn))
+	       streams_write_next() || run_next(&worker->after_turn))
 		continue;
 	alarms_arm();
 }

@@ -15,7 +15,7 @@ packages_of() {
 	build)
 		echo gcc libc6-dev pkgconf libevent-dev libssl-dev libpq-dev libinih-dev \
 			libxxhash-dev libidn-dev libjansson-dev libsystemd-dev uthash-dev \
-			libpam0g-dev libldap-dev
+			libpam0g-dev libldap-dev libaio-dev
 		;;
 	postgres)
 		# The server brings psql and pgbench; the Python scripts drive all three.
