@@ -217,11 +217,14 @@ def test_protocols_ciphers_and_curves_are_obeyed(start, connect, pki):
 
 
 def test_dheparams_decides_whether_dhe_is_offered(start, connect, pki):
-    pooler = start(client_tls_ciphers="all",
-                   **pki.ours.issue("rsa", LOOPBACK_NAMES, RSA_KEY).settings("client"))
     context = pki.ours.client()
     context.maximum_version = ssl.TLSVersion.TLSv1_2
-    context.set_ciphers("DHE-RSA-AES128-GCM-SHA256")
+    try:
+        context.set_ciphers("DHE-RSA-AES128-GCM-SHA256")
+    except ssl.SSLError:
+        pytest.skip("this system's OpenSSL is configured without DHE")
+    pooler = start(client_tls_ciphers="all",
+                   **pki.ours.issue("rsa", LOOPBACK_NAMES, RSA_KEY).settings("client"))
     assert connect(pooler, context).value("SELECT 1") == "1"
     pooler.settings["client_tls_dheparams"] = "none"
     pooler.reload()
