@@ -58,6 +58,7 @@ static const struct command {
 		.most_arguments = 1,
 		.run = run_shutdown,
 	},
+	{.name = "DRAIN", .usage = "", .run = run_drain},
 };
 
 enum access command_access(const struct dialogue *dialogue)

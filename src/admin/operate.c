@@ -103,3 +103,10 @@ bool run_shutdown(struct request *request)
 	}
 	return request_is_invalid(request);
 }
+
+bool run_drain(struct request *request)
+{
+	log_line(LEVEL_LOG, "DRAIN command issued");
+	request_hooks(request)->shutdown(SHUTDOWN_DRAIN);
+	return true;
+}

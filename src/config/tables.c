@@ -291,6 +291,12 @@ static const struct setting global_rows[] = {
 	SETTING(suspend_timeout, duration, "10",
                 "How long SUSPEND waits for clients to take their replies before it closes them. "
                 "0 is no limit."),
+	SETTING(drain_delay, duration, "0",
+                "How long DRAIN goes on serving as usual after /readyz has begun to fail, so that "
+                "a load balancer has time to notice."),
+	SETTING(drain_timeout, duration, "25",
+                "How long DRAIN then waits for transactions, before it closes their clients and "
+                "exits. 0 is no limit."),
 	SETTING(pool_idle_timeout, duration, "0",
                 "A pool with no client and no server is forgotten after this long. With 0 it is "
                 "forgotten after a minute, and the log does not say so."),

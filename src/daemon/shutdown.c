@@ -9,9 +9,11 @@
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/doors.h"
 #include "pgsluice/daemon/service.h"
+#include "pgsluice/daemon/settings.h"
 #include "pgsluice/net/alarm.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/drain.h"
 #include "pgsluice/proxy/proxy.h"
 #include "pgsluice/proxy/sweep.h"
 
@@ -24,27 +26,38 @@
 enum phase {
 	PHASE_SERVING,
 	PHASE_WAITING_FOR_CLIENTS,
+	PHASE_DRAINING,
 	PHASE_WAITING_FOR_SERVERS,
 	PHASE_STOPPING,
 };
 
 static const enum phase phase_of_mode[] = {
 	[SHUTDOWN_WAIT_FOR_CLIENTS] = PHASE_WAITING_FOR_CLIENTS,
+	[SHUTDOWN_DRAIN] = PHASE_DRAINING,
 	[SHUTDOWN_WAIT_FOR_SERVERS] = PHASE_WAITING_FOR_SERVERS,
 	[SHUTDOWN_IMMEDIATE] = PHASE_STOPPING,
 };
 
 static enum phase phase;
 static int64_t last_busy;
+static int64_t deadline = NEVER; /* of a drain */
 static struct alarm next_look;
+static struct alarm delay_over;
 static struct task stop_task;
 
 static void look(struct alarm *alarm)
 {
-	bool awaits_clients = phase == PHASE_WAITING_FOR_CLIENTS;
+	bool awaits_clients = phase != PHASE_WAITING_FOR_SERVERS;
 
 	bool is_busy = awaits_clients ? proxy_client_count() > 0 : pools_are_busy(NULL);
 
+	if (worker_now() >= deadline) {
+		log_line(LEVEL_WARNING, "drain_timeout has passed, closing %zu clients and exiting",
+		         proxy_client_count());
+		drain_at_once();
+		shutdown_begin(SHUTDOWN_IMMEDIATE);
+		return;
+	}
 	if (is_busy)
 		last_busy = worker_now();
 	if (is_busy ||
@@ -57,44 +70,68 @@ static void look(struct alarm *alarm)
 	shutdown_begin(SHUTDOWN_IMMEDIATE);
 }
 
-void shutdown_init(void (*stop)(struct task *task))
+static void begin_waiting(void)
 {
-	alarm_init(&next_look, look);
-	stop_task.run = stop;
-}
-
-static void drain(void)
-{
+	static const char *const awaited[] = {
+		[PHASE_WAITING_FOR_CLIENTS] = "clients to disconnect",
+		[PHASE_DRAINING] = "transactions to finish",
+		[PHASE_WAITING_FOR_SERVERS] = "servers to be released",
+	};
 	struct error err;
 
-	service_notify("STATUS=waiting for %s", phase == PHASE_WAITING_FOR_CLIENTS
-	                                                ? "clients to disconnect"
-	                                                : "servers to be released");
+	service_notify("STATUS=waiting for %s", awaited[phase]);
 	last_busy = worker_now();
 	doors_close_tcp();
-	if (phase == PHASE_WAITING_FOR_CLIENTS) {
+	if (phase != PHASE_WAITING_FOR_SERVERS) {
 		proxy_drain(PROXY_WAIT_FOR_CLIENTS);
 	} else {
 		proxy_drain(PROXY_WAIT_FOR_SERVERS);
 		if (!pools_are_paused() && !pools_pause(NULL, worker_now(), &err))
 			log_line(LEVEL_WARNING, "could not pause: %s", err.text);
 	}
+	if (phase == PHASE_DRAINING) {
+		deadline = clock_deadline(worker_now(), settings_current()->drain_timeout);
+		drain_at_boundaries();
+	}
 	alarm_by(&next_look, worker_now() + LOOK_INTERVAL);
+}
+
+static void end_delay(struct alarm *alarm)
+{
+	(void)alarm;
+	begin_waiting();
+}
+
+void shutdown_init(void (*stop)(struct task *task))
+{
+	alarm_init(&next_look, look);
+	alarm_init(&delay_over, end_delay);
+	stop_task.run = stop;
 }
 
 void shutdown_begin(enum shutdown_mode mode)
 {
+	int64_t delay = phase == PHASE_SERVING ? settings_current()->drain_delay : 0;
+
 	if (phase_of_mode[mode] <= phase)
 		return;
 	if (phase == PHASE_SERVING)
 		service_notify("STOPPING=1");
 	phase = phase_of_mode[mode];
-	if (phase != PHASE_STOPPING) {
-		drain();
-		return;
+	alarm_clear(&delay_over);
+	if (phase == PHASE_DRAINING && delay > 0) {
+		alarm_by(&delay_over, worker_now() + delay);
+	} else if (phase != PHASE_STOPPING) {
+		begin_waiting();
+	} else {
+		alarm_clear(&next_look);
+		worker_post(worker_self(), &stop_task);
 	}
-	alarm_clear(&next_look);
-	worker_post(worker_self(), &stop_task);
+}
+
+bool shutdown_is_draining(void)
+{
+	return phase == PHASE_DRAINING;
 }
 
 bool shutdown_has_begun(void)

@@ -43,7 +43,17 @@ static void exit_after(const char *name, enum shutdown_mode mode, const char *aw
 
 static void exit_after_clients(const char *name)
 {
-	exit_after(name, SHUTDOWN_WAIT_FOR_CLIENTS, "all clients to disconnect");
+	/* Kubernetes sends it as soon as the preStop hook has asked for the drain. */
+	if (shutdown_is_draining())
+		log_line(LEVEL_LOG, "got %s while draining, which goes on", name);
+	else
+		exit_after(name, SHUTDOWN_WAIT_FOR_CLIENTS, "all clients to disconnect");
+}
+
+static void drain(const char *name)
+{
+	log_line(LEVEL_LOG, "got %s, draining", name);
+	shutdown_begin(SHUTDOWN_DRAIN);
 }
 
 static void exit_after_servers(const char *name)
@@ -85,6 +95,7 @@ static const struct reaction {
 	{SIGQUIT, "SIGQUIT", exit_at_once},
 	{SIGUSR1, "SIGUSR1", pause_all},
 	{SIGUSR2, "SIGUSR2", resume_all},
+	{SIGPWR, "SIGPWR", drain},
 };
 
 static sigset_t ours;

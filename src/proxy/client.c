@@ -14,6 +14,7 @@
 #include "pgsluice/proxy/lock_wait.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/parting.h"
 #include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/subscriber.h"
@@ -166,6 +167,7 @@ bool client_seek_server(struct client *client)
 	}
 	client->state = CLIENT_WAITING;
 	client->active_at = worker_now();
+	parting_look(client);
 	timeouts_watch(client);
 	return false;
 }
@@ -182,6 +184,7 @@ void client_wait_again(struct client *client)
 {
 	client->state = CLIENT_WAITING;
 	pool_requeue(client->pool, &client->waiter, worker_now());
+	parting_look(client);
 	timeouts_watch(client);
 }
 
@@ -218,6 +221,7 @@ void client_become_idle(struct client *client)
 {
 	client->state = CLIENT_IDLE;
 	client->active_at = worker_now();
+	parting_look(client);
 	if (client_limits(client)->idle > 0)
 		timeouts_watch(client);
 }

@@ -7,6 +7,7 @@
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
+#include "pgsluice/proxy/parting.h"
 #include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/probe.h"
 #include "pgsluice/proxy/replay.h"
@@ -107,7 +108,7 @@ static void resume_client(struct client *client)
 {
 	if (client->has_hung_up)
 		client_close(client, "client close request");
-	else
+	else if (!shard->parting || !parting_stops(client))
 		client_resume(client);
 }
 

@@ -12,6 +12,7 @@
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/lock_wait.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/parting.h"
 #include "pgsluice/proxy/refusal.h"
 
 #define SQLSTATE_OUTCOME_UNKNOWN "08007"
@@ -263,6 +264,8 @@ static void on_alarm(struct alarm *alarm)
 	/* It may only seem idle, as it is not being read. The end of the suspension looks again. */
 	if (shard->is_suspended && !client->login && !client->is_leaving)
 		return;
+	if (shard->parting)
+		parting_on_alarm(client);
 	for (size_t i = 0; i < ARRAY_LENGTH(deadlines) && client->state != CLIENT_CLOSED; i++) {
 		if (worker_now() >= deadlines[i].due(client))
 			deadlines[i].act(client, deadlines[i].expiry);

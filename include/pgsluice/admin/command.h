@@ -89,6 +89,7 @@ bool run_wait_close(struct request *request);
 bool run_kill_client(struct request *request);
 bool run_shutdown(struct request *request);
 
+bool run_drain(struct request *request);
 bool run_pause(struct request *request);
 bool run_suspend(struct request *request);
 bool run_kill(struct request *request);

@@ -17,6 +17,7 @@
 #define SQLSTATE_CONFIGURED_LIMIT "53400"
 #define SQLSTATE_LIMIT_EXCEEDED "54000"
 #define SQLSTATE_QUERY_CANCELED "57014"
+#define SQLSTATE_ADMIN_SHUTDOWN "57P01"
 
 struct error {
 	char sqlstate[6]; /* for the client, if it is told */

@@ -180,6 +180,8 @@ struct config {
 	int64_t transaction_timeout;
 	int64_t lock_wait_timeout;
 	int64_t suspend_timeout;
+	int64_t drain_delay;
+	int64_t drain_timeout;
 	int64_t dns_max_ttl;
 	int64_t dns_nxdomain_ttl;
 

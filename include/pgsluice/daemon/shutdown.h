@@ -15,6 +15,7 @@ void shutdown_init(void (*stop)(struct task *task));
 void shutdown_begin(enum shutdown_mode mode);
 
 bool shutdown_has_begun(void);
+bool shutdown_is_draining(void);
 
 /* PAUSE and RESUME, which a shutdown refuses. `database` is NULL for all. */
 bool pause_unless_shutting_down(const char *database, struct error *err);

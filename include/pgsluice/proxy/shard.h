@@ -24,6 +24,7 @@ struct shard {
 
 	const struct config *config;
 	enum proxy_drain drain;
+	const struct parting *parting; /* or NULL */
 	bool is_stopping;
 	bool is_suspended;
 	uint64_t last_serial;
