@@ -34,7 +34,7 @@ $(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan or werror)
 endif
 OUT = $(BUILD)$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
 
-LIBRARIES = libevent_core libssl libcrypto libpq inih libxxhash libidn jansson
+LIBRARIES = libevent_core libevent_extra libssl libcrypto libpq inih libxxhash libidn jansson
 SYSTEMD ?= yes
 ifeq ($(SYSTEMD),yes)
 LIBRARIES += libsystemd

@@ -236,6 +236,11 @@ void console_start(const struct console_hooks *hooks)
 	running = true;
 }
 
+const struct console *console_state(void)
+{
+	return &console;
+}
+
 void console_stop(void)
 {
 	struct dialogue *dialogue;

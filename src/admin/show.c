@@ -100,6 +100,13 @@ static const struct topic *find_topic(const char *name)
 	return NULL;
 }
 
+show_function *show_for_readers(const char *name)
+{
+	const struct topic *topic = find_topic(name);
+
+	return topic && topic->access <= ACCESS_READ ? topic->fill : NULL;
+}
+
 static const struct parameter *find_parameter(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(parameters); i++) {

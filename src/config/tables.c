@@ -87,6 +87,17 @@ static const struct setting global_rows[] = {
 		peer_id, integer, "0",
 		"This process's number among those that share its clients, from 1 to 16383; see PEERS. 0 has no peers.",
 		.maximum = CONFIG_LARGEST_PEER_ID),
+	RESTART_SETTING(
+		http_port, integer, "0",
+		"The TCP port that serves metrics, health checks and the console's tables over HTTP. 0 serves none.",
+		.maximum = 65535),
+	RESTART_SETTING(
+		http_addr, names, "127.0.0.1",
+		"The addresses or host names of that port; * is all of them. It has no TLS, and its metrics need no password."),
+	RESTART_SETTING(
+		metrics_max_pools, integer, "100",
+		"How many pools have metrics under their own names. Any more are summed as (other).",
+		.maximum = 10000),
 	RESTART_SETTING(conffile, text, "", "a reload reads the file named on the command line",
                         .support = SETTING_READ_ONLY),
 
@@ -288,6 +299,8 @@ static const struct setting global_rows[] = {
 	SETTING(transaction_timeout, duration, "0",
                 "How long a transaction may last. A running statement is cancelled, and the client "
                 "is closed if the transaction is still open then. 0 is no limit."),
+	SETTING(http_timeout, duration, "30",
+                "How long an HTTP connection has to read a reply and send its next request. 0 is no limit."),
 	SETTING(suspend_timeout, duration, "10",
                 "How long SUSPEND waits for clients to take their replies before it closes them. "
                 "0 is no limit."),

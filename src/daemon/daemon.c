@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "pgsluice/admin/http.h"
 #include "pgsluice/auth/auth.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/detach.h"
@@ -66,6 +67,7 @@ static void stop(struct task *task)
 {
 	signals_unwatch();
 	watchdog_stop();
+	http_stop();
 	doors_close();
 	console_stop();
 
@@ -93,6 +95,11 @@ static bool start(struct error *err)
 	if (!signals_watch(err) || !proxy_start(settings_current(), &proxy_hooks, err))
 		return false;
 	console_start(&console_hooks);
+	if (!http_start(doors_http(), shutdown_has_begun, err)) {
+		console_stop();
+		proxy_stop();
+		return false;
+	}
 	doors_open();
 	version_log();
 	service_notify("READY=1");

@@ -15,6 +15,7 @@
 
 static struct listeners tcp;
 static struct listeners local;
+static struct listeners http; /* never started, and so this thread's */
 static struct worker *keeper; /* NULL unless open */
 
 static void on_keeper(void (*call)(void *argument), void *argument)
@@ -47,7 +48,24 @@ static bool adopt(const struct inheritance *inherited, const struct tcp_options 
 	return true;
 }
 
-bool doors_bind(const struct config *config, struct error *err)
+/* Never with so_reuseport: a scrape would reach a different process each time. */
+static bool bind_http(const struct config *config, struct error *err)
+{
+	const struct listen_options options = {.port = config->http_port,
+	                                       .backlog = config->listen_backlog};
+
+	if (config->http_port == 0)
+		return true;
+	for (size_t i = 0; i < config->http_addr.count; i++) {
+		if (!listeners_add_tcp(&http, config->http_addr.names[i], &options, err))
+			return fail_within(err, "http_addr and http_port");
+	}
+	return !listeners_are_empty(&http) ||
+	       fail(err, "this machine has none of the addresses of http_addr = %s",
+	            config->http_addr.text);
+}
+
+static bool bind_for_clients(const struct config *config, struct error *err)
 {
 	const struct name_list *hosts = &config->listen_addr;
 	struct listen_options options = {
@@ -76,6 +94,16 @@ bool doors_bind(const struct config *config, struct error *err)
 		return fail(err, "this machine has none of the addresses of listen_addr = %s",
 		            hosts->text);
 	return true;
+}
+
+bool doors_bind(const struct config *config, struct error *err)
+{
+	return bind_for_clients(config, err) && bind_http(config, err);
+}
+
+const struct listeners *doors_http(void)
+{
+	return &http;
 }
 
 static void start(void *set)
@@ -132,5 +160,6 @@ void doors_close(void)
 {
 	doors_close_tcp();
 	on_keeper(close_set, &local);
+	listeners_close(&http);
 	keeper = NULL;
 }

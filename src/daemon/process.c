@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "pgsluice/admin/dialogue.h"
+#include "pgsluice/admin/http.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/database.h"
 
@@ -62,7 +63,8 @@ static rlim_t expected_servers(const struct config *config)
 static rlim_t expected_descriptors(const struct config *config)
 {
 	return (rlim_t)config->max_client_conn + expected_servers(config) + CONSOLE_MOST_CLIENTS +
-	       SPARE_DESCRIPTORS + DESCRIPTORS_PER_WORKER * (rlim_t)config->workers;
+	       (config->http_port ? HTTP_MOST_CONNECTIONS : 0) + SPARE_DESCRIPTORS +
+	       DESCRIPTORS_PER_WORKER * (rlim_t)config->workers;
 }
 
 void process_raise_descriptor_limit(const struct config *config)

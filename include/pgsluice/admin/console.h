@@ -12,6 +12,7 @@
 #include "pgsluice/net/listener.h"
 
 struct config;
+struct console;
 struct console_key;
 struct console_login;
 struct stream;
@@ -53,6 +54,9 @@ struct console_hooks {
 
 /* After proxy_start(). Copies the hooks. */
 void console_start(const struct console_hooks *hooks);
+
+/* What the tables of SHOW are read from. */
+const struct console *console_state(void);
 
 /* Before proxy_stop(). Closes every console client; all is freed by the end of this turn. */
 void console_stop(void);

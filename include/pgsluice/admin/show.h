@@ -30,6 +30,11 @@ bool show_console_comes_before(struct show *show, const char *database);
 /* How many rows SHOW USERS has. */
 bool show_count_users(struct show *show, unsigned *count);
 
+typedef bool show_function(struct show *show);
+
+/* The table of that name, in any letter case, if a stats user may see it. Else NULL. */
+show_function *show_for_readers(const char *name);
+
 /* Each fills show->table, or returns false with show->err set. */
 bool show_pools(struct show *show);
 bool show_databases(struct show *show);

@@ -93,6 +93,9 @@ struct config {
 	char *user;
 	char *pidfile;
 	int workers;
+	int http_port; /* 0 means no HTTP */
+	struct name_list http_addr;
+	int metrics_max_pools;
 	int peer_id;    /* 0 without peers */
 	char *conffile; /* "" when made from a URI */
 
@@ -180,6 +183,7 @@ struct config {
 	int64_t transaction_timeout;
 	int64_t lock_wait_timeout;
 	int64_t suspend_timeout;
+	int64_t http_timeout;
 	int64_t drain_delay;
 	int64_t drain_timeout;
 	int64_t dns_max_ttl;

@@ -14,6 +14,9 @@ bool doors_are_configured(const struct config *config);
 /* Clients can connect from now on, and wait in the backlog until doors_open(). */
 bool doors_bind(const struct config *config, struct error *err);
 
+/* The sockets of http_addr, for http_start(). They stay open until doors_close(). */
+const struct listeners *doors_http(void);
+
 /* After proxy_start(). */
 void doors_open(void);
 

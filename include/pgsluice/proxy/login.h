@@ -3,6 +3,7 @@
 
 #include "pgsluice/auth/auth.h"
 #include "pgsluice/proxy/client.h"
+#include "pgsluice/proxy/derivation.h"
 #include "pgsluice/proxy/server.h"
 
 /* Takes the socket. */
@@ -24,14 +25,3 @@ void server_login_start(struct server *server);
 void server_login_time_out(struct server *server);
 struct dial *server_login_dial(const struct server *server);
 void server_login_free(struct server_login *login);
-
-/* Runs a login machine's PBKDF2 on a side thread. */
-struct derivation;
-
-/* The callback owns the job, and runs on this worker. On failure the job has been freed. */
-struct derivation *derivation_start(struct auth_job *job,
-                                    void (*done)(void *owner, struct auth_job *job), void *owner,
-                                    struct error *err);
-
-/* The callback will not run. Accepts NULL. */
-void derivation_cancel(struct derivation *derivation);

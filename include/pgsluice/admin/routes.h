@@ -1,0 +1,44 @@
+/*
+ * routes.h - what HTTP serves. A new page is a function and a row in routes.c.
+ *
+ * No sockets. Threads: the control thread.
+ */
+#pragma once
+
+#include "pgsluice/base/buffer.h"
+#include "pgsluice/base/error.h"
+
+struct console;
+
+enum page_status {
+	PAGE_OK = 200,
+	PAGE_UNAUTHORIZED = 401,
+	PAGE_NOT_FOUND = 404,
+	PAGE_WRONG_METHOD = 405,
+	PAGE_FAILED = 500,
+	PAGE_UNAVAILABLE = 503,
+};
+
+struct page {
+	const struct console *console;
+	const char *rest; /* of the path, after a route's prefix */
+	int64_t now;
+	bool is_leaving; /* the process is */
+
+	/* Zeroed at first. */
+	struct buffer body;
+	struct error error;
+};
+
+struct route {
+	const char *path;
+	bool is_prefix;
+	bool is_public; /* otherwise it needs a stats or admin user's password */
+	const char *content_type;
+
+	/* Writes page->body for PAGE_OK, and page->error for any other status. */
+	enum page_status (*serve)(struct page *page);
+};
+
+/* NULL if there is none. */
+const struct route *route_find(const char *path);
