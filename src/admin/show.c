@@ -60,6 +60,7 @@ static const struct topic {
 	{"HAZARDS", show_hazards, ACCESS_READ},
 	{"LISTS", show_lists, ACCESS_READ},
 	{"MEM", show_mem, ACCESS_READ},
+	{"MONITOR", show_monitor, ACCESS_READ},
 	{"PEERS", show_peers, ACCESS_READ},
 	{"PEER_POOLS", show_peer_pools, ACCESS_READ},
 	{"PINS", show_pins, ACCESS_READ},

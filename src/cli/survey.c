@@ -16,6 +16,7 @@
 #include "pgsluice/cli/trial.h"
 #include "pgsluice/config/credentials.h"
 #include "pgsluice/config/roster.h"
+#include "pgsluice/monitor/conninfo.h"
 
 static const char *const verdicts[] = {
 	[OUTCOME_UNREACHABLE] = "FAILED",
@@ -259,7 +260,7 @@ enum status survey_run(const struct config *config, const struct options *option
 	struct survey survey = {.config = config, .options = options};
 	struct error err;
 
-	if (!trials_prepare(&err) || !list_sites(&survey, &err)) {
+	if (!conninfo_clear_environment(&err) || !list_sites(&survey, &err)) {
 		free(survey.sites);
 		return print_failure(STATUS_INVALID, err.text);
 	}

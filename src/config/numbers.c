@@ -89,14 +89,32 @@ static const char *format_file_mode(const struct setting *setting, const void *f
 	return scratch;
 }
 
+static bool parse_count_or_auto(const struct setting *setting, const char *text, void *field,
+                                struct error *err)
+{
+	if (strcasecmp(text, "auto") != 0)
+		return parse_integer(setting, text, field, err) ||
+		       fail(err, "%s, or auto", err->text);
+	*(int *)field = CONFIG_AUTO;
+	return true;
+}
+
+static const char *format_count_or_auto(const struct setting *setting, const void *field,
+                                        char scratch[SETTING_TEXT_SIZE])
+{
+	return *(const int *)field == CONFIG_AUTO ? "auto"
+	                                          : format_integer(setting, field, scratch);
+}
+
 static bool parse_workers(const struct setting *setting, const char *text, void *field,
                           struct error *err)
 {
 	cpu_set_t usable;
 
-	if (strcasecmp(text, "auto") != 0)
-		return parse_integer(setting, text, field, err) ||
-		       fail(err, "%s, or auto", err->text);
+	if (!parse_count_or_auto(setting, text, field, err))
+		return false;
+	if (*(int *)field != CONFIG_AUTO)
+		return true;
 
 	/* The call fails where there are more cores than a cpu_set_t holds. */
 	int cores =
@@ -190,6 +208,9 @@ const struct setting_type setting_type_file_mode = {
 
 const struct setting_type setting_type_workers = {
 	.name = "number", .parse = parse_workers, .format = format_integer};
+
+const struct setting_type setting_type_count_or_auto = {
+	.name = "number", .parse = parse_count_or_auto, .format = format_count_or_auto};
 
 const struct setting_type setting_type_verbosity = {
 	.name = "number", .parse = parse_verbosity, .format = format_integer};

@@ -1,4 +1,9 @@
-/* peers.c - the [peers] section. Threads: the one that owns the draft; any for a look-up. */
+/*
+ * peers.c - the [peers] section, and the settings about other instances.
+ *
+ * Threads: the one that owns the draft; any for a look-up.
+ */
+#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,10 +39,28 @@ bool draft_parse_peer(struct config_draft *draft, const char *name, char *text)
 	return apply_peer(draft, entry, text) || fail_within(draft->err, "peer %s", key);
 }
 
+static bool check_instances(struct config_draft *draft)
+{
+	const struct config *config = draft->config;
+	const char *address = config->instance_address;
+	struct in6_addr number;
+
+	if (config->instances == CONFIG_AUTO && !*config->monitor_user)
+		return fail(draft->err, "instances = auto needs monitor_user, which counts them");
+	if (*config->monitor_user && !*config->monitor_dbname)
+		return fail(draft->err, "monitor_user needs monitor_dbname");
+	if (*address && inet_pton(AF_INET, address, &number) != 1 &&
+	    inet_pton(AF_INET6, address, &number) != 1)
+		return fail(draft->err, "instance_address must be an IPv4 or IPv6 address");
+	return (!*address && !config->instance_port) || *config->monitor_user ||
+	       draft_warn_no_effect(draft, *address ? "instance_address" : "instance_port",
+	                            "monitor_user is empty");
+}
+
 bool draft_check_peers(struct config_draft *draft)
 {
-	return !draft->config->peers || draft->config->peer_id != 0 ||
-	       draft_warn_no_effect(draft, "[peers]", "peer_id is 0");
+	return check_instances(draft) && (!draft->config->peers || draft->config->peer_id != 0 ||
+	                                  draft_warn_no_effect(draft, "[peers]", "peer_id is 0"));
 }
 
 const struct peer_config *config_find_peer(const struct config *config, int id)

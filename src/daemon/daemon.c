@@ -24,6 +24,8 @@
 #include "pgsluice/daemon/signals.h"
 #include "pgsluice/daemon/version.h"
 #include "pgsluice/daemon/watchdog.h"
+#include "pgsluice/monitor/conninfo.h"
+#include "pgsluice/monitor/monitor.h"
 #include "pgsluice/net/listener.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/proxy/proxy.h"
@@ -59,6 +61,7 @@ static bool seed_logins(const struct config *config, struct error *err)
 static void stop_proxy(struct task *task)
 {
 	(void)task;
+	monitor_stop();
 	proxy_stop();
 	worker_stop(worker_self());
 }
@@ -94,6 +97,8 @@ static bool start(struct error *err)
 	shutdown_init(stop);
 	if (!signals_watch(err) || !proxy_start(settings_current(), &proxy_hooks, err))
 		return false;
+	doors_visit(monitor_note_listener, NULL);
+	monitor_configure(settings_current());
 	console_start(&console_hooks);
 	if (!http_start(doors_http(), shutdown_has_begun, err)) {
 		console_stop();
@@ -179,7 +184,8 @@ static bool run(const struct options *options, struct error *err)
 
 bool daemon_run(const struct options *options, struct error *err)
 {
-	if (!process_prepare(err) || !service_init(err) || !settings_load(options, err))
+	if (!process_prepare(err) || !conninfo_clear_environment(err) || !service_init(err) ||
+	    !settings_load(options, err))
 		return false;
 
 	bool ok = run(options, err);

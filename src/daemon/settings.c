@@ -10,6 +10,7 @@
 #include "pgsluice/daemon/process.h"
 #include "pgsluice/daemon/service.h"
 #include "pgsluice/daemon/shutdown.h"
+#include "pgsluice/monitor/monitor.h"
 #include "pgsluice/proxy/proxy.h"
 
 static const struct options *command_line;
@@ -81,6 +82,7 @@ static bool replace(const struct config *next, const char *cause, struct error *
 	config_log_warnings(current);
 	process_raise_descriptor_limit(current);
 	process_log_descriptor_limit(current);
+	monitor_configure(current);
 	console_reconfigured();
 	return true;
 }

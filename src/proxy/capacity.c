@@ -1,22 +1,11 @@
 /* capacity.c - learns from a server how many connections it takes. Threads: its worker. */
 #include "pgsluice/proxy/capacity.h"
 
-#include "pgsluice/pool/host.h"
+#include "pgsluice/pool/monitoring.h"
 #include "pgsluice/proxy/ask.h"
 
 #define SQLSTATE_TOO_MANY_CONNECTIONS "53300"
 #define LONGEST_COUNT 9 /* digits */
-
-/*
- * Any role may run this. reserved_connections came with PostgreSQL 16. The time
- * of its start, to the microsecond, tells a server even from a copy of itself.
- */
-static const char question[] =
-	"SELECT pg_catalog.current_setting('max_connections'), "
-	"pg_catalog.current_setting('superuser_reserved_connections'), "
-	"COALESCE(pg_catalog.current_setting('reserved_connections', true), '0'), "
-	"pg_catalog.concat(pg_catalog.current_setting('port'), '/', pg_catalog.encode("
-	"pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()), 'hex'))";
 
 static bool read_count(struct reader *reader, int *count)
 {
@@ -77,7 +66,7 @@ void capacity_ask(struct server *server)
 	static const struct purpose purpose = {ROUTE_NOBODY, on_reply, on_end};
 
 	if (host_wants_report(&server->member, worker_now()))
-		write_query(ask_for(server, REQUEST_QUERY, &purpose), question);
+		write_query(ask_for(server, REQUEST_QUERY, &purpose), HOST_REPORT_QUESTION);
 }
 
 /* The message may be in any language, but the name of the routine is not. */

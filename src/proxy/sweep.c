@@ -211,7 +211,7 @@ void sweep_vanished_address(const char *name, const struct address *address)
 	log_line(LEVEL_LOG,
 	         "%s no longer has the address %s, so its servers there will be replaced", name,
 	         news.address);
-	for (unsigned i = 0; shard_at(i) && !shard->is_stopping; i++) {
+	for (unsigned i = 0; shard_at(i) && !(shard && shard->is_stopping); i++) {
 		struct vanished *copy = malloc(sizeof(*copy));
 
 		if (!copy) {

@@ -39,6 +39,7 @@ show_function *show_for_readers(const char *name);
 bool show_pools(struct show *show);
 bool show_databases(struct show *show);
 bool show_budgets(struct show *show);
+bool show_monitor(struct show *show);
 bool show_users(struct show *show);
 
 bool show_clients(struct show *show);

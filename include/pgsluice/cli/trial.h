@@ -18,9 +18,6 @@ struct target {
 	const char *name; /* what a client would ask for */
 };
 
-/* Removes libpq's variables from the environment, as the pooler does not read them. */
-bool trials_prepare(struct error *err);
-
 struct trial {
 	struct target target;
 	const char *user;

@@ -21,6 +21,7 @@
 #define CONFIG_SECRET_LIMIT 65536
 
 #define CONFIG_MOST_WORKERS 16
+#define CONFIG_AUTO 0
 
 enum pool_mode {
 	POOL_MODE_SESSION,
@@ -113,7 +114,12 @@ struct config {
 	bool host_budget;
 	int host_headroom; /* negative: by the host's size */
 	int max_host_connections;
-	int instances;
+	int instances; /* or CONFIG_AUTO */
+	char *instance_address;
+	int instance_port;
+	char *monitor_user;
+	char *monitor_dbname;
+	int64_t monitor_interval;
 	int max_db_client_connections;
 	int max_user_client_connections;
 	enum pinning pinning;

@@ -11,6 +11,17 @@
 #include "pgsluice/config/config.h"
 #include "pgsluice/pool/host.h"
 
+/*
+ * It gives a struct host_report, to any role. reserved_connections came with PostgreSQL 16. The
+ * time of its start, to the microsecond, tells a server even from a copy of itself.
+ */
+#define HOST_REPORT_QUESTION                                                                       \
+	"SELECT pg_catalog.current_setting('max_connections'), "                                   \
+	"pg_catalog.current_setting('superuser_reserved_connections'), "                           \
+	"COALESCE(pg_catalog.current_setting('reserved_connections', true), '0'), "                \
+	"pg_catalog.concat(pg_catalog.current_setting('port'), '/', pg_catalog.encode("            \
+	"pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()), 'hex'))"
+
 struct host_use {
 	char address[HOST_ADDRESS_SIZE];
 	char identity[HOST_IDENTITY_SIZE]; /* "" if it has not reported */
