@@ -42,10 +42,9 @@ static bool make_room(struct buffer *buffer, size_t more)
 	return true;
 }
 
-uint8_t *buffer_reserve(struct buffer *buffer, size_t length)
+uint8_t *buffer_grow(struct buffer *buffer, size_t length)
 {
-	if (!buffer->failed && (!buffer->memory || length > buffer->capacity - buffer->end))
-		buffer->failed = !make_room(buffer, length);
+	buffer->failed = buffer->failed || !make_room(buffer, length);
 	return buffer->failed ? NULL : buffer->memory + buffer->end;
 }
 
@@ -53,16 +52,6 @@ void buffer_commit(struct buffer *buffer, size_t length)
 {
 	INVARIANT(length <= buffer->capacity - buffer->end);
 	buffer->end += (uint32_t)length;
-}
-
-void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
-{
-	uint8_t *room = length > 0 ? buffer_reserve(buffer, length) : NULL;
-
-	if (room) {
-		memcpy(room, bytes, length);
-		buffer->end += (uint32_t)length;
-	}
 }
 
 void buffer_append_text(struct buffer *buffer, const char *text)

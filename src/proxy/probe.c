@@ -22,9 +22,12 @@
 
 #define EQUALS " OPERATOR(pg_catalog.=) "
 #define BYTES(text) "pg_catalog.convert_to(" text ", 'SQL_ASCII')"
-#define SETTING_NAMED(value)                                                                       \
-	"SELECT $1, " BYTES(value) " FROM (SELECT n, pg_catalog.current_setting(n, true) FROM"     \
-				   " pg_catalog.convert_from($1, 'SQL_ASCII') n OFFSET 0) s(n, v)"
+#define NAME "pg_catalog.convert_from($1, 'SQL_ASCII')"
+#define VALUE "pg_catalog.current_setting(" NAME ", true)"
+#define SETTING_AS(value) "SELECT $1, " BYTES(value)
+
+/* The value as v, for reading it only once. This doubles the cost of planning. */
+#define FROM_VALUE " FROM (SELECT " VALUE " OFFSET 0) s(v)"
 
 /* How a setting is read by name. Each gives the name, and the value or NULL. */
 enum reading {
@@ -36,13 +39,15 @@ enum reading {
 };
 
 static const char *const reading_queries[READINGS] = {
-	[READ_AS_IT_IS] = SETTING_NAMED("v"),
+	[READ_AS_IT_IS] = SETTING_AS(VALUE),
 	[READ_IF_SETTABLE] =
-		SETTING_NAMED("CASE WHEN v IS NOT NULL THEN pg_catalog.set_config(n, v, true) END"),
-	[READ_IF_CHANGED] =
-		SETTING_NAMED("CASE WHEN v IS NULL THEN NULL WHEN v" EQUALS
-                              "pg_catalog.set_config(n, NULL, true) THEN NULL ELSE v END"),
-	[READ_IF_NOT_EMPTY] = SETTING_NAMED("CASE WHEN v" EQUALS "'' THEN NULL ELSE v END"),
+		SETTING_AS("CASE WHEN " VALUE " IS NOT NULL THEN pg_catalog.set_config(" NAME
+                           ", " VALUE ", true) END"),
+	[READ_IF_CHANGED] = SETTING_AS("CASE WHEN v IS NULL THEN NULL WHEN v" EQUALS
+                                       "pg_catalog.set_config(" NAME
+                                       ", NULL, true) THEN NULL ELSE v END") FROM_VALUE,
+	[READ_IF_NOT_EMPTY] =
+		SETTING_AS("CASE WHEN " VALUE EQUALS "'' THEN NULL ELSE " VALUE " END"),
 };
 
 /* An extension's setting looks like a custom one, so this also says which of those are unset. */

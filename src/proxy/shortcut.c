@@ -28,7 +28,12 @@ void shortcut_note_loss(struct pool *pool)
 	pool_shared(pool)->healthy_until = 0;
 }
 
-/* Spares most requests a second pass of the lexer. */
+/* These two spare most requests a second pass of the lexer. */
+static bool may_have_several_statements(struct span sql)
+{
+	return sql.length > 1 && memchr(sql.bytes, ';', sql.length - 1);
+}
+
 static bool may_be_trivial(struct span sql)
 {
 	struct reader reader = reader_of(sql);
@@ -159,7 +164,8 @@ static bool answer(struct client *client, struct span input)
 	}
 	if (!glance_read(client, input, &glance))
 		return false;
-	if (glance.is_simple && is_ascii(glance.sql) && clean_reset_answer(client, glance.sql))
+	if (glance.is_simple && may_have_several_statements(glance.sql) && is_ascii(glance.sql) &&
+	    clean_reset_answer(client, glance.sql))
 		return conclude(client, &glance, 'I');
 	if (!may_be_trivial(glance.sql) || !takes_no_values(&glance) || !is_ascii(glance.sql))
 		return false;

@@ -52,11 +52,28 @@ static inline bool span_equals(struct span a, struct span b)
 	return a.length == b.length && (a.length == 0 || memcmp(a.bytes, b.bytes, a.length) == 0);
 }
 
+/* The rare half of buffer_reserve(), kept apart so that the common one is inlined. */
+__attribute__((noinline)) uint8_t *buffer_grow(struct buffer *buffer, size_t length);
+
 /* Room for `length` more bytes, or NULL. They count once buffer_commit() is called. */
-uint8_t *buffer_reserve(struct buffer *buffer, size_t length);
+static inline uint8_t *buffer_reserve(struct buffer *buffer, size_t length)
+{
+	if (buffer->memory && !buffer->failed && length <= buffer->capacity - buffer->end)
+		return buffer->memory + buffer->end;
+	return buffer_grow(buffer, length);
+}
+
 void buffer_commit(struct buffer *buffer, size_t length);
 
-void buffer_append(struct buffer *buffer, const void *bytes, size_t length);
+static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
+{
+	uint8_t *room = length > 0 ? buffer_reserve(buffer, length) : NULL;
+
+	if (room) {
+		memcpy(room, bytes, length);
+		buffer->end += (uint32_t)length;
+	}
+}
 
 /* These two add no terminator. */
 void buffer_append_text(struct buffer *buffer, const char *text);
