@@ -175,6 +175,16 @@ bool stream_has_input(const struct stream *stream)
 	return buffer_length(&stream->in) > 0;
 }
 
+void stream_unread(struct stream *stream, struct span bytes)
+{
+	struct buffer input = {.failed = stream->in.failed};
+
+	buffer_append(&input, bytes.bytes, bytes.length);
+	buffer_append(&input, buffer_bytes(&stream->in), buffer_length(&stream->in));
+	buffer_free(&stream->in);
+	stream->in = input;
+}
+
 bool stream_has_more_coming(const struct stream *stream)
 {
 	int unread = 0;

@@ -48,6 +48,7 @@ size_t stream_note_write(struct stream *stream, struct buffer *queue, size_t mor
 	size_t waiting = buffer_length(queue);
 	size_t sent = result < 0 ? 0 : (size_t)result;
 
+	stream->has_written |= sent > 0;
 	stream->is_stuck = sent < waiting + more;
 	buffer_consume(queue, sent < waiting ? sent : waiting);
 	return sent < waiting ? 0 : sent - waiting;

@@ -7,6 +7,7 @@
 #include "pgsluice/proxy/fence.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/recall.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/session/settings.h"
@@ -64,6 +65,7 @@ static void take_unasked(struct server *server, const struct message *message)
 
 static void take_fatal(struct server *server, const struct message *message)
 {
+	recall_request(server, true);
 	if (server->client && link_holds_anything(server) && message_is_whole(message))
 		pass(server, message->raw);
 	else
@@ -196,6 +198,7 @@ static void take_answer(struct server *server, const struct message *message, en
 {
 	struct ledger_entry entry = *ledger_at(&server->ledger, 0);
 
+	server->link.may_recall = false;
 	if (!note_reply(server, &entry, message)) {
 		if (message->type == 'G')
 			server_fail(server, "unexpected message during COPY from stdin");
@@ -299,8 +302,10 @@ static size_t take_rows(struct server *server, struct span bytes)
 		server->reply_left = (uint32_t)(length - bytes.length);
 		length = bytes.length;
 	}
-	if (length > 0)
+	if (length > 0) {
+		server->link.may_recall = false;
 		pass(server, span_first(bytes, length));
+	}
 	return length;
 }
 
@@ -354,6 +359,7 @@ static void on_drained(struct stream *stream)
 
 static void on_end(struct stream *stream, const struct error *err)
 {
+	recall_request(server_of_stream(stream), !err);
 	server_lose(server_of_stream(stream), err ? err->text : "server conn crashed?");
 }
 

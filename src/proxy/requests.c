@@ -6,6 +6,7 @@
 #include "pgsluice/proxy/execution.h"
 #include "pgsluice/proxy/fence.h"
 #include "pgsluice/proxy/prepared.h"
+#include "pgsluice/proxy/recall.h"
 #include "pgsluice/proxy/refusal.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/shortcut.h"
@@ -351,6 +352,7 @@ static size_t on_data(struct stream *stream, struct span bytes)
 	}
 	client->has_request = false;
 
+	bool may_keep = recall_may_keep(client);
 	bool is_fresh =
 		is_at_leisure(client) && bytes.length <= (size_t)shard->config->max_packet_size;
 	size_t used = is_fresh && shortcut_answer(client, bytes) ? bytes.length
@@ -372,8 +374,10 @@ static size_t on_data(struct stream *stream, struct span bytes)
 	stream->read_limit = client->request_is_passed || bytes.length - used >= UNLINKED_READ
 	                             ? STREAM_LARGEST_READ
 	                             : UNLINKED_READ;
-	if (client->server)
+	if (client->server) {
+		recall_note(client, span_first(bytes, used), may_keep);
 		link_advance(client->server);
+	}
 	return used;
 }
 

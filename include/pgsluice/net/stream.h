@@ -70,10 +70,11 @@ struct stream {
 	uint8_t output;           /* enum stream_output_state */
 	uint8_t watched;          /* the events registered, or 0 */
 	bool is_paused : 1;
-	bool is_resumed : 1; /* owes an offer of its unused input */
-	bool is_stuck : 1;   /* the socket took less than it was given */
-	bool was_full : 1;   /* owes an on_drained */
-	uint16_t error;      /* the errno that will end it, or 0 */
+	bool is_resumed : 1;  /* owes an offer of its unused input */
+	bool is_stuck : 1;    /* the socket took less than it was given */
+	bool was_full : 1;    /* owes an on_drained */
+	bool has_written : 1; /* since the mark */
+	uint16_t error;       /* the errno that will end it, or 0 */
 };
 
 /*
@@ -120,6 +121,17 @@ static inline size_t stream_unwritten(const struct stream *stream)
 	return buffer_length(&stream->out);
 }
 
+/* Whether the socket has taken any output since the mark was set. */
+static inline bool stream_has_written_since_mark(const struct stream *stream)
+{
+	return stream->has_written;
+}
+
+static inline void stream_mark_output(struct stream *stream)
+{
+	stream->has_written = false;
+}
+
 /* Ends our direction once the output is written. Input goes on until the peer's end. */
 void stream_finish(struct stream *stream);
 
@@ -142,6 +154,9 @@ static inline void stream_drop_input(struct stream *stream)
 {
 	buffer_free(&stream->in);
 }
+
+/* Puts bytes back before it, for the next stream_resume(). Likewise. */
+void stream_unread(struct stream *stream, struct span bytes);
 
 /* Whether bytes have arrived that on_data has not been offered yet. It costs a system call. */
 bool stream_has_more_coming(const struct stream *stream);

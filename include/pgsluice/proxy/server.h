@@ -99,6 +99,7 @@ struct link {
 	bool unnamed_is_unseen; /* parsed since then, and neither described nor bound */
 	enum fence fence;
 	bool fence_passed_ready;
+	bool may_recall; /* server->recall has all that the client has sent, and none is answered */
 	size_t bytes_passed;
 	size_t bytes_kept;         /* for the sake of replies that are owed */
 	struct name_item *portals; /* those whose Execute needs attention */
@@ -130,6 +131,13 @@ struct link {
 
 	const char *overdue; /* the time-out for which we have cancelled, or NULL */
 	int64_t overdue_since;
+};
+
+/* See recall.h. */
+struct recall {
+	uint16_t written; /* bytes for the server, our own among them */
+	uint16_t length;
+	uint8_t request[2048];
 };
 
 struct server {
@@ -200,6 +208,7 @@ struct server {
 	struct task task;
 	unsigned destination; /* of a move */
 	struct error failure; /* of the errand */
+	struct recall recall;
 };
 
 static inline struct buffer *server_output(struct server *server)

@@ -1,0 +1,66 @@
+"""A streaming standby of a throwaway cluster."""
+
+import contextlib
+import signal
+from collections.abc import Mapping
+from typing import Self
+
+from .postgres import SUPERUSER, Postgres
+from .process import reserved_port, scratch_directory, wait_until
+
+# For a primary whose acknowledged commits must outlive its crash.
+DURABLE: dict[str, object] = {"synchronous_commit": "on"}
+
+REPLICATION_RULE = f"local replication {SUPERUSER} trust"
+
+
+class Standby(Postgres):
+    """Runs inside a `with` block. The primary needs REPLICATION_RULE among its `hba` lines."""
+
+    def __init__(self, primary: Postgres, settings: Mapping[str, object] | None = None) -> None:
+        eager = {"wal_retrieve_retry_interval": "50ms"}
+        super().__init__({**primary.settings, **eager, **(settings or {})})
+        self.primary = primary
+        self.password = primary.password
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self.port = stack.enter_context(reserved_port())
+            self.directory = stack.enter_context(scratch_directory("standby-", unprivileged=True))
+            self._copy()
+            stack.callback(self.stop, signal.SIGQUIT)
+            self.start()
+            wait_until(self.is_streaming, "the standby to stream")
+            self._cleanup = stack.pop_all()
+        return self
+
+    def _copy(self) -> None:
+        source = ["-h", str(self.primary.directory), "-p", str(self.primary.port), "-U", SUPERUSER]
+        options = ["--no-sync", "--no-manifest", "--checkpoint=fast", "--write-recovery-conf"]
+        with self._spawn("pg_basebackup", *source, *options) as copying:
+            if copying.wait() != 0:
+                raise RuntimeError(f"pg_basebackup failed:\n{self.log}")
+
+    def is_streaming(self) -> bool:
+        return self.sql("SELECT status FROM pg_stat_wal_receiver") == [("streaming",)]
+
+    def catch_up(self) -> None:
+        """Waits until it has replayed all that the primary has flushed."""
+        ((position,),) = self.primary.sql("SELECT pg_current_wal_flush_lsn()")
+        wait_until(
+            lambda: self.sql(f"SELECT pg_last_wal_replay_lsn() >= '{position}'") == [("t",)],
+            "the standby to catch up")
+
+    def make_synchronous(self) -> None:
+        """Then a DURABLE primary acknowledges no commit that a promotion would lose."""
+        self.primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self.primary.sql("SELECT pg_reload_conf()")
+        wait_until(
+            lambda: ("sync",) in self.primary.sql("SELECT sync_state FROM pg_stat_replication"),
+            "the standby to be synchronous")
+
+    def promote(self) -> None:
+        """Returns as soon as it takes writes."""
+        with self.endpoint(host=str(self.directory)).connect() as superuser:
+            superuser.query("SELECT pg_promote(false)")
+            wait_until(lambda: superuser.value("SELECT pg_is_in_recovery()") == "f", "promotion")
