@@ -1,7 +1,7 @@
 /*
  * balance.c - reads every budget for the console.
  *
- * Each pool is read once, and added to its database, user and site, so the levels agree.
+ * Each pool is read once, and added to its database, user and hosts, so the levels agree.
  *
  * Threads: any, under the registry's lock.
  */
@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "pgsluice/pool/site.h"
+#include "pgsluice/pool/machine.h"
 
 static struct budget_row *add_row(struct budget_table *table, enum budget_level level,
                                   const struct quota *quota)
@@ -62,42 +62,48 @@ static void add_database(struct budget_table *table, const struct config *config
 	struct pool_settings settings = config_pool_settings(config, database->entry, "");
 	struct budget_row *row = database->row = add_row(table, BUDGET_DATABASE, &database->quota);
 
+	database->added_to = NULL;
 	memcpy(row->database, database->name, sizeof(row->database));
 	row->limit = (unsigned)settings.max_db_connections;
 	row->minimum = (unsigned)settings.min_db_connections;
 }
 
-static void add_site(struct budget_table *table, const struct directory *directory,
-                     const struct site *site)
+static void add_to_host(const struct account *account, void *host_row)
 {
-	const struct host *host;
-	unsigned waiting = 0;
-	unsigned lent = 0;
+	struct database *database =
+		CONTAINER_OF(account->chain[QUOTA_DATABASE], struct database, quota);
+	struct budget_row *row = host_row;
 
-	for (const struct database *each = directory->databases; each; each = each->hh.next) {
-		waiting += each->site == site ? each->row->waiting : 0;
-		lent += each->site == site ? each->row->lent : 0;
-	}
-	LIST_FOREACH(host, &site->hosts, link) {
-		if (!host_is_first_twin(host))
-			continue;
+	if (database->added_to == row)
+		return;
+	database->added_to = row;
+	row->waiting += database->row->waiting;
+	row->lent += database->row->lent;
+}
 
-		struct budget_row *row = add_row(table, BUDGET_HOST, &site->quota);
+static void add_machine(struct budget_table *table, const struct config *config,
+                        const struct machine *machine)
+{
+	const struct host *host = machine_host_in_use(machine);
 
-		memcpy(row->host, host->address, sizeof(row->host));
-		row->limit = host_share(directory->config, host);
-		row->monitors = host_monitors(host);
-		row->instances = host_instances(directory->config, host);
-		row->used = host_servers(host) + row->monitors;
-		row->lent = MIN(lent, host_servers(host));
-		row->waiting = waiting;
-		row->max_connections = (unsigned)host->report.max_connections;
-	}
+	if (!host && machine_monitors(machine) == 0)
+		return;
+
+	struct budget_row *row = add_row(table, BUDGET_HOST, &machine->quota);
+
+	memcpy(row->host, (host ? host : LIST_FIRST(&machine->hosts))->address, sizeof(row->host));
+	quota_visit_accounts(&machine->quota, add_to_host, row);
+	row->limit = machine_share(config, machine);
+	row->monitors = machine_monitors(machine);
+	row->instances = machine_instances(config, machine);
+	row->used = machine_servers(machine) + row->monitors;
+	row->lent = MIN(row->lent, machine_servers(machine));
+	row->max_connections = (unsigned)machine->report.max_connections;
 }
 
 static void add_all(struct budget_table *table, const struct directory *directory)
 {
-	const struct site *site;
+	const struct machine *machine;
 
 	for (struct database *each = directory->databases; each; each = each->hh.next)
 		add_database(table, directory->config, each);
@@ -107,8 +113,8 @@ static void add_all(struct budget_table *table, const struct directory *director
 	}
 	for (const struct group *each = directory->groups; each; each = each->hh.next)
 		add_group(table, each);
-	LIST_FOREACH(site, &directory->sites, link)
-		add_site(table, directory, site);
+	LIST_FOREACH(machine, &directory->machines, link)
+		add_machine(table, directory->config, machine);
 }
 
 static int compare_rows(const void *left, const void *right)

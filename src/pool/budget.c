@@ -10,67 +10,67 @@
  * Threads: any, under one lock. It is taken as servers open and close, and
  * never to lend one.
  */
-#include "pgsluice/pool/budget.h"
-
 #include <pthread.h>
 #include <sys/param.h>
 
-#define LEVEL_BIT(level) (1U << (level))
+#include "pgsluice/pool/budget_parts.h"
+
 #define ALL_LEVELS (LEVEL_BIT(QUOTA_LEVELS) - 1)
 
 static struct {
 	pthread_mutex_t lock;
-	TAILQ_HEAD(, account) starved;
-	LIST_HEAD(, quota) watched; /* under pressure, or changed and not yet settled */
+	TAILQ_HEAD(account_list, account) starved; /* by ticket */
+	uint64_t tickets;
 } budget = {
 	.lock = PTHREAD_MUTEX_INITIALIZER,
 	.starved = TAILQ_HEAD_INITIALIZER(budget.starved),
 };
 
-static void watch(struct quota *quota)
+void budget_lock(void)
 {
-	if (quota->watched)
-		return;
-	quota->watched = true;
-	quota->gathered_demand = quota->gathered_urgency = DEMAND_NONE;
-	LIST_INSERT_HEAD(&budget.watched, quota, watch_link);
+	pthread_mutex_lock(&budget.lock);
 }
 
 /* Counts a slot in advance at exactly these levels. */
 static void keep(struct account *account, unsigned levels)
 {
-	for (int level = 0; level < QUOTA_LEVELS; level++) {
+	for (int level = 0; level < CHAIN_LENGTH; level++) {
 		struct quota *quota = account->chain[level];
 
 		quota->used -= (account->kept >> level) & 1;
 		quota->used += (levels >> level) & 1;
-		watch(quota);
+		pressure_watch(quota);
 	}
+	hosts_keep(account, levels & LEVEL_BIT(QUOTA_HOST));
 	account->kept = levels;
 }
 
-static unsigned full_levels(const struct account *account)
+bool quota_is_full(const struct quota *quota, unsigned taken, unsigned reserve)
 {
-	unsigned full = 0;
+	return (quota->terms.limit > 0 && taken >= quota->terms.limit + reserve) ||
+	       (quota->ceiling > 0 && taken >= quota->ceiling);
+}
 
-	for (int level = 0; level < QUOTA_LEVELS; level++) {
+unsigned account_full_levels(const struct account *account)
+{
+	unsigned full = hosts_are_full(account) ? LEVEL_BIT(QUOTA_HOST) : 0;
+
+	for (int level = 0; level < CHAIN_LENGTH; level++) {
 		const struct quota *quota = account->chain[level];
 		unsigned taken = quota->used - ((account->kept >> level) & 1);
 		unsigned reserve = account->filed == WANT_RESERVE ? quota->terms.reserve : 0;
 
-		if ((quota->terms.limit > 0 && taken >= quota->terms.limit + reserve) ||
-		    (quota->ceiling > 0 && taken >= quota->ceiling))
+		if (quota_is_full(quota, taken, reserve))
 			full |= LEVEL_BIT(level);
 	}
 	return full;
 }
 
-/* Whether a minimum that counts under the quota at `contested` covers `more` more servers. */
-static bool is_guaranteed(const struct account *account, int contested, unsigned more)
+bool account_is_guaranteed(const struct account *account, int contested, unsigned more)
 {
 	if (contested == QUOTA_POOL_SIZE)
 		return false;
-	for (int level = 0; level < QUOTA_LEVELS; level++) {
+	for (int level = 0; level < CHAIN_LENGTH; level++) {
 		const struct quota *quota = account->chain[level];
 		unsigned staying = quota->used - quota->closing - ((account->kept >> level) & 1);
 
@@ -81,17 +81,16 @@ static bool is_guaranteed(const struct account *account, int contested, unsigned
 	return false;
 }
 
-/* The lower, the sooner it is served. */
-static int rank_at(const struct account *account, int contested)
+int account_rank(const struct account *account, int contested)
 {
 	if (account->filed == WANT_SPARE)
 		return DEMAND_NONE;
-	return is_guaranteed(account, contested, 1) ? 0 : (int)account->owned;
+	return account_is_guaranteed(account, contested, 1) ? 0 : (int)account->owned;
 }
 
 static int rank(const struct account *account)
 {
-	return rank_at(account, QUOTA_HOST);
+	return account_rank(account, QUOTA_HOST);
 }
 
 static void dequeue(struct account *account)
@@ -102,6 +101,13 @@ static void dequeue(struct account *account)
 	account->missed = 0;
 }
 
+static void draw_ticket(struct account *account)
+{
+	if (!account->keeps_ticket)
+		account->ticket = ++budget.tickets;
+	account->keeps_ticket = false;
+}
+
 static void enqueue(struct account *account)
 {
 	if (account->queued)
@@ -109,7 +115,16 @@ static void enqueue(struct account *account)
 	keep(account, 0);
 	account->granted = false;
 	account->queued = true;
-	TAILQ_INSERT_TAIL(&budget.starved, account, queue_link);
+	draw_ticket(account);
+
+	struct account *before = TAILQ_LAST(&budget.starved, account_list);
+
+	while (before && before->ticket > account->ticket)
+		before = TAILQ_PREV(before, account_list, queue_link);
+	if (before)
+		TAILQ_INSERT_AFTER(&budget.starved, before, account, queue_link);
+	else
+		TAILQ_INSERT_HEAD(&budget.starved, account, queue_link);
 }
 
 static void go_to_the_back(struct account *account)
@@ -138,17 +153,21 @@ static void grant(struct account *account)
 
 /*
  * Two full quotas may never have room at the same instant, so a pool with no
- * server at all collects its slot a level at a time.
+ * server at all collects its slot a level at a time. The parts are dealt afresh
+ * each time, oldest pool first, so two never hold what the other lacks.
  */
 static void serve_the_destitute(void)
 {
 	struct account *next;
 
+	TAILQ_FOREACH(next, &budget.starved, queue_link)
+		if (next->kept)
+			keep(next, 0);
 	for (struct account *account = TAILQ_FIRST(&budget.starved); account; account = next) {
 		next = TAILQ_NEXT(account, queue_link);
 		if (rank(account) > 0)
 			continue;
-		unsigned full = full_levels(account);
+		unsigned full = account_full_levels(account);
 		account->missed |= full;
 		if (full)
 			keep(account, account->owned == 0 ? account->missed & ~full : 0);
@@ -163,129 +182,22 @@ static struct account *poorest_that_fits(void)
 	struct account *account;
 
 	TAILQ_FOREACH(account, &budget.starved, queue_link)
-		if ((!poorest || rank(account) < rank(poorest)) && !full_levels(account))
+		if ((!poorest || rank(account) < rank(poorest)) && !account_full_levels(account))
 			poorest = account;
 	return poorest;
 }
 
-/* A busy sibling is asked for a server only if the slot would not just go back to it. */
-static void gather_demand(const struct account *account)
-{
-	unsigned full = full_levels(account);
-
-	if (full & LEVEL_BIT(QUOTA_POOL_SIZE))
-		full = LEVEL_BIT(QUOTA_POOL_SIZE);
-	/* A slot that comes free in its database comes free on its host too. */
-	if (full & LEVEL_BIT(QUOTA_DATABASE))
-		full &= ~LEVEL_BIT(QUOTA_HOST);
-	for (int level = 0; level < QUOTA_LEVELS; level++) {
-		struct quota *quota = account->chain[level];
-		bool enough = full == LEVEL_BIT(level) || account->owned == 0;
-		int demand = enough ? rank_at(account, level) : DEMAND_MILD;
-
-		if (!(full & LEVEL_BIT(level)))
-			continue;
-		watch(quota);
-		if (demand < quota->gathered_demand)
-			quota->gathered_demand = demand;
-		if (demand == 0 && (int)account->owned < quota->gathered_urgency)
-			quota->gathered_urgency = (int)account->owned;
-	}
-}
-
-static struct pressure quota_pressure(const struct quota *quota)
-{
-	unsigned staying = quota->used - quota->closing;
-	struct pressure pressure = {
-		/* One eviction at a time, or every sibling would answer the same demand. */
-		.demand = quota->shedding > 0 ? DEMAND_NONE : quota->gathered_demand,
-		.in_reserve = quota->terms.limit > 0 && staying > quota->terms.limit,
-	};
-
-	if (pressure.in_reserve && staying > quota->terms.limit + quota->terms.reserve)
-		pressure.demand = DEMAND_OVER_LIMIT;
-	return pressure;
-}
-
-/* Whether any slot is held beyond a minimum, and so will come back. */
-static bool has_lent(const struct quota *quota)
-{
-	unsigned firm = quota->aside;
-	const struct account *account;
-
-	LIST_FOREACH(account, &quota->holders, holder_link[quota->level])
-		if (is_guaranteed(account, (int)quota->level, 0))
-			firm += account->owned;
-	return quota->used > firm;
-}
-
-/*
- * Those within their minimum give up only idle servers. But if minimums take up
- * the whole quota, they share it with whoever is short of one or has nothing.
- */
-static int urgent_demand(const struct quota *quota, int demand)
-{
-	if (demand == DEMAND_NONE || demand == DEMAND_OVER_LIMIT)
-		return demand;
-	return quota->gathered_urgency == DEMAND_NONE || has_lent(quota) ? DEMAND_MILD
-	                                                                 : quota->gathered_urgency;
-}
-
-static void inform(struct account *account)
-{
-	struct pressure pressure = {.demand = DEMAND_NONE};
-
-	for (int level = 0; level < QUOTA_LEVELS; level++) {
-		struct pressure here = account->chain[level]->pressure;
-
-		if (is_guaranteed(account, level, 0))
-			here.demand = account->chain[level]->urgent_demand;
-		pressure.in_reserve |= here.in_reserve;
-		if (here.demand < pressure.demand)
-			pressure.demand = here.demand;
-	}
-	if (pressure_equals(pressure, account_pressure(account)))
-		return;
-	account->demand = pressure.demand;
-	account->in_reserve = pressure.in_reserve;
-	if (pressure_is_on(pressure))
-		agenda_schedule(account->chore, AT_ONCE);
-}
-
-static void publish(struct quota *quota)
-{
-	struct pressure pressure = quota_pressure(quota);
-	struct account *account;
-
-	quota->urgent_demand = urgent_demand(quota, pressure.demand);
-	quota->gathered_demand = quota->gathered_urgency = DEMAND_NONE;
-	/* Even under the same pressure, who is within a minimum may have changed. */
-	if (pressure_is_on(pressure) || pressure_is_on(quota->pressure)) {
-		quota->pressure = pressure;
-		LIST_FOREACH(account, &quota->holders, holder_link[quota->level])
-			inform(account);
-	}
-	if (!pressure_is_on(pressure)) {
-		quota->watched = false;
-		LIST_REMOVE(quota, watch_link);
-	}
-}
-
-static void settle_and_unlock(void)
+void budget_settle_and_unlock(void)
 {
 	struct account *account;
-	struct quota *next;
 
 	serve_the_destitute();
 	while ((account = poorest_that_fits()))
 		grant(account);
 	TAILQ_FOREACH(account, &budget.starved, queue_link)
 		if (account->filed != WANT_SPARE)
-			gather_demand(account);
-	for (struct quota *quota = LIST_FIRST(&budget.watched); quota; quota = next) {
-		next = LIST_NEXT(quota, watch_link);
-		publish(quota);
-	}
+			pressure_gather(account);
+	pressure_publish();
 	pthread_mutex_unlock(&budget.lock);
 }
 
@@ -293,9 +205,9 @@ static void own_one_more(struct account *account)
 {
 	if (account->owned++ > 0)
 		return;
-	for (int level = 0; level < QUOTA_LEVELS; level++)
+	for (int level = 0; level < CHAIN_LENGTH; level++)
 		LIST_INSERT_HEAD(&account->chain[level]->holders, account, holder_link[level]);
-	inform(account);
+	pressure_inform(account);
 }
 
 /* A pool that loses its last server has had its turn, however long it has queued for more. */
@@ -303,7 +215,7 @@ static void own_one_less(struct account *account)
 {
 	if (--account->owned > 0)
 		return;
-	for (int level = 0; level < QUOTA_LEVELS; level++)
+	for (int level = 0; level < CHAIN_LENGTH; level++)
 		LIST_REMOVE(account, holder_link[level]);
 	go_to_the_back(account);
 }
@@ -319,27 +231,27 @@ void quota_set_terms(struct quota *quota, struct quota_terms terms)
 	const struct quota_terms *old = &quota->terms;
 
 	if (old->limit == terms.limit && old->reserve == terms.reserve &&
-	    old->minimum == terms.minimum && old->is_spread == terms.is_spread)
+	    old->minimum == terms.minimum)
 		return;
-	pthread_mutex_lock(&budget.lock);
+	budget_lock();
 	quota->terms = terms;
-	watch(quota);
-	settle_and_unlock();
+	pressure_watch(quota);
+	budget_settle_and_unlock();
 }
 
 unsigned quota_ceiling(const struct quota *quota)
 {
-	pthread_mutex_lock(&budget.lock);
+	budget_lock();
 	unsigned ceiling = quota->ceiling;
 	pthread_mutex_unlock(&budget.lock);
 	return ceiling;
 }
 
-void account_init(struct account *account, struct quota *const chain[QUOTA_LEVELS],
+void account_init(struct account *account, struct quota *const chain[CHAIN_LENGTH],
                   struct chore *chore)
 {
 	*account = (struct account){.chore = chore, .demand = DEMAND_NONE};
-	for (int level = 0; level < QUOTA_LEVELS; level++)
+	for (int level = 0; level < CHAIN_LENGTH; level++)
 		account->chain[level] = chain[level];
 }
 
@@ -352,15 +264,18 @@ enum take_result budget_take(struct account *account, enum want want)
 {
 	enum take_result result = TAKE_QUEUED;
 
-	pthread_mutex_lock(&budget.lock);
+	budget_lock();
 	const struct quota *size = account->chain[QUOTA_POOL_SIZE];
 	account->filed = want;
 	/* Even after a grant, since a limit may have been lowered. */
-	if (full_levels(account)) {
+	if (account_full_levels(account)) {
 		enqueue(account);
 	} else {
+		if (!account->queued && !account->granted)
+			draw_ticket(account);
 		withdraw(account);
-		for (int level = 0; level < QUOTA_LEVELS; level++)
+		hosts_book(account);
+		for (int level = 0; level < CHAIN_LENGTH; level++)
 			account->chain[level]->used++;
 		account->sized++;
 		account->slots++;
@@ -369,122 +284,90 @@ enum take_result budget_take(struct account *account, enum want want)
 		                 ? TAKE_DONE_FROM_RESERVE
 		                 : TAKE_DONE;
 	}
-	settle_and_unlock();
+	budget_settle_and_unlock();
 	return result;
 }
 
 void budget_want_less(struct account *account, enum want want)
 {
-	pthread_mutex_lock(&budget.lock);
+	budget_lock();
 	account->filed = want;
 	if (want == WANT_NOTHING)
 		withdraw(account);
 	else if (want == WANT_SPARE && account->queued)
 		keep(account, 0);
-	settle_and_unlock();
+	budget_settle_and_unlock();
 }
 
 void budget_give_way(struct account *account)
 {
-	pthread_mutex_lock(&budget.lock);
+	budget_lock();
 	if (account->kept)
 		go_to_the_back(account);
-	settle_and_unlock();
-}
-
-static void lift_ceilings(struct account *account)
-{
-	for (int level = 0; level < QUOTA_LEVELS; level++)
-		if (account->capped & LEVEL_BIT(level))
-			account->chain[level]->ceiling = 0;
-	account->capped = 0;
+	budget_settle_and_unlock();
 }
 
 void budget_lift_ceilings(struct account *account)
 {
-	pthread_mutex_lock(&budget.lock);
-	lift_ceilings(account);
-	settle_and_unlock();
+	budget_lock();
+	for (int level = 0; level < CHAIN_LENGTH; level++)
+		if (account->capped & LEVEL_BIT(level))
+			account->chain[level]->ceiling = 0;
+	account->capped = 0;
+	hosts_lift_ceiling(account);
+	budget_settle_and_unlock();
 }
 
-static bool is_on_one_site(const struct quota *quota, const struct quota *site)
+/* Under a ceiling servers are closed to make room, which is in vain if they are on another host. */
+static bool is_all_on(const struct quota *quota, const struct quota *host)
 {
-	const struct account *account;
+	const struct berth *berth;
+	unsigned there = 0;
 
-	LIST_FOREACH(account, &quota->holders, holder_link[quota->level])
-		if (account->chain[QUOTA_HOST] != site)
-			return false;
-	return true;
+	if (!host)
+		return true;
+	LIST_FOREACH(berth, &host->berths, link)
+		there += berth->account->chain[quota->level] == quota;
+	return there == quota->berthed;
 }
 
-/*
- * Under a ceiling servers are closed to make room, which is in vain if they
- * are on another host. Only a pool that has none is worth that risk.
- */
-static bool ceiling_helps(const struct account *account, enum pool_failure failure)
+static void set_ceiling(struct quota *quota)
 {
-	const struct quota *site = account->chain[QUOTA_HOST];
-
-	if (failure == POOL_ROLE_FULL && !is_on_one_site(account->chain[QUOTA_USER], site))
-		return false;
-	return site->terms.is_spread ? account->owned == 0 : failure != POOL_OVER_BUDGET;
+	quota->ceiling = MAX(quota->used - quota->closing, 1);
 }
 
-void budget_set_ceiling(struct account *account, enum pool_failure failure)
+void budget_set_ceiling(struct berth *berth, enum pool_failure failure)
 {
-	enum quota_level level = failure == POOL_ROLE_FULL       ? QUOTA_USER
-	                         : failure == POOL_DATABASE_FULL ? QUOTA_DATABASE
-	                                                         : QUOTA_HOST;
+	struct account *account = berth->account;
+	enum quota_level level = failure == POOL_ROLE_FULL ? QUOTA_USER : QUOTA_DATABASE;
 
-	pthread_mutex_lock(&budget.lock);
-	struct quota *quota = account->chain[level];
-	/* Those that have no site have nothing in common. */
-	if (!(level == QUOTA_HOST && quota->terms.is_nowhere) && ceiling_helps(account, failure)) {
-		quota->ceiling = MAX(quota->used - quota->closing, 1);
+	budget_lock();
+	if (failure == POOL_HOST_FULL) {
+		if (berth->quota) {
+			hosts_own_ceiling(account, berth->quota);
+			set_ceiling(berth->quota);
+		}
+	} else if (is_all_on(account->chain[level], berth->quota) ||
+	           (level == QUOTA_DATABASE && account->owned == 0)) {
 		account->capped |= LEVEL_BIT(level);
+		set_ceiling(account->chain[level]);
 	}
-	settle_and_unlock();
+	budget_settle_and_unlock();
 }
 
-/* `sign` is 1 or -1. */
-static void count_in_site(struct account *account, int sign)
+void budget_set_aside(struct berth *berth)
 {
-	struct quota *site = account->chain[QUOTA_HOST];
-	unsigned factor = (unsigned)sign;
+	struct account *account = berth->account;
 
-	site->used += factor * (account->slots + ((account->kept >> QUOTA_HOST) & 1));
-	site->aside += factor * account->aside;
-	site->closing += factor * account->closing;
-	site->shedding += factor * account->shedding;
-	watch(site);
-	if (account->owned > 0 && sign > 0)
-		LIST_INSERT_HEAD(&site->holders, account, holder_link[QUOTA_HOST]);
-	else if (account->owned > 0)
-		LIST_REMOVE(account, holder_link[QUOTA_HOST]);
-}
-
-void budget_move(struct account *account, struct quota *site)
-{
-	pthread_mutex_lock(&budget.lock);
-	lift_ceilings(account);
-	count_in_site(account, -1);
-	account->chain[QUOTA_HOST] = site;
-	count_in_site(account, 1);
-	inform(account);
-	settle_and_unlock();
-}
-
-void budget_set_aside(struct account *account)
-{
-	pthread_mutex_lock(&budget.lock);
-	account->aside++;
-	for (int level = QUOTA_POOL_SIZE + 1; level < QUOTA_LEVELS; level++)
+	budget_lock();
+	berth_become(berth, SLOT_ASIDE, false);
+	for (int level = QUOTA_POOL_SIZE + 1; level < CHAIN_LENGTH; level++)
 		account->chain[level]->aside++;
 	account->chain[QUOTA_POOL_SIZE]->used--;
-	watch(account->chain[QUOTA_POOL_SIZE]);
+	pressure_watch(account->chain[QUOTA_POOL_SIZE]);
 	account->sized--;
 	own_one_less(account);
-	settle_and_unlock();
+	budget_settle_and_unlock();
 }
 
 static int first_level(enum slot_kind slot)
@@ -492,17 +375,18 @@ static int first_level(enum slot_kind slot)
 	return slot == SLOT_ASIDE ? QUOTA_POOL_SIZE + 1 : QUOTA_POOL_SIZE;
 }
 
-static void closing_locked(struct account *account, enum slot_kind slot)
+static void closing_locked(struct berth *berth, enum slot_kind slot)
 {
-	for (int level = first_level(slot); level < QUOTA_LEVELS; level++) {
+	struct account *account = berth->account;
+
+	berth_cancel_booking(berth);
+	berth_become(berth, slot, true);
+	for (int level = first_level(slot); level < CHAIN_LENGTH; level++) {
 		account->chain[level]->aside -= slot == SLOT_ASIDE;
 		account->chain[level]->closing++;
 		account->chain[level]->shedding += slot == SLOT_SHED;
-		watch(account->chain[level]);
+		pressure_watch(account->chain[level]);
 	}
-	account->aside -= slot == SLOT_ASIDE;
-	account->closing++;
-	account->shedding += slot == SLOT_SHED;
 	if (slot != SLOT_ASIDE)
 		own_one_less(account);
 	/* Or, being short of a minimum now, it might be first in line for the same slot. */
@@ -510,38 +394,40 @@ static void closing_locked(struct account *account, enum slot_kind slot)
 		go_to_the_back(account);
 }
 
-void budget_closing(struct account *account, enum slot_kind slot)
+void budget_closing(struct berth *berth)
 {
-	pthread_mutex_lock(&budget.lock);
-	closing_locked(account, slot);
-	settle_and_unlock();
+	budget_lock();
+	closing_locked(berth, berth->slot);
+	budget_settle_and_unlock();
 }
 
-bool budget_shed(struct account *account, struct pressure seen)
+bool budget_shed(struct berth *berth, struct pressure seen)
 {
-	pthread_mutex_lock(&budget.lock);
-	bool still_asked = pressure_equals(seen, account_pressure(account));
+	budget_lock();
+	bool still_asked =
+		pressure_equals(seen, berth_pressure(berth, account_pressure(berth->account)));
 	if (still_asked)
-		closing_locked(account, SLOT_SHED);
-	settle_and_unlock();
+		closing_locked(berth, SLOT_SHED);
+	budget_settle_and_unlock();
 	return still_asked;
 }
 
-void budget_closed(struct account *account, enum slot_kind slot)
+void budget_closed(struct berth *berth)
 {
-	pthread_mutex_lock(&budget.lock);
-	for (int level = first_level(slot); level < QUOTA_LEVELS; level++) {
+	struct account *account = berth->account;
+
+	budget_lock();
+	berth_leave(berth);
+	for (int level = first_level(berth->slot); level < CHAIN_LENGTH; level++) {
 		struct quota *quota = account->chain[level];
 
 		INVARIANT(quota->used > 0 && quota->closing > 0);
 		quota->used--;
 		quota->closing--;
-		quota->shedding -= slot == SLOT_SHED;
-		watch(quota);
+		quota->shedding -= berth->slot == SLOT_SHED;
+		pressure_watch(quota);
 	}
-	account->sized -= slot != SLOT_ASIDE;
+	account->sized -= berth->slot != SLOT_ASIDE;
 	account->slots--;
-	account->closing--;
-	account->shedding -= slot == SLOT_SHED;
-	settle_and_unlock();
+	budget_settle_and_unlock();
 }

@@ -103,17 +103,22 @@ static int64_t idle_timeout_at(const struct pool_member *member)
 	return clock_deadline(idle_since(member), pool->rules.idle_timeout);
 }
 
-static bool is_surplus(const struct pool *pool, bool wanted)
+static struct pressure pressure_on(const struct pool_member *member)
 {
-	return pool->pressure.demand == DEMAND_OVER_LIMIT || (pool->pressure.in_reserve && !wanted);
+	return berth_pressure(&member->berth, member->pool->pressure);
 }
 
-static int64_t sheds_at(const struct pool_member *member, bool wanted)
+static bool is_surplus(struct pressure pressure, bool wanted)
+{
+	return pressure.demand == DEMAND_OVER_LIMIT || (pressure.in_reserve && !wanted);
+}
+
+static int64_t sheds_at(const struct pool_member *member, struct pressure pressure, bool wanted)
 {
 	const struct pool *pool = member->pool;
-	int demand = pool->pressure.demand;
+	int demand = pressure.demand;
 
-	if (is_surplus(pool, wanted) || (int)pool->account.owned - 1 > demand)
+	if (is_surplus(pressure, wanted) || (int)pool->account.owned - 1 > demand)
 		return AT_ONCE;
 	if (demand == DEMAND_NONE)
 		return NEVER;
@@ -130,21 +135,21 @@ int64_t member_closes_at(const struct pool_member *member)
 	int64_t aged = clock_earlier(lifetime_ends_at(member), idle_timeout_at(member));
 	int64_t tended = clock_earlier(ages_at(member), checked_at(member));
 
-	return clock_earlier(clock_earlier(aged, tended), sheds_at(member, false));
+	return clock_earlier(clock_earlier(aged, tended),
+	                     sheds_at(member, pressure_on(member), false));
 }
 
 void member_give_up(struct pool_member *member)
 {
 	member_stop_aging(member);
-	budget_closing(&member->pool->account, member->slot);
+	budget_closing(&member->berth);
 	member_become(member, MEMBER_CLOSING, member_lane(member));
 }
 
-static bool shed(struct pool_member *member)
+static bool shed(struct pool_member *member, struct pressure seen)
 {
-	if (!budget_shed(&member->pool->account, member->pool->pressure))
+	if (!budget_shed(&member->berth, seen))
 		return false;
-	member->slot = SLOT_SHED;
 	member_stop_aging(member);
 	member_become(member, MEMBER_CLOSING, member_lane(member));
 	return true;
@@ -154,6 +159,7 @@ struct pool_order close_if_due(struct pool_member *member, bool wanted)
 {
 	struct pool *pool = member->pool;
 	const char *reason = member_unfit_reason(member);
+	struct pressure pressure = pressure_on(member);
 
 	if (!reason && ages_at(member) <= pool->now) {
 		member->is_aging = true;
@@ -163,8 +169,8 @@ struct pool_order close_if_due(struct pool_member *member, bool wanted)
 		reason = "server idle timeout";
 	if (reason)
 		member_give_up(member);
-	else if (sheds_at(member, wanted) <= pool->now && shed(member))
-		reason = is_surplus(pool, wanted) ? "too many servers in the pool" : "evicted";
+	else if (sheds_at(member, pressure, wanted) <= pool->now && shed(member, pressure))
+		reason = is_surplus(pressure, wanted) ? "too many servers in the pool" : "evicted";
 	else
 		return (struct pool_order){0};
 	return (struct pool_order){

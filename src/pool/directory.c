@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/pool/control.h"
-#include "pgsluice/pool/site.h"
+#include "pgsluice/pool/machine.h"
 #include "pgsluice/session/settings.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -50,7 +50,6 @@ void directory_review_database(struct database *database)
 
 static void unlist_database(struct database *database)
 {
-	site_dismiss(&directory, database);
 	HASH_DEL(directory.databases, database);
 	agenda_cancel(&database->reaper);
 	agenda_unreserve();
@@ -185,11 +184,10 @@ static void drop_group_if_unused(struct group *group)
 static struct pool *make_pool(struct pool_key key, int64_t now)
 {
 	struct pool_entry *entry = calloc(1, sizeof(*entry) + directory.driver.pool_extra_size);
-	struct quota *const chain[QUOTA_LEVELS] = {
+	struct quota *const chain[CHAIN_LENGTH] = {
 		[QUOTA_POOL_SIZE] = &key.group->quota,
 		[QUOTA_DATABASE] = &key.group->key.database->quota,
 		[QUOTA_USER] = &key.group->key.role->quota,
-		[QUOTA_HOST] = site_quota(&directory, key.group->key.database, key.login_settings),
 	};
 
 	if (!entry)
@@ -298,7 +296,7 @@ void directory_clear(void)
 		unlist_database(database);
 		free_database(database);
 	}
-	sites_clear(&directory);
+	machines_clear(&directory);
 	agenda_stop();
 	config_unref(directory.config);
 	directory = (struct directory){0};

@@ -8,20 +8,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/base/log.h"
-#include "pgsluice/pool/site.h"
-
-/* Of twins, one that has a server is known to answer still. */
-static bool stands_for_its_twins(const struct host *host)
-{
-	const struct host *best = NULL;
-	const struct host *each;
-
-	LIST_FOREACH(each, &host->site->hosts, link)
-		if (hosts_are_twins(each, host) && *each->last_user &&
-		    (!best || (best->servers == 0 && each->servers > 0)))
-			best = each;
-	return best == host;
-}
+#include "pgsluice/pool/machine.h"
 
 bool hosts_in_use(struct host_use **uses, size_t *count, struct error *err)
 {
@@ -29,17 +16,20 @@ bool hosts_in_use(struct host_use **uses, size_t *count, struct error *err)
 
 	*count = 0;
 	*uses = calloc(HASH_COUNT(directory->hosts) + 1, sizeof(**uses));
-	for (const struct host *host = directory->hosts; *uses && host; host = host->hh.next) {
-		if (!stands_for_its_twins(host) || host->servers + host->site->databases == 0)
+	for (const struct machine *machine = LIST_FIRST(&directory->machines); *uses && machine;
+	     machine = LIST_NEXT(machine, link)) {
+		const struct host *host = machine_host_in_use(machine);
+
+		if (!host || !*host->last_user)
 			continue;
 
 		struct host_use *use = &(*uses)[(*count)++];
 
 		memcpy(use->address, host->address, sizeof(use->address));
-		memcpy(use->identity, host->report.identity, sizeof(use->identity));
+		memcpy(use->identity, machine->report.identity, sizeof(use->identity));
 		memcpy(use->database, host->last_database, sizeof(use->database));
 		memcpy(use->user, host->last_user, sizeof(use->user));
-		use->servers = host_servers(host);
+		use->servers = machine_servers(machine);
 	}
 	directory_unlock();
 	return *uses || fail_out_of_memory(err);
@@ -48,17 +38,18 @@ bool hosts_in_use(struct host_use **uses, size_t *count, struct error *err)
 enum host_entry host_monitor_enter(const char *address, int64_t now)
 {
 	struct directory *directory = directory_lock();
-	struct host *host = site_host(directory, address, now);
+	struct host *host = host_find_or_make(directory, address, now);
 	enum host_entry entry = HOST_NO_MEMORY;
 
 	if (host) {
 		host->is_monitored = true;
-		site_review(directory, host->site);
+		machine_review(directory, host->machine);
 
-		unsigned share = host_share(directory->config, host);
-		unsigned monitors = host_monitors(host);
+		unsigned share = machine_share(directory->config, host->machine);
+		unsigned monitors = machine_monitors(host->machine);
 
-		entry = share == 0 || (host_servers(host) + monitors <= share && monitors < share)
+		entry = share == 0 || (machine_servers(host->machine) + monitors <= share &&
+		                       monitors < share)
 		                ? HOST_ENTERED
 		                : HOST_IS_FULL;
 	}
@@ -69,12 +60,12 @@ enum host_entry host_monitor_enter(const char *address, int64_t now)
 void host_monitor_leave(const char *address, int64_t now)
 {
 	struct directory *directory = directory_lock();
-	struct host *host = site_find_host(directory, address);
+	struct host *host = host_find(directory, address);
 
 	if (host && host->is_monitored) {
 		host->is_monitored = false;
 		host->left_at = now;
-		site_review(directory, host->site);
+		machine_review(directory, host->machine);
 	}
 	directory_unlock();
 }
@@ -82,18 +73,15 @@ void host_monitor_leave(const char *address, int64_t now)
 void host_note_instances(const char *address, unsigned instances)
 {
 	struct directory *directory = directory_lock();
-	struct host *host = site_find_host(directory, address);
-	struct host *each;
+	struct host *host = host_find(directory, address);
 	unsigned before = 0;
 	unsigned share = 0;
 
 	if (host) {
-		before = host_share(directory->config, host);
-		LIST_FOREACH(each, &host->site->hosts, link)
-			if (hosts_are_twins(each, host))
-				each->instances = instances;
-		share = host_share(directory->config, host);
-		site_review(directory, host->site);
+		before = machine_share(directory->config, host->machine);
+		host->machine->instances = instances;
+		share = machine_share(directory->config, host->machine);
+		machine_review(directory, host->machine);
 	}
 	directory_unlock();
 	if (share != before)

@@ -23,6 +23,9 @@
 
 #define GIVE_WAY_PERIOD SECOND
 
+/* How often a pool that queues for its hosts sees whether its entry leads to another. */
+#define LOOK_AGAIN_PERIOD SECOND
+
 /* After PostgreSQL has had no room, how long until more is tried. */
 #define CEILING_PERIOD (500 * MILLISECOND)
 
@@ -48,9 +51,15 @@ void note_login(struct pool *pool)
 		pool->replaced++;
 }
 
-void note_crowding(struct pool *pool, enum pool_failure kind)
+void note_crowding(struct pool_member *member, enum pool_failure kind)
 {
-	budget_set_ceiling(&pool->account, kind);
+	struct pool *pool = member->pool;
+
+	if (kind == POOL_OVER_BUDGET) {
+		budget_turned_away(&member->berth);
+		return;
+	}
+	budget_set_ceiling(&member->berth, kind);
 	pool->ceiling_until = clock_earlier(pool->ceiling_until, pool->now + CEILING_PERIOD);
 }
 
@@ -58,6 +67,9 @@ void note_login_failure(struct pool *pool, enum pool_failure kind, const struct 
 {
 	struct login_record *logins = &pool->logins;
 
+	/* It only joins the hosts' queue, unless they were thought to be down. */
+	if (kind == POOL_OVER_BUDGET && !(logins->has_error && logins->kind == POOL_UNREACHABLE))
+		return;
 	if (logins->failures <= MOST_DOUBLINGS)
 		logins->failures++;
 	if (kind != POOL_REFUSED)
@@ -238,6 +250,9 @@ static void review_request(struct pool *pool, enum want want)
 	bool destitute = account->filed >= WANT_NEEDED && account->owned == 0;
 	if (has_lasted(pool, destitute, GIVE_WAY_PERIOD, &pool->give_way_at))
 		budget_give_way(account);
+	if (has_lasted(pool, account->filed >= WANT_NEEDED, LOOK_AGAIN_PERIOD,
+	               &pool->look_again_at))
+		budget_look_again(account);
 }
 
 static void schedule_if_ahead(struct pool *pool, int64_t due)

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/base/log.h"
-#include "pgsluice/pool/site.h"
+#include "pgsluice/pool/machine.h"
 
 /* A pool whose servers never logged in may have a mistyped name. */
 #define UNPROVEN_LINGER (5 * SECOND)
@@ -44,9 +44,13 @@ void pool_lock(struct pool *pool, int64_t now)
 		pool->now = now;
 
 	struct pressure before = pool->pressure;
+	unsigned nudges = pool->account.nudges;
+
 	pool->pressure = account_pressure(&pool->account);
-	if (pressure_is_on(pool->pressure) && !pressure_equals(before, pool->pressure))
+	if (nudges != pool->nudges ||
+	    (pressure_is_on(pool->pressure) && !pressure_equals(before, pool->pressure)))
 		pool_schedule_lanes(pool);
+	pool->nudges = nudges;
 }
 
 void pool_unlock(struct pool *pool)
@@ -110,7 +114,7 @@ static struct pool_order run_lane(struct chore *chore, int64_t now)
 	return order;
 }
 
-struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUOTA_LEVELS],
+struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[CHAIN_LENGTH],
                          unsigned workers, unsigned serial, int64_t now)
 {
 	struct pool *pool = calloc(1, sizeof(*pool) + workers * sizeof(struct lane));
@@ -126,6 +130,7 @@ struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUO
 	pool->opened = serial;
 	pool->rules.linger = UNPROVEN_LINGER;
 	pool->unused_since = pool->want_less_at = pool->give_way_at = pool->ceiling_until = NEVER;
+	pool->look_again_at = NEVER;
 	account_init(&pool->account, chain, &pool->home->chore);
 	end_back_off(pool);
 	for (unsigned i = 0; i < workers; i++) {
@@ -174,6 +179,7 @@ void pool_destroy(struct pool *pool)
 		budget_want_less(&pool->account, WANT_NOTHING);
 	if (pool->ceiling_until != NEVER)
 		budget_lift_ceilings(&pool->account);
+	budget_unbind(&pool->account);
 	cancel_chores(pool);
 	agenda_unreserve();
 	pthread_mutex_destroy(&pool->lock);
@@ -186,6 +192,7 @@ void pool_lead_elsewhere(struct pool *pool)
 	pool->stale_opening = pool->members[MEMBER_OPENING];
 	pool->logins.proven = false;
 	pool->logins.has_error = false;
+	budget_unbind(&pool->account);
 }
 
 void pool_ref(struct pool *pool)
@@ -271,6 +278,7 @@ void pool_opening(struct pool *pool, struct pool_member *member, unsigned worker
 		.generation = pool->generation,
 		.jitter = (uint8_t)(pool->opened * JITTER_STEP),
 	};
+	berth_init(&member->berth, &pool->account);
 	member_become(member, MEMBER_OPENING, &pool->lanes[worker]);
 	/* A removal since the order must make it stale like the others. */
 	if (pool->removal)
@@ -280,11 +288,14 @@ void pool_opening(struct pool *pool, struct pool_member *member, unsigned worker
 
 void pool_not_opened(struct pool *pool, const struct error *why, int64_t now)
 {
+	struct berth berth;
+
 	pool_lock(pool, now);
 	take_up_order(pool);
 	note_login_failure(pool, POOL_UNREACHABLE, why);
-	budget_closing(&pool->account, SLOT_PLAIN);
-	budget_closed(&pool->account, SLOT_PLAIN);
+	berth_init(&berth, &pool->account);
+	budget_closing(&berth);
+	budget_closed(&berth);
 	finish(pool);
 }
 
@@ -299,7 +310,7 @@ void pool_login_failed(struct pool_member *member, enum pool_failure failure,
 		note_login_failure(pool, failure, why);
 	member_give_up(member);
 	if (failure >= POOL_OVER_BUDGET && !pool_member_is_stale(member))
-		note_crowding(pool, failure);
+		note_crowding(member, failure);
 	finish(pool);
 }
 
@@ -311,6 +322,7 @@ struct pool_order pool_release(struct pool_member *member, int64_t now)
 	if (member->state == MEMBER_OPENING) {
 		member->logged_in = pool->now;
 		pool_database(pool)->proven = true;
+		budget_logged_in(&member->berth);
 		if (!pool_member_is_stale(member))
 			note_login(pool);
 	} else {
@@ -339,9 +351,8 @@ void pool_set_aside(struct pool_member *member, int64_t now)
 
 	pool_lock(pool, now);
 	INVARIANT(member->state == MEMBER_LENT);
-	member->slot = SLOT_ASIDE;
 	member_stop_aging(member);
-	budget_set_aside(&pool->account);
+	budget_set_aside(&member->berth);
 	member_become(member, MEMBER_ASIDE, member_lane(member));
 	finish(pool);
 }
@@ -359,13 +370,12 @@ void pool_closed(struct pool_member *member, int64_t now)
 {
 	struct pool *pool = member->pool;
 
-	/* Its host may take its allowance out of the site's limit, which must not seem passed. */
 	pool_closing(member, now);
-	host_leave(member, now);
 	pool_lock(pool, now);
 	member_become(member, MEMBER_NONE, member_lane(member));
-	budget_closed(&pool->account, member->slot);
+	budget_closed(&member->berth);
 	finish(pool);
+	host_leave(member, now);
 }
 
 void pool_make_stale(struct pool_member *member, int64_t now)

@@ -6,7 +6,7 @@
  *
  * Threads: any, under the registry's lock.
  */
-#include "pgsluice/pool/site.h"
+#include "pgsluice/pool/machine.h"
 
 #include "pgsluice/base/log.h"
 
@@ -148,7 +148,6 @@ void registry_apply_pauses(const struct directory *directory, struct database *d
 void registry_replace_servers(struct directory *directory, struct database *database, int64_t now)
 {
 	change_pools(directory, database, CHANGE_SERVER, now);
-	site_dismiss(directory, database);
 	database->generation++;
 }
 
@@ -168,7 +167,6 @@ static void configure_database(struct directory *directory, struct database *dat
 	change_pools(directory, database, moved ? CHANGE_SERVER : CHANGE_SETTINGS, now);
 	if (!moved)
 		return;
-	site_dismiss(directory, database);
 	/* Last, so that every older member is stale by the time that it rises. */
 	database->generation++;
 }
@@ -199,7 +197,7 @@ bool registry_reconfigure(const struct config *config, int64_t now, struct error
 		directory->config = config_ref(config);
 		for (struct database *each = directory->databases; each; each = each->hh.next)
 			configure_database(directory, each, now);
-		sites_review(directory);
+		machines_review(directory);
 		config_unref(old);
 	}
 	directory_unlock();
@@ -216,8 +214,6 @@ bool registry_start(const struct pool_driver *driver, unsigned workers, const st
 	struct directory *directory = directory_lock();
 	directory->driver = *driver;
 	directory->workers = workers;
-	quota_init(&directory->nowhere, QUOTA_HOST);
-	directory->nowhere.terms.is_nowhere = true;
 	directory_unlock();
 	if (registry_reconfigure(config, now, err))
 		return true;

@@ -126,7 +126,6 @@ static void pass_over_full_host(struct dial *dial)
 {
 	const struct address_list *list = &dial->addresses;
 
-	dial->has_met_budget = dial->spares_host = true;
 	if (!takes_turns(dial) ||
 	    (dial->tried < list->count &&
 	     list->addresses[dial->tried].any.sa_family != dial->server->address.any.sa_family))
@@ -141,8 +140,10 @@ static bool enter_host(struct dial *dial, struct error *err)
 
 	enum host_entry entry = host_enter(&dial->server->member, address, worker_now());
 
-	if (entry == HOST_IS_FULL) {
-		pass_over_full_host(dial);
+	if (entry == HOST_IS_FULL || entry == HOST_IS_IN_DOUBT) {
+		dial->has_met_budget = dial->spares_host = true;
+		if (entry == HOST_IS_FULL)
+			pass_over_full_host(dial);
 		return fail(err, "the budget of host %s is in use", address);
 	}
 	dial->spares_host = false;

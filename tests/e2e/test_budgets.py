@@ -105,6 +105,31 @@ def test_the_addresses_of_one_server_share_its_budget(start_pooler, postgres, ba
         assert [host["limit"] for host in budgets(pooler, "host")] == ["6"]
 
 
+def test_a_new_address_of_a_full_server_gets_no_server_of_its_own(start_pooler, postgres, backends):
+    unix = {"unix": f"host={postgres.directory} port={postgres.port} dbname=app"}
+    pooler = start_pooler(entries(postgres, ["app"]) | unix, host_headroom=SLOTS - 2)
+    holders = [pooler.hold_server() for _ in range(2)]
+    with ThreadPoolExecutor(1) as threads:
+        late = threads.submit(lambda: pooler.connect(database="unix").value(PID))
+        pooler.wait_for_log("too many servers in the pool")
+        backends.wait_for(2)
+        assert not late.done()
+        holders[0].query("COMMIT")
+        assert late.result()
+
+
+def test_servers_left_behind_by_a_reload_starve_nobody(start_pooler, postgres, tiny):
+    pooler = start_pooler(entries(postgres, ["app", "busy", "late"]), max_host_connections=3)
+    holders = [pooler.hold_server() for _ in range(2)]
+    pooler.databases |= entries(tiny, ["app"])
+    pooler.reload()
+    with busy(pooler, ["busy"] * 3):
+        wait_until(lambda: usage(pooler)["busy"] == 1, "the last slot to be taken")
+        assert pooler.connect(database="late").value(PID)
+        assert [host["limit"] for host in budgets(pooler, "host")] == ["3"]
+    assert all(holder.value(PID) for holder in holders)
+
+
 @pytest.fixture(scope="module")
 def tiny():
     with Postgres({"max_connections": 10}) as server:

@@ -37,7 +37,10 @@ struct machine {
 	struct host_report report; /* with no identity, it answers no question */
 	unsigned strangers;        /* connections that are not ours */
 	unsigned backends;
+	unsigned logins;
 	unsigned refusals;
+	bool is_dead;
+	bool hangs_up; /* on the question */
 };
 
 struct server {
@@ -45,6 +48,9 @@ struct server {
 	enum phase phase;
 	bool aside;
 	struct machine *machine; /* where it has a backend */
+	unsigned attempts;       /* addresses tried */
+	unsigned turn;           /* where a list begins */
+	bool has_met_budget;
 	unsigned worker;
 	int64_t due; /* when the phase ends */
 };
@@ -69,11 +75,14 @@ static struct world {
 	/* What a test may change. */
 	int64_t takes[PHASES];
 	enum login login;
-	struct machine *(*locate)(const struct pool *pool, const char **address);
+	struct machine *(*locate)(const struct server *server, const char **address); /* or NULL */
+	void (*on_connect)(const struct server *server, const char *address);
+	void (*on_report)(const struct server *server);
 	int64_t (*vary)(int64_t duration);
 	void (*observe)(const struct pool_order *order);
 
 	struct server *newest;
+	unsigned turns;
 	unsigned wakes;
 	unsigned orders[POOL_REFUSE + 1];
 	const char *closed_for;
@@ -121,31 +130,56 @@ static inline void find_no_room(struct server *server, enum pool_failure failure
 	pool_login_failed(&server->member, failure, &why, world.now);
 }
 
+static inline void connect_to(struct server *server, struct machine *machine, const char *address)
+{
+	int usable = machine->report.max_connections - machine->report.reserved;
+
+	if ((int)(machine->backends + machine->strangers) >= usable) {
+		machine->refusals++;
+		find_no_room(server, POOL_HOST_FULL);
+		return;
+	}
+	server->machine = machine;
+	machine->backends++;
+	machine->logins++;
+	if (world.on_connect)
+		world.on_connect(server, address);
+}
+
+/* Each address in turn. One that is dead takes as long as a login. */
 static inline void dial(struct server *server)
 {
 	const char *address;
-	struct machine *machine = world.locate(server->member.pool, &address);
-	int usable = machine->report.max_connections - machine->report.reserved;
+	struct machine *machine;
 
-	if (host_enter(&server->member, address, world.now) != HOST_ENTERED) {
-		find_no_room(server, POOL_OVER_BUDGET);
-	} else if ((int)(machine->backends + machine->strangers) >= usable) {
-		machine->refusals++;
-		find_no_room(server, POOL_HOST_FULL);
-	} else {
-		server->machine = machine;
-		machine->backends++;
+	while ((machine = world.locate(server, &address))) {
+		server->attempts++;
+		if (host_enter(&server->member, address, world.now) != HOST_ENTERED) {
+			server->has_met_budget = true;
+			continue;
+		}
+		enter(server, CONNECTING);
+		if (!machine->is_dead)
+			connect_to(server, machine, address);
+		return;
 	}
+	find_no_room(server, server->has_met_budget ? POOL_OVER_BUDGET : POOL_UNREACHABLE);
 }
 
-static inline void ask_for_report(struct server *server)
+/* False if that costs the connection. */
+static inline bool ask_for_report(struct server *server)
 {
-	if (!server->machine || !host_wants_report(&server->member, world.now))
-		return;
-	if (*server->machine->report.identity)
-		host_note_report(&server->member, &server->machine->report);
+	const struct machine *machine = server->machine;
+
+	if (!machine || !host_wants_report(&server->member, world.now))
+		return true;
+	if (world.on_report)
+		world.on_report(server);
+	if (*machine->report.identity && !machine->hangs_up)
+		host_note_report(&server->member, &machine->report);
 	else
-		host_note_silence(&server->member, false, world.now);
+		host_note_silence(&server->member, machine->hangs_up, world.now);
+	return !machine->hangs_up;
 }
 
 static inline void open_server(struct pool *pool, unsigned worker)
@@ -154,7 +188,7 @@ static inline void open_server(struct pool *pool, unsigned worker)
 
 	while (server->phase != GONE)
 		assert_true(++server < world.servers + MOST_SERVERS);
-	*server = (struct server){.worker = worker};
+	*server = (struct server){.worker = worker, .turn = world.turns++ / 3};
 	world.newest = server;
 	enter(server, CONNECTING);
 	pool_opening(pool, &server->member, worker, world.now);
@@ -210,13 +244,25 @@ static inline void release(struct server *server)
 	obey(pool_release(&server->member, world.now), server->worker);
 }
 
+static inline void give_up(struct server *server)
+{
+	enter(server, CLOSING);
+	pool_closing(&server->member, world.now);
+}
+
 static inline void end_login(struct server *server)
 {
 	struct error why;
 
+	if (world.locate && !server->machine) {
+		dial(server);
+		return;
+	}
 	if (world.login == LOGIN_WORKS) {
-		ask_for_report(server);
-		release(server);
+		if (ask_for_report(server))
+			release(server);
+		else
+			give_up(server);
 		return;
 	}
 	fail_as(&why, "28P01", "the server said no");
@@ -375,12 +421,6 @@ static inline void withdraw(struct client *client)
 {
 	pool_withdraw(client->pool, &client->waiter, world.now);
 	client->waiting = false;
-}
-
-static inline void give_up(struct server *server)
-{
-	enter(server, CLOSING);
-	pool_closing(&server->member, world.now);
 }
 
 static inline void set_aside(struct client *client)

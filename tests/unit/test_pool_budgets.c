@@ -9,13 +9,27 @@
 #define DATABASES "[databases]\n* = host=db\n"
 
 static struct machine machines[2];
+static bool has_moved;
 
-/* "alias" reaches the first machine by another address, and "far" is on the second. */
-static struct machine *locate(const struct pool *pool, const char **address)
+/*
+ * "alias" reaches the first machine by another address, and "far" is on the second, like "rover"
+ * once it has moved. "both" may use either, and "local" tries a dead address first.
+ */
+static struct machine *locate(const struct server *server, const char **address)
 {
-	const char *name = database_name(pool_database(pool));
-	bool is_far = strcmp(name, "far") == 0;
+	static struct machine dead = {.is_dead = true};
+	const char *name = database_name(pool_database(server->member.pool));
+	bool is_local = strcmp(name, "local") == 0;
+	bool is_list = strcmp(name, "both") == 0;
+	bool is_far = strcmp(name, "far") == 0 || (has_moved && strcmp(name, "rover") == 0) ||
+	              (is_list && (server->turn + server->attempts) % 2);
 
+	if (server->attempts > (is_local || is_list))
+		return NULL;
+	if (is_local && server->attempts == 0) {
+		*address = "[::1]:5432";
+		return &dead;
+	}
 	*address = is_far ? "10.0.0.2:5432" : "10.0.0.1:5432";
 	if (strcmp(name, "alias") == 0)
 		*address = "[fd00::1]:5432";
@@ -28,6 +42,7 @@ static void start_hosts(int slots, const char *sections)
 	start(2, sections);
 	machines[0] = (struct machine){.report = {slots + 3, 3, "first"}};
 	machines[1] = (struct machine){.report = {slots + 3, 3, "second"}};
+	has_moved = false;
 	world.locate = locate;
 	world.takes[CONNECTING] = MILLISECOND;
 }
@@ -55,13 +70,18 @@ static void work(int64_t duration)
 	}
 }
 
+static unsigned logins(void)
+{
+	return world.locate ? machines[0].logins + machines[1].logins : world.orders[POOL_OPEN];
+}
+
 /* The pools stay as they are, with not one server opened. */
 static void assert_settled(void)
 {
-	unsigned opened = world.orders[POOL_OPEN];
+	unsigned opened = logins();
 
-	work(SECOND);
-	assert_int_equal(world.orders[POOL_OPEN], opened);
+	work(3 * SECOND);
+	assert_int_equal(logins(), opened);
 }
 
 static struct budget_row first_row(enum budget_level level)
@@ -95,15 +115,17 @@ SCENARIO(headroom_is_a_tenth_and_at_least_five_unless_the_server_is_tiny)
 	}
 }
 
-SCENARIO(a_host_has_two_servers_until_it_has_reported)
+SCENARIO(a_host_has_one_login_until_it_has_reported_and_two_if_that_hangs)
 {
 	start_hosts(9, "host_headroom = 0\n" DATABASES);
-	world.takes[CONNECTING] = SECOND;
+	world.takes[CONNECTING] = 3 * SECOND;
 	for (const char *const *name = (const char *[]){"a", "b", "c", "d", NULL}; *name; name++)
 		crowd(*name, "ann", 4);
 	pass(900 * MILLISECOND);
+	assert_int_equal(machines[0].backends, 1);
+	pass(2 * SECOND);
 	assert_int_equal(machines[0].backends, 2);
-	pass(5 * SECOND);
+	pass(20 * SECOND);
 	assert_int_equal(machines[0].backends, 9);
 	assert_int_equal(machines[0].refusals, 0);
 }
@@ -121,6 +143,131 @@ SCENARIO(two_addresses_of_one_server_share_a_budget_and_another_server_has_its_o
 	assert_int_equal(servers_of(alias), 3);
 	assert_int_equal(servers_of(far), 6);
 	assert_settled();
+}
+
+SCENARIO(a_new_address_of_a_full_server_costs_one_login_which_serves_nobody)
+{
+	start_hosts(9, "host_headroom = 5\n" DATABASES);
+	crowd("shop", "ann", 4);
+	pass(SECOND);
+	for (const char *const *user = (const char *[]){"ann", "bob", "cy", NULL}; *user; user++)
+		crowd("alias", *user, 2);
+	pass(5 * SECOND);
+	assert_int_equal(machines[0].logins, 4 + 1);
+	assert_int_equal(machines[0].backends, 4);
+	assert_int_equal(world.orders[POOL_LEND], 4);
+}
+
+SCENARIO(a_restart_keeps_the_addresses_of_a_server_together)
+{
+	start_hosts(8, "host_headroom = 2\n" DATABASES);
+	crowd("shop", "ann", 10);
+	crowd("alias", "ann", 10);
+	work(SECOND);
+	snprintf(machines[0].report.identity, HOST_IDENTITY_SIZE, "restarted");
+
+	struct client *served = world.clients;
+
+	while (!served->server)
+		served++;
+	give_up(unlink_server(served));
+	work(SECOND);
+	assert_int_equal(machines[0].backends, 6);
+	assert_int_equal(first_row(BUDGET_HOST).used, 6);
+}
+
+SCENARIO(servers_left_behind_by_a_reload_count_where_they_are)
+{
+	start_hosts(6, "host_headroom = 0\n" DATABASES "rover = host=old\n");
+	crowd("rover", "ann", 4);
+	pass(SECOND);
+	has_moved = true;
+	reload("host_headroom = 0\n" DATABASES "rover = host=new\n");
+
+	struct client *busy[] = {ask(join("shop", "ann", 0)), ask(join("shop", "ann", 1))};
+
+	pass(SECOND);
+
+	struct client *late = ask(join("blog", "ann", 0));
+
+	for (int i = 0; i < 40 && !late->server; i++, pass(5 * MILLISECOND))
+		if (busy[i % 2]->server && finish(busy[i % 2]))
+			ask(busy[i % 2]);
+	assert_non_null(late->server);
+	assert_int_equal(machines[0].backends, 6);
+}
+
+SCENARIO(a_dead_first_address_changes_neither_the_budget_nor_the_shares)
+{
+	start_hosts(9, "host_headroom = 3\n" DATABASES);
+
+	struct pool *ann = crowd("local", "ann", 8);
+	struct pool *bob = crowd("local", "bob", 8);
+	struct pool *shop = crowd("shop", "ann", 8);
+
+	work(SECOND + SECOND / 2);
+	assert_int_equal(servers_of(ann), 2);
+	assert_int_equal(servers_of(bob), 2);
+	assert_int_equal(servers_of(shop), 2);
+	assert_settled();
+}
+
+SCENARIO(a_pool_with_one_host_gets_its_share_from_one_that_has_two)
+{
+	start_hosts(6, "host_headroom = 0\n" DATABASES);
+
+	struct pool *both = crowd("both", "ann", 14);
+
+	work(SECOND);
+	assert_int_equal(machines[0].backends + machines[1].backends, 12);
+
+	struct pool *shop = crowd("shop", "ann", 14);
+
+	work(200 * MILLISECOND);
+	assert_int_equal(servers_of(shop), 6);
+	assert_int_equal(servers_of(both), 6);
+	assert_int_equal(machines[1].logins, 6);
+	assert_settled();
+}
+
+SCENARIO(a_pool_that_waits_for_one_host_finds_another_that_has_come_back)
+{
+	start_hosts(2, "host_headroom = 0\n" DATABASES);
+	machines[1].is_dead = true;
+	crowd("both", "ann", 4);
+	pass(3 * SECOND);
+	machines[1].is_dead = false;
+	pass(SECOND + 100 * MILLISECOND);
+	assert_int_equal(machines[1].backends, 2);
+}
+
+SCENARIO(hang_ups_during_a_restart_do_not_cost_a_host_its_budget)
+{
+	start_hosts(9, "host_headroom = 4\n" DATABASES);
+	machines[0].hangs_up = true;
+	crowd("shop", "ann", 12);
+	while (machines[0].logins < 12) {
+		pass(MILLISECOND);
+		for (struct client *each = world.clients; each->pool; each++) {
+			if (each->server) {
+				give_up(unlink_server(each));
+				ask(each);
+			}
+		}
+	}
+	machines[0].hangs_up = false;
+	pass(SECOND);
+	assert_int_equal(machines[0].backends, 5);
+}
+
+SCENARIO(a_host_that_always_hangs_up_on_the_question_is_spared_it)
+{
+	start_hosts(30, DATABASES);
+	machines[0].hangs_up = true;
+	crowd("shop", "ann", 12);
+	pass(100 * MILLISECOND);
+	assert_int_equal(machines[0].backends, 12);
+	assert_in_range(machines[0].logins, 12, 16);
 }
 
 SCENARIO(a_silent_host_is_held_only_to_max_host_connections)
@@ -331,8 +478,16 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(headroom_is_a_tenth_and_at_least_five_unless_the_server_is_tiny),
-		RUN(a_host_has_two_servers_until_it_has_reported),
+		RUN(a_host_has_one_login_until_it_has_reported_and_two_if_that_hangs),
 		RUN(two_addresses_of_one_server_share_a_budget_and_another_server_has_its_own),
+		RUN(a_new_address_of_a_full_server_costs_one_login_which_serves_nobody),
+		RUN(a_restart_keeps_the_addresses_of_a_server_together),
+		RUN(servers_left_behind_by_a_reload_count_where_they_are),
+		RUN(a_dead_first_address_changes_neither_the_budget_nor_the_shares),
+		RUN(a_pool_with_one_host_gets_its_share_from_one_that_has_two),
+		RUN(a_pool_that_waits_for_one_host_finds_another_that_has_come_back),
+		RUN(hang_ups_during_a_restart_do_not_cost_a_host_its_budget),
+		RUN(a_host_that_always_hangs_up_on_the_question_is_spared_it),
 		RUN(a_silent_host_is_held_only_to_max_host_connections),
 		RUN(a_lowered_budget_is_reached_as_transactions_end),
 		RUN(instances_divide_a_budget_and_a_smaller_share_is_reached_live),

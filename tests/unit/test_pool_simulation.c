@@ -5,7 +5,6 @@
  */
 #include <string.h>
 
-#include "pgsluice/pool/balance.h"
 #include "pool_world.h"
 
 /* Build with -DSEEDS=2000 for a longer run. */
@@ -21,6 +20,8 @@
 #define LONGEST_FAIR_WAIT (3500 * MILLISECOND)
 
 static const char *const databases[] = {"shop", "blog", "news"};
+static const char *const addresses[] = {"10.0.0.1:5432", "10.0.0.2:5432", "[fd00::1]:5432",
+                                        "[::1]:5432"};
 static const char *const users[] = {"ann", "bob"};
 
 static struct {
@@ -28,6 +29,9 @@ static struct {
 	const struct config *config; /* equal to the one in force */
 	bool stormy;
 	bool has_lists; /* of hosts */
+	bool has_dead_address;
+	const char *address_of[MOST_SERVERS];
+	bool has_answered[ARRAY_LENGTH(addresses)];
 	unsigned think;
 	int64_t calm_since;
 	int64_t acts_at[CLIENTS];
@@ -54,18 +58,25 @@ static unsigned one_of(unsigned a, unsigned b, unsigned c)
 	return (unsigned[]){a, b, c}[chance(3)];
 }
 
-/* The first machine has two addresses, and blog may use either machine. */
-static struct machine *locate(const struct pool *pool, const char **address)
+/* The first machine has two addresses, "db" tries a dead one first, and blog may use either
+ * machine. */
+static struct machine *locate(const struct server *server, const char **address)
 {
-	static const char *const addresses[] = {"10.0.0.1:5432", "10.0.0.2:5432", "[fd00::1]:5432"};
-	const char *name = database_name(pool_database(pool));
+	static struct machine dead = {.is_dead = true};
+	const char *name = database_name(pool_database(server->member.pool));
 	const char *host = config_find_database(run.config, name)->host;
-	unsigned index = strcmp(host, "db1") == 0 ? 1 : 2;
+	bool is_list = strchr(host, ',') != NULL;
+	bool has_dead = run.has_dead_address && strcmp(host, "db") == 0;
+	unsigned index = strcmp(host, "db") == 0 ? 2 : strcmp(host, "db1") == 0;
 
-	if (strcmp(host, "db0") == 0 || strcmp(host, "db0,db1") == 0)
-		index = strchr(host, ',') ? chance(2) : 0;
+	if (server->attempts > (is_list || has_dead))
+		return NULL;
+	if (is_list)
+		index = (server->turn + server->attempts) % 2;
+	if (has_dead && server->attempts == 0)
+		index = 3;
 	*address = addresses[index];
-	return &run.machines[index % 2];
+	return index == 3 ? &dead : &run.machines[index % 2];
 }
 
 static const char *draw_config(void)
@@ -124,24 +135,41 @@ static void check_limits(const struct pool *pool)
 	assert_within(of_user, limits.max_user_connections);
 }
 
-/* Only a host that has been heard at all of its addresses is known to be one. */
-static void check_host(const struct server *server)
+static bool *has_answered(const char *address)
 {
-	const struct config *config = run.config;
-	const struct machine *machine = server->machine;
-	struct budget_table table;
-	struct error err;
-	bool is_known = true;
+	size_t i = 0;
 
-	assert_true(budget_table_read(&table, &err));
-	for (size_t i = 0; i < table.count; i++)
-		is_known &= table.rows[i].level != BUDGET_HOST || table.rows[i].max_connections;
-	budget_table_free(&table);
-	if (!is_known)
+	while (addresses[i] != address)
+		i++;
+	return &run.has_answered[i];
+}
+
+/* The one exception: an address that has never answered has a login, which may be one too many. */
+static void check_host(const struct server *server, const char *address)
+{
+	const struct machine *machine = server->machine;
+	unsigned known = 0;
+	unsigned unknown = 0;
+
+	run.address_of[server - world.servers] = address;
+	for (size_t i = 0; i < MOST_SERVERS; i++) {
+		if (world.servers[i].phase == GONE || world.servers[i].machine != machine)
+			continue;
+		known += *has_answered(run.address_of[i]);
+		unknown += run.address_of[i] == address;
+	}
+	if (!*has_answered(address)) {
+		assert_int_equal(unknown, 1);
 		return;
-	assert_within(machine->backends, host_budget_of(&machine->report, config->host_headroom));
-	assert_within(machine->backends, config->max_host_connections);
+	}
+	assert_within(known, host_budget_of(&machine->report, run.config->host_headroom));
+	assert_within(known, run.config->max_host_connections);
 	run.host_checks++;
+}
+
+static void note_report(const struct server *server)
+{
+	*has_answered(run.address_of[server - world.servers]) = true;
 }
 
 static void check_not_paused(const struct pool *pool)
@@ -162,8 +190,6 @@ static void observe(const struct pool_order *order)
 	if (order->kind == POOL_OPEN) {
 		check_limits(order->pool);
 		check_not_paused(order->pool);
-		if (world.newest->machine)
-			check_host(world.newest);
 	}
 	if (order->kind == POOL_LEND)
 		note_loan((struct client *)order->waiter);
@@ -192,9 +218,7 @@ static void check_wait(const struct client *client)
 {
 	int64_t since = client->asked_at > run.calm_since ? client->asked_at : run.calm_since;
 
-	/* Hosts that share a list have no turns to promise; drain() still sees everyone served. */
-	if (!run.has_lists)
-		assert_in_range(world.now - since, 0, LONGEST_FAIR_WAIT);
+	assert_in_range(world.now - since, 0, LONGEST_FAIR_WAIT);
 }
 
 static void act(struct client *client)
@@ -316,7 +340,9 @@ static void check_that_nothing_is_left(void)
 static void simulate(uint64_t seed)
 {
 	run.seed = seed;
-	run.has_lists = seed % 3 == 0;
+	run.has_lists = seed % 3 != 1;
+	run.has_dead_address = seed % 5 < 2;
+	memset(run.has_answered, 0, sizeof(run.has_answered));
 	start(1 + seed % MOST_WORKERS, draw_config());
 	world.takes[CONNECTING] = 8 * MILLISECOND;
 	world.takes[MOVING] = world.takes[WAKING] = 300;
@@ -324,6 +350,8 @@ static void simulate(uint64_t seed)
 	run.machines[0] = (struct machine){.report = {7 + (int)chance(10), 3, "first"}};
 	run.machines[1] = (struct machine){.report = {5 + (int)chance(10), 3, "second"}};
 	world.locate = locate;
+	world.on_connect = check_host;
+	world.on_report = note_report;
 	world.vary = vary;
 	world.observe = observe;
 	for (unsigned i = 0; i < CLIENTS; i++) {

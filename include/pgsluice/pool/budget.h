@@ -6,6 +6,10 @@
  * queues. The budget never reaches into a pool: it grants a slot or publishes
  * a pressure, and schedules the pool's chore.
  *
+ * Which host a server will reach is known only as it connects, so it takes that
+ * slot, its berth, at the host's door. A pool that finds every door shut is bound
+ * to those hosts: it queues for any one of them, and books the berth in advance.
+ *
  * Threads: any. Call the functions that take an account under its pool's lock.
  */
 #pragma once
@@ -18,9 +22,15 @@ enum quota_level {
 	QUOTA_POOL_SIZE, /* whoever shares this one shares all the others */
 	QUOTA_DATABASE,
 	QUOTA_USER,
-	QUOTA_HOST, /* a site's: see site.h */
+	QUOTA_HOST,
 	QUOTA_LEVELS,
 };
+
+/* The levels before QUOTA_HOST, which are the same for all of a pool's servers. */
+#define CHAIN_LENGTH QUOTA_HOST
+
+/* A pool that has more hosts queues for some of them. */
+#define MOST_CHOICES 8
 
 /* Why a pool asks for a slot, from the weakest reason. */
 enum want {
@@ -62,8 +72,6 @@ struct quota_terms {
 	unsigned reserve;
 	unsigned
 		minimum; /* guaranteed under the other quotas of a chain, and lent while unwanted */
-	bool is_nowhere; /* it stands in for the site of pools that have none */
-	bool is_spread;  /* over several hosts, so that one may be full while it is not */
 };
 
 /* Guarded by the budget's lock. */
@@ -75,13 +83,28 @@ struct quota {
 	unsigned aside;    /* of those used, and not closing */
 	unsigned closing;  /* of those used */
 	unsigned shedding; /* of those closing */
+	unsigned berthed;  /* in a chain: servers that are at some host */
 	struct pressure pressure;
 	int urgent_demand; /* what those within their minimum are asked */
 	int gathered_demand;
 	int gathered_urgency;
 	bool watched;
 	LIST_ENTRY(quota) watch_link;
-	LIST_HEAD(, account) holders; /* the accounts that own a server */
+	LIST_HEAD(, account) holders; /* in a chain: the accounts that own a server */
+
+	/* Of a host. */
+	LIST_HEAD(, berth) berths;
+	LIST_HEAD(, choice) choices;
+	struct account *capped_by; /* which will lift the ceiling */
+};
+
+/* A host that has turned a pool away. Guarded by the budget's lock. */
+struct choice {
+	struct account *account;
+	struct quota *quota; /* NULL if this is vacant */
+	uint64_t refusal;    /* the last, by its account's count */
+	unsigned booked;     /* slots taken for logins that have not reached it */
+	LIST_ENTRY(choice) link;
 };
 
 /* A pool's standing with the budget. */
@@ -91,25 +114,31 @@ struct account {
 	/* Written under both the pool's lock and the budget's. */
 	unsigned owned;  /* servers that are neither closing nor set aside */
 	unsigned sized;  /* slots under QUOTA_POOL_SIZE, which closing servers keep */
-	unsigned slots;  /* under every other quota */
+	unsigned slots;  /* under the rest of its chain */
 	enum want filed; /* what it queues for, or has been granted */
 
 	/* Written under the budget's lock. */
 	atomic_bool granted; /* a slot is kept for it: take it, or withdraw */
 	atomic_int demand;
 	atomic_bool in_reserve;
+	atomic_uint nudges; /* rises when more is asked of one of its berths */
 
 	/* Guarded by the budget's lock. The sets have a bit for each level. */
-	struct quota *chain[QUOTA_LEVELS];
-	unsigned aside; /* these three are its part of a quota's counts */
-	unsigned closing;
-	unsigned shedding;
-	unsigned capped; /* where it has set a ceiling */
+	struct quota *chain[CHAIN_LENGTH];
+	unsigned capped; /* where in its chain it has set a ceiling */
 	bool queued;
-	unsigned kept;   /* where a slot is counted for it in advance */
-	unsigned missed; /* where it has found no room since it queued */
+	unsigned kept;     /* where a slot is counted for it in advance */
+	unsigned missed;   /* where it has found no room since it queued */
+	uint64_t ticket;   /* its place in the queue */
+	bool keeps_ticket; /* since its last turn was in vain */
 	TAILQ_ENTRY(account) queue_link;
-	LIST_ENTRY(account) holder_link[QUOTA_LEVELS];
+	LIST_ENTRY(account) holder_link[CHAIN_LENGTH];
+
+	bool is_bound; /* to its choices */
+	uint64_t refusals;
+	struct quota *kept_host;
+	struct quota *capped_host;
+	struct choice choices[MOST_CHOICES];
 };
 
 void quota_init(struct quota *quota, enum quota_level level);
@@ -120,11 +149,21 @@ void quota_set_terms(struct quota *quota, struct quota_terms terms);
 /* 0 if it has none. */
 unsigned quota_ceiling(const struct quota *quota);
 
-void account_init(struct account *account, struct quota *const chain[QUOTA_LEVELS],
+void account_init(struct account *account, struct quota *const chain[CHAIN_LENGTH],
                   struct chore *chore);
 
 /* Takes no lock. */
 struct pressure account_pressure(const struct account *account);
+
+/* That of its account, with what its host asks. Takes no lock. */
+static inline struct pressure berth_pressure(const struct berth *berth, struct pressure pressure)
+{
+	int demand = berth->demand;
+
+	if (demand < pressure.demand)
+		pressure.demand = demand;
+	return pressure;
+}
 
 enum take_result {
 	TAKE_QUEUED,
@@ -140,20 +179,48 @@ void budget_want_less(struct account *account, enum want want);
 /* A pool that has had part of a slot kept for long lets others have that part. */
 void budget_give_way(struct account *account);
 
-/* Counts all that the account has under another QUOTA_HOST. It needs no pool's lock. */
-void budget_move(struct account *account, struct quota *site);
+/* For a slot that has been taken. */
+void berth_init(struct berth *berth, struct account *account);
 
 /*
  * A login found no room where the budget saw some, and is closing. Until
  * budget_lift_ceilings(), the quota concerned is full, so its pools share what it has.
  */
-void budget_set_ceiling(struct account *account, enum pool_failure failure);
+void budget_set_ceiling(struct berth *berth, enum pool_failure failure);
 void budget_lift_ceilings(struct account *account);
 
-void budget_set_aside(struct account *account);
-void budget_closing(struct account *account, enum slot_kind slot);
+void budget_set_aside(struct berth *berth);
+void budget_closing(struct berth *berth);
 
-/* As budget_closing() with SLOT_SHED, unless the pressure is no longer the one seen. */
-bool budget_shed(struct account *account, struct pressure seen);
+/* As budget_closing(), under pressure; unless its berth_pressure() is no longer the one seen. */
+bool budget_shed(struct berth *berth, struct pressure seen);
 
-void budget_closed(struct account *account, enum slot_kind slot);
+void budget_closed(struct berth *berth);
+
+/* berths.c */
+
+/* Leaves the host that it is at, and counts at this one if it has room. It needs no pool's lock. */
+bool budget_berth(struct berth *berth, struct quota *host, const void *door);
+
+/* It has logged in. If that was at none of its pool's choices, the pool is no longer bound. */
+void budget_logged_in(struct berth *berth);
+
+/* No host had room for it: binds its pool to those that it tried, with its place in the queue. */
+void budget_turned_away(struct berth *berth);
+
+void budget_unbind(struct account *account);
+
+/* Unbinds one that waits for its hosts alone, since another may have become usable. */
+void budget_look_again(struct account *account);
+
+/* These three are for a host's quota, and need no pool's lock. */
+void quota_move_berths(struct quota *from, struct quota *to, const void *door);
+
+/* It has no berths, and may be freed after this. */
+void quota_retire(struct quota *quota);
+
+/* Those that have a berth there or were turned away, some more than once, under the budget's lock.
+ */
+void quota_visit_accounts(const struct quota *quota,
+                          void (*visit)(const struct account *account, void *context),
+                          void *context);

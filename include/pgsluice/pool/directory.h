@@ -30,8 +30,8 @@ struct database {
 	/* Guarded by the registry's lock. */
 	const struct database_config *entry; /* NULL if removed, while its servers close */
 	uint64_t pause;                      /* its number, or 0 */
-	struct site *site;                   /* NULL until it opens a server */
 	struct budget_row *row;              /* only while balance.c reads */
+	const struct budget_row *added_to;   /* likewise: a host's */
 	unsigned pools;
 	int64_t unused_since;
 	LIST_HEAD(, group) groups;
@@ -91,8 +91,7 @@ struct directory {
 	struct group *groups;
 	struct pool_entry *pools;
 	struct host *hosts;
-	LIST_HEAD(, site) sites;
-	struct quota nowhere; /* with no limit, for the pools that have no site */
+	LIST_HEAD(, machine) machines;
 };
 
 /* Takes the registry's lock. */

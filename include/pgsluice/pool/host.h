@@ -22,7 +22,8 @@ struct host_report {
 
 enum host_entry {
 	HOST_ENTERED,
-	HOST_IS_FULL, /* try another, or fail the login with POOL_OVER_BUDGET */
+	HOST_IS_FULL,     /* try another, or fail the login with POOL_OVER_BUDGET */
+	HOST_IS_IN_DOUBT, /* likewise, but it has only ever failed, and is being tried again */
 	HOST_NO_MEMORY,
 };
 
@@ -30,13 +31,13 @@ enum host_entry {
 enum host_entry host_enter(struct pool_member *member, const char *address, int64_t now);
 
 /* Whether the member, now logged in, should ask its server for a report. */
-bool host_wants_report(const struct pool_member *member, int64_t now);
+bool host_wants_report(struct pool_member *member, int64_t now);
 
 void host_note_report(struct pool_member *member, const struct host_report *report);
 
 /*
  * The server gave no report, so a host that never has goes without a budget of its own.
- * If the question costs two connections in a row, it is not put again for a while.
+ * If the question ends connections while others live on, it is not put again for a while.
  */
 void host_note_silence(struct pool_member *member, bool was_fatal, int64_t now);
 

@@ -15,16 +15,19 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #include "pgsluice/base/atom.h"
 #include "pgsluice/base/error.h"
 
+struct account;
 struct config;
 struct database;
 struct host;
 struct pool;
 struct queue;
+struct quota;
 
 /* Embedded in a client, zeroed. */
 struct pool_waiter {
@@ -45,6 +48,19 @@ struct pool_waiter {
 	TAILQ_ENTRY(pool_waiter) links[2];
 };
 
+/* A server's standing with the budget. Private, and written under the budget's lock. */
+struct berth {
+	struct account *account;
+	struct quota *quota; /* of the host where it counts, or NULL */
+	const void *door;    /* the address by which it came there */
+	LIST_ENTRY(berth) link;
+	uint64_t first_refusal; /* by its account's count, or 0 */
+	atomic_int demand;      /* what its host asks of it */
+	uint8_t slot;           /* an enum slot_kind */
+	bool is_closing;
+	bool may_be_booked; /* its pool may have taken a host's slot for it */
+};
+
 /* Embedded in a server, zeroed. */
 struct pool_member {
 	struct pool *pool;     /* borrowed from pool_opening() to pool_closed() */
@@ -55,16 +71,17 @@ struct pool_member {
 	TAILQ_ENTRY(pool_member) link;
 	struct queue *charged_to; /* while it is lent */
 	struct host *host;        /* that it has entered, or NULL */
+	struct berth berth;
 	int64_t logged_in;
 	int64_t used_at;    /* when it was last released, other than by a check */
 	int64_t idle_since; /* NEVER unless it has been idle since its last use or check */
 	unsigned worker;
 	unsigned generation;
 	uint8_t state;  /* an enum member_state */
-	uint8_t slot;   /* an enum slot_kind */
 	uint8_t jitter; /* how much of its lifetime it forgoes */
 	bool was_lent;
-	bool is_aging; /* a replacement has been asked for */
+	bool was_spared; /* its host's question */
+	bool is_aging;   /* a replacement has been asked for */
 };
 
 enum pool_order_kind {

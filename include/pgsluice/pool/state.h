@@ -84,6 +84,7 @@ struct pool {
 	int64_t now; /* the latest that any worker has told */
 	struct pool_rules rules;
 	struct pressure pressure; /* as read when the lock was taken */
+	unsigned nudges;          /* likewise */
 	unsigned clients;
 	unsigned waiting;
 	unsigned members[MEMBER_STATES];
@@ -101,6 +102,7 @@ struct pool {
 
 	int64_t want_less_at; /* when the budget is told that less is wanted */
 	int64_t give_way_at;
+	int64_t look_again_at;
 	int64_t ceiling_until; /* NEVER unless it has set one */
 	int64_t unused_since;  /* NEVER while in use */
 	int64_t reap_tried_at;
@@ -117,7 +119,7 @@ struct pool {
 /* pool.c. These four take the lock, or need none. */
 
 /* NULL for lack of memory. */
-struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[QUOTA_LEVELS],
+struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[CHAIN_LENGTH],
                          unsigned workers, unsigned serial, int64_t now);
 void pool_destroy(struct pool *pool);
 
@@ -178,7 +180,7 @@ void note_login(struct pool *pool);
 void note_login_failure(struct pool *pool, enum pool_failure kind, const struct error *why);
 
 /* For a login that found no room, once it is closing. */
-void note_crowding(struct pool *pool, enum pool_failure kind);
+void note_crowding(struct pool_member *member, enum pool_failure kind);
 void end_back_off(struct pool *pool);
 
 struct pool_order refusing_order(struct lane *lane);
