@@ -6,6 +6,7 @@
  */
 #include "pgsluice/admin/routes.h"
 
+#include "pgsluice/admin/metrics.h"
 #include "pgsluice/admin/show.h"
 #include "pgsluice/admin/table_json.h"
 
@@ -24,6 +25,18 @@ static enum page_status serve_readiness(struct page *page)
 		return serve_health(page);
 	fail(&page->error, "pooler is shutting down");
 	return PAGE_UNAVAILABLE;
+}
+
+static enum page_status serve_metrics(struct page *page)
+{
+	struct scrape scrape;
+	bool ok = scrape_read(&scrape, page->console->hooks.config(), !page->is_leaving, page->now,
+	                      &page->error);
+
+	if (ok)
+		metrics_write(&scrape, &page->body);
+	scrape_free(&scrape);
+	return ok ? PAGE_OK : PAGE_FAILED;
 }
 
 static enum page_status serve_table(struct page *page)
@@ -48,6 +61,10 @@ static enum page_status serve_table(struct page *page)
 }
 
 static const struct route routes[] = {
+	{.path = "/metrics",
+         .is_public = true,
+         .content_type = METRICS_CONTENT_TYPE,
+         .serve = serve_metrics},
 	{.path = "/healthz", .is_public = true, .content_type = PLAIN_TEXT, .serve = serve_health},
 	{.path = "/readyz",
          .is_public = true,

@@ -24,14 +24,7 @@ static const struct column columns[] = {
 
 static void add_budget(struct table *table, const struct budget_row *row)
 {
-	static const char *const levels[] = {
-		[BUDGET_HOST] = "host",
-		[BUDGET_DATABASE] = "database",
-		[BUDGET_USER] = "user",
-		[BUDGET_POOL] = "pool",
-	};
-
-	table_text(table, levels[row->level]);
+	table_text(table, budget_level_name(row->level));
 	table_text(table, *row->host ? row->host : NULL);
 	table_text(table, *row->database ? row->database : NULL);
 	table_text(table, *row->user ? row->user : NULL);

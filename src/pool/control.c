@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pgsluice/pool/directory.h"
+#include "pgsluice/pool/walk.h"
 
 static bool is_due_a_check(const struct pool_member *member, int64_t now)
 {
@@ -40,6 +40,7 @@ static void add_to_row(struct pool_row *row, struct pool *pool, int64_t now)
 	row->clients_waiting += waiting;
 	row->servers_active +=
 		members[MEMBER_LENT] + members[MEMBER_ASIDE] + members[MEMBER_MOVING];
+	row->servers_aside += members[MEMBER_ASIDE];
 	row->servers_idle += members[MEMBER_IDLE] - due;
 	row->servers_used += due;
 	row->servers_tested += members[MEMBER_CHECKING];
@@ -93,19 +94,27 @@ bool pools_are_busy(const char *database)
 	return busy;
 }
 
-static void read_group(struct pool_row *row, const struct config *config, const struct group *group,
-                       int64_t now)
+struct reading {
+	struct pool_table *table;
+	const struct directory *directory;
+	int64_t now;
+};
+
+static void read_group(struct group *group, void *context)
 {
+	const struct reading *reading = context;
+	struct pool_row *row = &reading->table->rows[reading->table->count++];
 	const struct database *database = group->key.database;
 	const struct pool_entry *entry;
 
 	memcpy(row->database, database->name, sizeof(row->database));
 	memcpy(row->user, group->key.role->name, sizeof(row->user));
-	row->settings = config_pool_settings(config, database->entry, row->user);
+	row->settings =
+		config_pool_settings(reading->directory->config, database->entry, row->user);
 	row->balancing = database_config_balancing(database->entry);
 	LIST_FOREACH(entry, &group->pools, link) {
 		pthread_mutex_lock(&entry->pool->lock);
-		add_to_row(row, entry->pool, now);
+		add_to_row(row, entry->pool, reading->now);
 		pthread_mutex_unlock(&entry->pool->lock);
 	}
 }
@@ -121,13 +130,12 @@ static int compare_pool_rows(const void *left, const void *right)
 
 bool pool_table_read(struct pool_table *table, int64_t now, struct error *err)
 {
-	const struct directory *directory = directory_lock();
+	struct directory *directory = directory_lock();
 
 	*table = (struct pool_table){0};
 	table->rows = calloc(HASH_COUNT(directory->groups) + 1, sizeof(*table->rows));
-	for (struct group *each = directory->groups; table->rows && each; each = each->hh.next)
-		if (each->key.database->entry)
-			read_group(&table->rows[table->count++], directory->config, each, now);
+	if (table->rows)
+		walk_groups(directory, read_group, &(struct reading){table, directory, now});
 	directory_unlock();
 	if (!table->rows)
 		return fail_out_of_memory(err);
@@ -151,37 +159,29 @@ void pool_table_free(struct pool_table *table)
 	*table = (struct pool_table){0};
 }
 
-static int compare_databases(const struct database *a, const struct database *b)
-{
-	return strcmp(a->name, b->name);
-}
-
-static void visit_locked(struct directory *directory,
-                         void (*visit)(struct database *database, void *context), void *context)
-{
-	HASH_SORT(directory->databases, compare_databases);
-	for (struct database *each = directory->databases; each; each = each->hh.next)
-		if (each->entry)
-			visit(each, context);
-}
-
 void databases_visit(void (*visit)(struct database *database, void *context), void *context)
 {
-	visit_locked(directory_lock(), visit, context);
+	walk_databases(directory_lock(), visit, context);
 	directory_unlock();
 }
 
 static void read_database(struct database *database, void *context)
 {
 	struct database_table *table = context;
+	const struct database_config *entry = config_find_database(table->config, database->name);
+
+	/* A reload has added it since the walk began. */
+	if (!entry)
+		return;
+
 	struct database_row *row = &table->rows[table->count++];
 	struct census census = take_census(database);
 
 	memcpy(row->name, database->name, sizeof(row->name));
 	snprintf(row->dbname, sizeof(row->dbname), "%s",
-	         database_config_dbname(database->entry, database->name));
-	row->entry = database->entry;
-	row->settings = config_pool_settings(table->config, database->entry, "");
+	         database_config_dbname(entry, database->name));
+	row->entry = entry;
+	row->settings = config_pool_settings(table->config, entry, "");
 	row->servers = census.servers;
 	row->paused = database->pause != 0;
 	row->disabled = database->disabled;
@@ -195,7 +195,7 @@ bool database_table_read(struct database_table *table, struct error *err)
 	table->rows = calloc(HASH_COUNT(directory->databases) + 1, sizeof(*table->rows));
 	if (table->rows) {
 		table->config = config_ref(directory->config);
-		visit_locked(directory, read_database, table);
+		walk_databases(directory, read_database, table);
 	}
 	directory_unlock();
 	return table->rows || fail_out_of_memory(err);

@@ -8,9 +8,6 @@
  */
 #include "pgsluice/pool/state.h"
 
-#define SQLSTATE_OVERLOADED "53S02"
-#define SQLSTATE_QUEUE_FULL "53S03"
-
 static bool is_at_work(const struct pool *pool)
 {
 	return !pool->rules.paused && pool->members[MEMBER_LENT] + pool->members[MEMBER_MOVING] > 0;

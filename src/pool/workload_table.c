@@ -1,7 +1,7 @@
 /* workload_table.c - how each workload fares in each pool. Threads: any. */
 #include "pgsluice/pool/workload_table.h"
 
-#include "pgsluice/pool/directory.h"
+#include "pgsluice/pool/walk.h"
 
 static void add_pool(struct workload_row *row, struct pool *pool, int64_t now)
 {
@@ -36,21 +36,30 @@ static struct workload_row read_row(const struct group *group,
 	return row;
 }
 
+struct reading {
+	const struct directory *directory;
+	void (*visit)(const struct workload_row *row, void *context);
+	void *context;
+	int64_t now;
+};
+
+static void read_group(struct group *group, void *context)
+{
+	const struct reading *reading = context;
+	const struct workload_config *workload = NULL;
+
+	do {
+		struct workload_row row = read_row(group, workload, reading->now);
+
+		reading->visit(&row, reading->context);
+	} while ((workload = config_next_workload(reading->directory->config, workload)));
+}
+
 void workloads_visit(void (*visit)(const struct workload_row *row, void *context), void *context,
                      int64_t now)
 {
-	const struct directory *directory = directory_lock();
+	struct directory *directory = directory_lock();
 
-	for (const struct group *group = directory->groups; group; group = group->hh.next) {
-		const struct workload_config *workload = NULL;
-
-		if (!group->key.database->entry)
-			continue;
-		do {
-			struct workload_row row = read_row(group, workload, now);
-
-			visit(&row, context);
-		} while ((workload = config_next_workload(directory->config, workload)));
-	}
+	walk_groups(directory, read_group, &(struct reading){directory, visit, context, now});
 	directory_unlock();
 }

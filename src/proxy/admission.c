@@ -4,6 +4,7 @@
 #include "pgsluice/pool/headcount.h"
 #include "pgsluice/pool/registry.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/wire/messages.h"
 
 bool admission_grant(struct client *client, const struct pool_settings *settings, struct error *err)
@@ -14,9 +15,13 @@ bool admission_grant(struct client *client, const struct pool_settings *settings
 		.user = settings->max_user_client_connections,
 	};
 
-	if (database_is_disabled(pool_database(client->pool)))
+	if (database_is_disabled(pool_database(client->pool))) {
+		tally_login(LOGIN_TO_DISABLED_DATABASE);
 		return fail(err, "database \"%s\" is disabled", database);
+	}
 	client->is_admitted = headcount_enter(database, client_user_name(client), limits, err);
+	if (!client->is_admitted)
+		tally_login(LOGIN_OVER_CLIENT_LIMIT);
 	return client->is_admitted;
 }
 

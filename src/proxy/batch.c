@@ -5,6 +5,7 @@
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/shortcut.h"
+#include "pgsluice/proxy/tally.h"
 
 /* Well under deadlock_timeout, so a batch that waits for a lock gives way first. */
 #define STALL (50 * MILLISECOND)
@@ -71,6 +72,7 @@ static void answer(struct client *client, struct span reply)
 /* Answers the riders before batch->answered, and sends the others back to the queue. */
 static void disembark(struct batch *batch)
 {
+	tally_batch(batch->server, batch->answered);
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct client *client = vacate(&batch->seats[i]);
 

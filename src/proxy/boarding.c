@@ -11,6 +11,7 @@
 
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/rider.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/sql/template.h"
 
 /* A batch is closed by the first of these that it reaches, or by MOST_RIDERS. */
@@ -188,6 +189,7 @@ void boarding_write(struct batch *batch)
 		rider_glance(client, &glance);
 		pool_take_along(client->pool, &client->waiter, worker_now());
 		client_leave_queue(client);
+		tally_acquire(client);
 		client->state = CLIENT_RIDING;
 		client->seat = seat;
 		counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);

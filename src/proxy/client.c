@@ -18,7 +18,9 @@
 #include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/timeouts.h"
+#include "pgsluice/proxy/tour.h"
 #include "pgsluice/proxy/workload.h"
 #include "pgsluice/session/settings.h"
 
@@ -176,8 +178,12 @@ void client_leave_queue(struct client *client)
 {
 	pool_withdraw(client->pool, &client->waiter, worker_now());
 	rider_withdraw(client);
-	counters_add(client->counters, COUNTER_WAIT_TIME,
-	             (uint64_t)(worker_now() - client->active_at));
+
+	uint64_t wait = (uint64_t)(worker_now() - client->active_at);
+
+	counters_add(client->counters, COUNTER_WAIT_TIME, wait);
+	tally_count(client->pool, TALLY_WAITS, 1);
+	tally_count(client->pool, TALLY_WAIT_TIME, wait);
 }
 
 void client_wait_again(struct client *client)
@@ -204,11 +210,13 @@ void client_count_query(struct client *client, uint8_t status)
 	int64_t now = worker_now();
 
 	counters_add(client->counters, COUNTER_QUERIES, 1);
+	tally_count(client->pool, TALLY_QUERIES, 1);
 	counters_add(client->counters, COUNTER_QUERY_TIME, (uint64_t)(now - client->request_began));
 	if (client->transaction_began == 0)
 		client->transaction_began = client->request_began;
 	if (status == 'I') {
 		counters_add(client->counters, COUNTER_TRANSACTIONS, 1);
+		tally_count(client->pool, TALLY_TRANSACTIONS, 1);
 		counters_add(client->counters, COUNTER_TRANSACTION_TIME,
 		             (uint64_t)(now - client->transaction_began));
 		client->transaction_began = 0;
@@ -339,6 +347,7 @@ void client_close(struct client *client, const char *reason)
 	if (client->pool)
 		pool_leave(client->pool, worker_now());
 	client->pool = NULL;
+	tour_skip_client(client);
 	HASH_DELETE(hh, shard->clients, client);
 	client->task.run = free_client;
 	worker_after_turn(&client->task);

@@ -18,6 +18,7 @@
 #include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/requests.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/session/settings.h"
 #include "pgsluice/wire/proxy_header.h"
 
@@ -57,6 +58,7 @@ void client_login_greet(struct client *client, struct atom *reported)
 		!settings_have_identity(settings_span(client->session.startup));
 	client_hear(client, reported);
 	admission_welcome(client);
+	tally_login(LOGIN_ACCEPTED);
 
 	struct buffer *out = client_output(client);
 	size_t mark = write_begin(out, 'K');
@@ -148,8 +150,10 @@ static bool join_pool(struct client *client, struct error *err)
 		config_find_database(shard->config, startup->database);
 	struct atom *login_only = NULL;
 
-	if (!entry)
+	if (!entry) {
+		tally_login(LOGIN_TO_UNKNOWN_DATABASE);
 		return fail(err, "no such database: %s", startup->database);
+	}
 	if (shard->config->auth_type == AUTH_TYPE_ANY && !entry->user)
 		return fail(
 			err,
@@ -216,6 +220,12 @@ static void log_attempt(const struct client *client)
 		client_log(client, LEVEL_LOG, "client certificate: %s", names.subject);
 }
 
+static void turn_away(struct client *client, enum login_outcome outcome, const char *message)
+{
+	tally_login(outcome);
+	client_reject(client, "%s", message);
+}
+
 static void begin_session(struct client *client)
 {
 	const struct startup *startup = &client->login->startup;
@@ -226,13 +236,14 @@ static void begin_session(struct client *client)
 	if (shard->config->log_connections)
 		log_attempt(client);
 	if (encryption_is_lacking(client))
-		client_reject(client, "SSL required");
+		turn_away(client, LOGIN_UNAUTHENTICATED, "SSL required");
 	else if (is_console && startup->replication)
 		client_reject(client, "the console takes no replication connections");
 	else if (!is_console && shard->drain != PROXY_SERVING)
-		client_reject(client, "pooler is shutting down");
+		turn_away(client, LOGIN_DURING_SHUTDOWN, "pooler is shutting down");
 	else if (!is_console && !client_count_in(client))
-		client_reject(client, "no more connections allowed (max_client_conn)");
+		turn_away(client, LOGIN_OVER_MAX_CLIENT_CONN,
+		          "no more connections allowed (max_client_conn)");
 	else
 		credentials_begin(client);
 }

@@ -17,6 +17,7 @@
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_state.h"
 #include "pgsluice/proxy/referral.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/user_query.h"
 #include "pgsluice/wire/messages.h"
 
@@ -56,6 +57,7 @@ void credentials_end(struct client_login *login)
 /* The cause, which may be NULL, goes to the log alone. */
 static void refuse(struct client *client, const char *cause, const struct error *err)
 {
+	tally_login(LOGIN_UNAUTHENTICATED);
 	if (cause)
 		client_log(client, LEVEL_LOG, "%s", cause);
 	if (shard->config->log_connections)

@@ -16,6 +16,7 @@
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/shortcut.h"
 #include "pgsluice/proxy/subscriber.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/proxy/tunnel.h"
 #include "pgsluice/proxy/user_query.h"
@@ -24,6 +25,7 @@
 
 void link_begin(struct client *client, struct server *server)
 {
+	tally_acquire(client);
 	client->state = CLIENT_LINKED;
 	client->server = server;
 	server->state = SERVER_BUSY;
@@ -86,6 +88,7 @@ static void unlink_client(struct server *server)
 	if (link->is_used &&
 	    (client->mode == POOL_MODE_SESSION || shard->config->server_reset_query_always))
 		server->needs_reset_query = true;
+	tally_hold(server);
 	pinning_end(server);
 	server->client = NULL;
 	server->keeps_unnamed = false;
@@ -168,6 +171,7 @@ bool link_before_ready(struct server *server)
 		if (client->subscriber)
 			subscriber_flush(client);
 	}
+	tally_query(server);
 	client_count_query(client, server->status);
 	client->is_requesting = server->ledger.count > 1;
 	client->failed_replays = 0;

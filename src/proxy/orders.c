@@ -4,6 +4,7 @@
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/refusal.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/user_query.h"
 
 static struct server *server_of(const struct pool_order *order)
@@ -69,11 +70,17 @@ void orders_obey(const struct pool_order *order)
 		server_close(server_of(order), order->reason);
 		break;
 	case POOL_SHED:
+		tally_count(client_of(order)->pool,
+		            strcmp(order->error->sqlstate, SQLSTATE_QUEUE_FULL) == 0
+		                    ? TALLY_FULL_QUEUE_REFUSALS
+		                    : TALLY_OVERLOAD_REFUSALS,
+		            1);
 		refusal_end_wait(
 			client_of(order), order->error,
 			"Try again after a pause. SHOW WORKLOADS in the console shows who holds the pool and who waits.");
 		break;
 	case POOL_REFUSE:
+		tally_count(client_of(order)->pool, TALLY_SERVER_LOGIN_REFUSALS, 1);
 		if (user_query_is_running(client_of(order)))
 			user_query_refuse(client_of(order), order->error);
 		else

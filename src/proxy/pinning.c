@@ -2,6 +2,7 @@
 #include "pgsluice/proxy/pinning.h"
 
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/session/pins.h"
 
 /* Takes one of the pool's places for a pin, unless this link has one. */
@@ -41,8 +42,10 @@ enum step pinning_admit(struct server *server)
 		.hint = "Use ON COMMIT DROP, pg_advisory_xact_lock() or a cursor without HOLD.",
 	};
 
-	if (ledger_is_empty(&server->ledger))
+	if (ledger_is_empty(&server->ledger)) {
+		tally_count(server->member.pool, TALLY_PIN_REFUSALS, 1);
 		ask_to_fail(server, &report);
+	}
 	return STEP_WAIT;
 }
 
@@ -65,6 +68,7 @@ bool pinning_settle(struct server *server)
 		return true;
 	pins_describe(link->pins, reasons);
 	fail_within(&err, "the session has %s", reasons);
+	tally_count(server->member.pool, TALLY_PIN_REFUSALS, 1);
 	client_fail(server->client, &err);
 	return false;
 }

@@ -17,6 +17,7 @@
 #include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/sweep.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/watch.h"
 
 _Thread_local struct shard *shard;
@@ -167,7 +168,7 @@ static void remove_shards(void)
 
 bool proxy_start(const struct config *config, const struct proxy_hooks *given, struct error *err)
 {
-	bool ok = copying_start(err);
+	bool ok = copying_start(err) && series_start((unsigned)config->metrics_max_pools, err);
 
 	INVARIANT((unsigned)config->workers <= MOST_SHARDS);
 	hooks = *given;
@@ -182,8 +183,10 @@ bool proxy_start(const struct config *config, const struct proxy_hooks *given, s
 	while (ok && shard_count < (unsigned)config->workers)
 		ok = add_shard(config, err);
 	ok = ok && registry_start(&driver, shard_count, config, clock_now(), err);
-	if (!ok)
+	if (!ok) {
 		remove_shards();
+		series_stop();
+	}
 	return ok;
 }
 
@@ -291,6 +294,7 @@ void proxy_stop(void)
 	side_stop();
 	remove_shards();
 	registry_stop();
+	series_stop();
 	known_lists_clear();
 	name_cache_configure(NULL);
 }

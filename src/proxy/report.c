@@ -4,6 +4,7 @@
 #include "pgsluice/pool/control.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/tour.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 
@@ -27,8 +28,9 @@ static void describe_stream(struct connection_row *row, const struct stream *str
 	address_of_self(stream->fd, &row->local);
 }
 
-static void visit_client(const struct visit *visit, const struct client *client)
+static void visit_client(const struct client *client, void *argument)
 {
+	const struct visit *visit = argument;
 	static const char *const states[] = {[CLIENT_IDLE] = "idle",
 	                                     [CLIENT_WAITING] = "waiting",
 	                                     [CLIENT_LINKED] = "active",
@@ -73,14 +75,9 @@ static void visit_client(const struct visit *visit, const struct client *client)
 	visit->visit(&row, visit->argument);
 }
 
-static void visit_clients(void *visit)
+static void visit_server(const struct server *server, void *argument)
 {
-	for (const struct client *client = shard->clients; client; client = client->hh.next)
-		visit_client(visit, client);
-}
-
-static void visit_server(const struct visit *visit, const struct server *server)
-{
+	const struct visit *visit = argument;
 	const struct client *client = server->client;
 	const struct pool *pool = server->member.pool;
 	char tls[TLS_DESCRIPTION_SIZE];
@@ -111,20 +108,12 @@ static void visit_server(const struct visit *visit, const struct server *server)
 	visit->visit(&row, visit->argument);
 }
 
-static void visit_servers(void *visit)
-{
-	const struct server *server;
-
-	LIST_FOREACH(server, &shard->servers, sibling)
-		visit_server(visit, server);
-}
-
 void report_clients(connection_visitor *visit, void *argument)
 {
-	shards_call(visit_clients, &(struct visit){visit, argument});
+	tour_clients(visit_client, &(struct visit){visit, argument});
 }
 
 void report_servers(connection_visitor *visit, void *argument)
 {
-	shards_call(visit_servers, &(struct visit){visit, argument});
+	tour_servers(visit_server, &(struct visit){visit, argument});
 }

@@ -17,6 +17,7 @@
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
 #include "pgsluice/proxy/shortcut.h"
+#include "pgsluice/proxy/tour.h"
 
 /* A backend that neither ends nor takes a cancel for this long is out of reach. */
 #define CLOSE_PATIENCE (15 * SECOND)
@@ -123,6 +124,7 @@ void server_move(struct server *server, unsigned destination)
 	relay_flush();
 	stream_detach(&server->stream);
 	alarm_clear(&server->alarm);
+	tour_skip_server(server);
 	LIST_REMOVE(server, sibling);
 	server->task.run = depart;
 	worker_after_turn(&server->task);
@@ -161,6 +163,7 @@ void server_finish(struct server *server)
 	stream_close(&server->stream);
 	alarm_clear(&server->alarm);
 	cancel_forget_server(server);
+	tour_skip_server(server);
 	LIST_REMOVE(server, sibling);
 	pool_closed(&server->member, worker_now());
 	server->task.run = free_server;

@@ -12,6 +12,7 @@
 #include "pgsluice/proxy/probe.h"
 #include "pgsluice/proxy/replies.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/tally.h"
 #include "pgsluice/session/settings.h"
 
 #define PROTOCOL_3_0 0x30000
@@ -48,6 +49,7 @@ static void refused_as(struct server *server, enum pool_failure failure, const c
 {
 	server_log(server, LEVEL_WARNING, "server login failed: %s%s%s", severity,
 	           *severity ? " " : "", err->text);
+	tally_count(server->member.pool, TALLY_CONNECTS_REFUSED, 1);
 	pool_login_failed(&server->member, failure, err, worker_now());
 	server_close(server, *severity ? err->text : "login failed");
 }
@@ -72,6 +74,8 @@ static void found_no_room(struct server *server, enum pool_failure failure, cons
 		server_log(server, LEVEL_WARNING, "server has no room, so clients wait: %s",
 		           err->text);
 	dial_spare_host(server->login->dial);
+	if (failure != POOL_OVER_BUDGET)
+		tally_count(server->member.pool, TALLY_CONNECTS_WITHOUT_ROOM, 1);
 	pool_login_failed(&server->member, failure, err, worker_now());
 	server_close(server, NULL);
 }
@@ -92,6 +96,7 @@ static void give_up(struct server *server, const struct error *err, const char *
 
 static void unreachable(struct server *server, const struct error *err)
 {
+	tally_count(server->member.pool, TALLY_CONNECTS_UNREACHABLE, 1);
 	give_up(server, err, NULL);
 }
 
@@ -100,6 +105,7 @@ void server_login_time_out(struct server *server)
 	struct error err;
 
 	fail(&err, "connect timeout");
+	tally_count(server->member.pool, TALLY_CONNECTS_TIMED_OUT, 1);
 	give_up(server, &err, err.text);
 }
 
@@ -136,6 +142,7 @@ static void become_ready(struct server *server)
 		if (*tls_describe(stream_tls(&server->stream), tls))
 			server_log(server, LEVEL_LOG, "SSL established: %s", tls);
 	}
+	tally_time(server->member.pool, TALLY_CONNECT, worker_now() - server->connected_at);
 	server->state = SERVER_BUSY;
 	server->status = 'I';
 	server->stream.handler = &replies_handler;

@@ -14,6 +14,7 @@
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/parting.h"
 #include "pgsluice/proxy/refusal.h"
+#include "pgsluice/proxy/tally.h"
 
 #define SQLSTATE_OUTCOME_UNKNOWN "08007"
 
@@ -34,18 +35,25 @@ static int64_t later(int64_t a, int64_t b)
 struct expiry {
 	const char *sqlstate;
 	const char *words;
+	enum tally_count count; /* TALLY_COUNTS if it is not a pool's */
 };
 
-static const struct expiry farewell = {NULL, "client close request"};
-static const struct expiry slow_login = {SQLSTATE_PROTOCOL_VIOLATION, "client_login_timeout"};
-static const struct expiry long_wait = {"53S01", "query_wait_timeout"};
+static const struct expiry farewell = {NULL, "client close request", TALLY_COUNTS};
+static const struct expiry slow_login = {SQLSTATE_PROTOCOL_VIOLATION, "client_login_timeout",
+                                         TALLY_COUNTS};
+static const struct expiry long_wait = {"53S01", "query_wait_timeout", TALLY_WAIT_TIMEOUTS};
 static const struct expiry queued = {
-	"00000", "No server connection available in postgres backend, client being queued"};
-static const struct expiry idle_client = {"57P05", "client_idle_timeout"};
-static const struct expiry idle_transaction = {"57S01", "idle transaction timeout"};
-static const struct expiry long_transaction = {"57S02", "transaction timeout"};
-static const struct expiry long_query = {SQLSTATE_QUERY_CANCELED, "query timeout"};
-static const struct expiry unsent_query = {SQLSTATE_QUERY_CANCELED, "query_timeout"};
+	"00000", "No server connection available in postgres backend, client being queued",
+	TALLY_COUNTS};
+static const struct expiry idle_client = {"57P05", "client_idle_timeout", TALLY_IDLE_TIMEOUTS};
+static const struct expiry idle_transaction = {"57S01", "idle transaction timeout",
+                                               TALLY_IDLE_TRANSACTION_TIMEOUTS};
+static const struct expiry long_transaction = {"57S02", "transaction timeout",
+                                               TALLY_TRANSACTION_TIMEOUTS};
+static const struct expiry long_query = {SQLSTATE_QUERY_CANCELED, "query timeout",
+                                         TALLY_QUERY_TIMEOUTS};
+static const struct expiry unsent_query = {SQLSTATE_QUERY_CANCELED, "query_timeout",
+                                           TALLY_QUERY_TIMEOUTS};
 
 /* Clients are told what keeps their pool from opening servers, but not where the server is. */
 static bool explain(const struct client *client, const struct expiry *expiry, struct error *err)
@@ -56,12 +64,21 @@ static bool explain(const struct client *client, const struct expiry *expiry, st
 	return is_down;
 }
 
-static void reject(struct client *client, const struct expiry *expiry)
+static void dismiss(struct client *client, const struct expiry *expiry)
 {
 	struct error err;
 
 	explain(client, expiry, &err);
 	client_fail(client, &err);
+}
+
+static void reject(struct client *client, const struct expiry *expiry)
+{
+	if (expiry == &slow_login)
+		tally_login(LOGIN_TIMED_OUT);
+	else
+		tally_count(client->pool, expiry->count, 1);
+	dismiss(client, expiry);
 }
 
 static void end_wait(struct client *client, const struct expiry *expiry)
@@ -73,6 +90,7 @@ static void end_wait(struct client *client, const struct expiry *expiry)
 			: "Try again later. SHOW SERVERS in the console lists who holds the pool: "
 			  "shorten those transactions, or raise pool_size.";
 
+	tally_count(client->pool, expiry->count, 1);
 	refusal_end_wait(client, &err, hint);
 }
 
@@ -174,12 +192,14 @@ static void give_up_on(struct server *server, const char *words)
 	client_fail(server->client, &err);
 }
 
-static void interrupt(struct server *server, const char *words)
+static void interrupt(struct server *server, const struct expiry *expiry)
 {
+	const char *words = expiry->words;
 	struct client *client = server->client;
 	struct link *link = &server->link;
 
 	if (!link->overdue || link->overdue_since < client->request_began) {
+		tally_count(client->pool, expiry->count, 1);
 		link->overdue = words;
 		link->overdue_since = worker_now();
 	}
@@ -205,7 +225,7 @@ static void end_query(struct client *client, const struct expiry *expiry)
 	else if (server && client->has_request && !server->link.is_used)
 		reject(client, &unsent_query);
 	else if (server && link_owes_client(server))
-		interrupt(server, expiry->words);
+		interrupt(server, expiry);
 	else /* It is the client that has not sent the rest. */
 		client->timing.quiet_at = worker_now();
 }
@@ -222,7 +242,7 @@ static void end_transaction(struct client *client, const struct expiry *expiry)
 	struct server *server = client->server;
 
 	if (server && link_owes_client(server))
-		interrupt(server, expiry->words);
+		interrupt(server, expiry);
 	else if (server && has_ended(server))
 		client->timing.next_look = worker_now() + CANCEL_AGAIN_AFTER;
 	else if (is_queued(client) && !client->transaction_began)
@@ -349,10 +369,13 @@ bool timeouts_settle(struct server *server)
 		link_raise_barrier(server, BARRIER_ALL);
 		return false;
 	}
+
+	bool is_counted = server->link.overdue == long_transaction.words;
+
 	server->link.overdue = NULL;
 	client->timing.next_look = 0;
 	if (!has_ended(server) && worker_now() >= transaction_ends_at(client)) {
-		reject(client, &long_transaction);
+		(is_counted ? dismiss : reject)(client, &long_transaction);
 		return false;
 	}
 	timeouts_watch(client);

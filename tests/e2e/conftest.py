@@ -13,8 +13,9 @@ import pytest
 
 from support.pooler import Pooler
 from support.postgres import Postgres
-from support.process import wait_until
+from support.process import reserved_port, wait_until
 from support.relay import Relay
+from support.web import Web
 
 ROOT = Path(__file__).resolve().parents[2]
 PASSWORDS = {"app": "app-secret", "other": "other-secret"}
@@ -221,6 +222,13 @@ def start_relayed(start_pooler, direct):
             return start_pooler(databases, **settings), relay
 
         yield start
+
+
+@pytest.fixture
+def web():
+    """Give its port to a pooler as http_port."""
+    with reserved_port() as port:
+        yield Web(port)
 
 
 @pytest.fixture

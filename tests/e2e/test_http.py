@@ -9,19 +9,13 @@ import pytest
 
 from support.passwords import md5_secret, scram_secret
 from support.pooler import ADMIN, ADMIN_PASSWORD
-from support.process import PATIENCE, reserved_port, wait_until
-from support.web import Web, basic
+from support.process import PATIENCE, wait_until
+from support.web import basic
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n"
 MOST_CONNECTIONS = 64
 PASSWORD = "pass:wörd"
 SLOW_SECRET = scram_secret(PASSWORD, b"0123456789abcdef", 100_000)
-
-
-@pytest.fixture
-def web():
-    with reserved_port() as port:
-        yield Web(port)
 
 
 def dial(web):

@@ -30,6 +30,7 @@ packages_of() {
 			python3-asyncpg libpostgresql-jdbc-java libhikaricp-java python3-django \
 			python3-psycopg2 ruby-activerecord ruby-pg systemd slapd \
 			pgbouncer prometheus-pgbouncer-exporter
+		unless_found promtool prometheus
 		unless_found javac default-jdk-headless
 		unless_found node nodejs
 		unless_found npm npm
@@ -80,7 +81,7 @@ install_packages() {
 	# One unreachable third-party source fails the update, though Debian's lists arrived.
 	apt_get update || echo "Trying with the package lists as they are"
 	apt_get install -y --no-install-recommends "$@" >/dev/null
-	for daemon in pgbouncer prometheus-pgbouncer-exporter slapd; do
+	for daemon in pgbouncer prometheus prometheus-pgbouncer-exporter slapd; do
 		case " $* " in *" $daemon "*) as_root update-rc.d $daemon disable ;; esac
 	done
 }

@@ -11,6 +11,18 @@ enum budget_level {
 	BUDGET_POOL,
 };
 
+static inline const char *budget_level_name(enum budget_level level)
+{
+	static const char *const levels[] = {
+		[BUDGET_HOST] = "host",
+		[BUDGET_DATABASE] = "database",
+		[BUDGET_USER] = "user",
+		[BUDGET_POOL] = "pool",
+	};
+
+	return levels[level];
+}
+
 /* A name that does not apply is "", and a limit that does not is 0. */
 struct budget_row {
 	enum budget_level level;

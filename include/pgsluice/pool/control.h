@@ -2,7 +2,8 @@
  * control.h - what the console and the daemon ask of the pools.
  *
  * Where a function takes a database's name, NULL means every database.
- * Threads: any, between registry_start() and registry_stop().
+ * Threads: any, between registry_start() and registry_stop(). Those that read
+ * every pool or database do so in slices and sleep between, so they are not for workers.
  */
 #pragma once
 
@@ -49,6 +50,7 @@ struct pool_row {
 	unsigned clients_active; /* joined and not waiting, so idle ones too */
 	unsigned clients_waiting;
 	unsigned servers_active; /* lent, set aside, or on the way to a waiter */
+	unsigned servers_aside;  /* of those; they do not count against pool_size */
 	unsigned servers_idle;
 	unsigned servers_used;    /* idle, and due a check */
 	unsigned servers_tested;  /* being checked */
@@ -103,7 +105,7 @@ const char *pool_member_state_name(const struct pool_member *member, int64_t now
 
 /*
  * Visits the databases of database_table_read(), in that order, for their
- * counters. The registry is locked meanwhile: `visit` must be brief, must not
+ * counters. The registry is locked for each: `visit` must be brief, must not
  * log, and may call only the database_ functions of registry.h and this file.
  */
 void databases_visit(void (*visit)(struct database *database, void *context), void *context);

@@ -35,6 +35,7 @@ struct pool_shared {
 	_Atomic int64_t reads_sequences_until; /* as a client has called currval() or lastval() */
 	_Atomic uint64_t write_shapes[WRITE_SHAPES]; /* see sequences.c */
 	struct riding riding[MOST_SHARDS];
+	struct tally *tallies[MOST_SHARDS]; /* each shard's own; see tally.c */
 };
 
 struct batch_counts {
