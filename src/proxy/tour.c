@@ -35,10 +35,10 @@ static void step(struct tour *tour)
 	const struct client *client = next_client;
 	const struct server *server = next_server;
 
-	if (client) {
+	if (tour->visit_client && client) {
 		next_client = --tour->clients_left > 0 ? client->hh.next : NULL;
 		tour->visit_client(client, tour->argument);
-	} else if (server) {
+	} else if (tour->visit_server && server) {
 		next_server = LIST_NEXT(server, sibling);
 		tour->visit_server(server, tour->argument);
 	}
