@@ -172,6 +172,7 @@ struct config_entry *draft_add_database(struct config_draft *draft, const char *
 	entry->database.name = entry->name;
 	entry->database.overrides = inherit_all;
 	entry->database.sslmode = CONFIG_INHERIT;
+	entry->database.load_balance_hosts = (enum load_balance)CONFIG_INHERIT;
 	return settings_set_defaults(&database_keys, &entry->database, draft->err) ? entry : NULL;
 }
 

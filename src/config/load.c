@@ -276,8 +276,9 @@ static const struct config *load(const char *path, const struct config *running,
 
 	bool valid =
 		draft_begin(draft) && (change ? amend(&loader, change) : read_ini(&loader, path)) &&
-		keep_running_values(draft) && fill_in_hosts(draft) && draft_check_peers(draft) &&
-		read_auth_file(&loader) && draft_prepare_logins(draft) && draft_prepare_tls(draft);
+		keep_running_values(draft) && fill_in_hosts(draft) && draft_settle_routes(draft) &&
+		draft_check_peers(draft) && read_auth_file(&loader) &&
+		draft_prepare_logins(draft) && draft_prepare_tls(draft);
 
 	if (valid)
 		draft_number_workloads(draft);

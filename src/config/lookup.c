@@ -177,7 +177,8 @@ static bool same(const char *a, const char *b)
 bool database_config_same_server(const struct database_config *a, const struct database_config *b,
                                  const char *requested)
 {
-	return same(a->host, b->host) && a->port == b->port &&
+	return same(a->host, b->host) && memcmp(&a->ports, &b->ports, sizeof(a->ports)) == 0 &&
+	       a->target_session_attrs == b->target_session_attrs &&
 	       a->load_balance_hosts == b->load_balance_hosts &&
 	       same(database_config_dbname(a, requested), database_config_dbname(b, requested)) &&
 	       same(a->user, b->user) && same(a->password, b->password) &&

@@ -291,6 +291,9 @@ static const struct setting global_rows[] = {
                 "How long it may take to connect, log in and run connect_query, or to run server_check_query. 0 is no limit."),
 	SETTING(server_login_retry, duration, "15",
                 "The longest pause after a failed connection. Pauses double from 25 ms, and stay within 250 ms while clients wait for a server that cannot be reached."),
+	SETTING(server_silence_timeout, whole_seconds, "15",
+                "A server is given up once its host has acknowledged nothing for this long, not even a keepalive probe. A slow query does not count. It is off at 0, with tcp_keepalive off, or if tcp_keepcnt, tcp_keepidle, tcp_keepintvl or tcp_user_timeout is set.",
+                KEEPALIVE_LIMIT),
 	SETTING(client_login_timeout, duration, "60",
                 "How long a client may take to log in. 0 is no limit."),
 	SETTING(client_idle_timeout, duration, "0",
@@ -340,7 +343,7 @@ static const struct setting global_rows[] = {
 	SETTING(max_packet_size, integer, "2147483647", "The largest protocol message, in bytes.",
                 .minimum = 1),
 	SETTING(tcp_keepalive, boolean, "1",
-                "Turns on TCP keepalive for clients and servers. While the next four settings are all 0, probes begin after 60 seconds and come every 10, and a peer that is silent or takes no data for 5 minutes is dropped."),
+                "Turns on TCP keepalive for clients and servers. While the next four settings are all 0, probes begin after 60 seconds and come every 10, and a peer that is silent or takes no data for 5 minutes is dropped; but servers follow server_silence_timeout."),
 	SETTING(tcp_keepcnt, integer, "0",
                 "How many unanswered keepalive probes end a connection. 0 is the system's default.",
                 .maximum = 127),
@@ -376,12 +379,24 @@ static const struct setting database_rows[] = {
 		host, hosts,
 		"A host name, IP address, /socket/directory or @abstract socket, or up to 64 of "
 		"them between commas. The default is unix_socket_dir."),
+	DATABASE_KEY(port, ports, "The server's port, or one for each host between commas.",
+                     .default_text = "5432", PORTS),
+	DATABASE_KEY(
+		target_session_attrs, target,
+		"The kind of host that servers must be on, as in libpq. prefer-standby takes a primary "
+		"only while no standby can be had.",
+		.default_text = "any"),
 	DATABASE_KEY(
 		load_balance_hosts, load_balance,
-		"Whether new servers go to each host, and each address of a name, in turn, or to one "
-		"until it fails. Either way a host that has failed is tried last for server_login_retry.",
-		.default_text = "round-robin"),
-	DATABASE_KEY(port, integer, "The server's port.", .default_text = "5432", PORTS),
+		"Whether new servers go to each host, and each address of a name, in turn; to one until "
+		"it fails; or, like each transaction, to the least busy. The default is round-robin for "
+		"target_session_attrs=any, disable for primary and read-write, and otherwise least-busy."),
+	DATABASE_KEY(max_replica_lag, duration,
+                     "A standby that is further behind than this is not used. 0 is no limit.",
+                     .default_text = "0"),
+	DATABASE_KEY(replicas, text,
+                     "The entry that serves this database to workloads with use_replicas.",
+                     .maximum = CONFIG_DATABASE_NAME_LIMIT),
 	DATABASE_KEY(
 		dbname, text,
 		"The database on the server. The default is the name that the client asked for."),
@@ -476,6 +491,10 @@ static const struct setting workload_rows[] = {
 		priority, priority,
 		"Workloads that all have clients waiting share a pool's servers as 1 for low, 4 for normal and 16 for high.",
 		.default_text = "normal"),
+	WORKLOAD_KEY(
+		use_replicas, boolean,
+		"Clients that match it when they log in are served by the entry that their database names in replicas, if it names one.",
+		.default_text = "0"),
 	WORKLOAD_OVERRIDE(max_waiting_clients, integer, OVERRIDES_UNLESS_ZERO),
 	WORKLOAD_OVERRIDE(query_wait_timeout, duration, OVERRIDES),
 	WORKLOAD_OVERRIDE(lock_wait_timeout, duration, OVERRIDES),

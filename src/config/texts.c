@@ -189,10 +189,16 @@ const struct setting_type setting_type_channel_binding =
                                      [CHANNEL_BINDING_PREFER] = "prefer",
                                      [CHANNEL_BINDING_REQUIRE] = "require"));
 
-const struct setting_type setting_type_load_balance = CHOICE_TYPE(
-		.choices =
-			WORDS([LOAD_BALANCE_ROUND_ROBIN] = "round-robin", [LOAD_BALANCE_DISABLE] =
-                                                                                  "disable"));
+const struct setting_type setting_type_load_balance =
+	CHOICE_TYPE(.choices = WORDS([LOAD_BALANCE_ROUND_ROBIN] = "round-robin",
+                                     [LOAD_BALANCE_DISABLE] = "disable",
+                                     [LOAD_BALANCE_LEAST_BUSY] = "least-busy"));
+
+const struct setting_type setting_type_target =
+	CHOICE_TYPE(.choices = WORDS([TARGET_ANY] = "any", [TARGET_READ_WRITE] = "read-write",
+                                     [TARGET_READ_ONLY] = "read-only", [TARGET_PRIMARY] = "primary",
+                                     [TARGET_STANDBY] = "standby",
+                                     [TARGET_PREFER_STANDBY] = "prefer-standby"));
 
 const char *pool_mode_name(enum pool_mode mode)
 {

@@ -21,13 +21,22 @@ static const struct demand {
 	{"sslsni", {"1"}},
 	{"sslcompression", {"0"}},
 	{"gssencmode", {"prefer", "disable"}},
-	{"target_session_attrs", {"any"}},
 };
 
 /* With the demands, what a whole configuration takes from libpq's defaults and environment. */
-static const char *const defaulted[] = {
-	"host",        "hostaddr", "port",   "dbname",          "user", "password", "sslmode",
-	"sslrootcert", "sslcert",  "sslkey", "channel_binding", NULL};
+static const char *const defaulted[] = {"host",
+                                        "hostaddr",
+                                        "port",
+                                        "dbname",
+                                        "user",
+                                        "password",
+                                        "sslmode",
+                                        "sslrootcert",
+                                        "sslcert",
+                                        "sslkey",
+                                        "channel_binding",
+                                        "target_session_attrs",
+                                        NULL};
 
 static const struct preset {
 	const char *name;
@@ -76,18 +85,6 @@ static bool apply_address(struct config_draft *draft, struct database_config *da
 	return draft_apply(draft, setting_find(&database_keys, "host"), database, address);
 }
 
-/* libpq gives a port, which may be empty, for each host of a list. */
-static bool apply_ports(struct config_draft *draft, struct database_config *database, char *ports)
-{
-	const char *first = strsep(&ports, ",");
-
-	while (ports) {
-		if (strcmp(strsep(&ports, ","), first) != 0)
-			return fail(draft->err, "the hosts of a list must all have the same port");
-	}
-	return !*first || draft_apply(draft, setting_find(&database_keys, "port"), database, first);
-}
-
 static bool apply_option(struct config_draft *draft, struct database_config *database,
                          const PQconninfoOption *option)
 {
@@ -97,8 +94,6 @@ static bool apply_option(struct config_draft *draft, struct database_config *dat
 
 	if (strcmp(keyword, "hostaddr") == 0)
 		return apply_address(draft, database, option->val);
-	if (strcmp(keyword, "port") == 0)
-		return apply_ports(draft, database, option->val);
 	if (key)
 		return draft_apply(draft, key, database, option->val);
 	if (demand)
@@ -228,5 +223,5 @@ const struct config *config_from_uri(const char *uri, struct error *err)
 	struct config_draft draft = {.err = err};
 
 	return draft_end(&draft, draft_begin(&draft) && draft_build_from_uri(&draft, uri) &&
-	                                 draft_prepare_tls(&draft));
+	                                 draft_settle_routes(&draft) && draft_prepare_tls(&draft));
 }

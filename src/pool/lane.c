@@ -28,6 +28,8 @@ static void leave_state(struct pool_member *member)
 	struct lane *lane = member_lane(member);
 
 	queue_take_back(member);
+	if (member->host_load && member->state == MEMBER_LENT)
+		--*member->host_load;
 	if (member->state == MEMBER_IDLE)
 		TAILQ_REMOVE(&lane->idle, member, link);
 	if (member->state == MEMBER_OPENING && pool_member_is_stale(member))
@@ -61,6 +63,10 @@ void member_become(struct pool_member *member, enum member_state state, struct l
 		insert_idle(lane, member);
 	else if (state != MEMBER_MOVING)
 		member->idle_since = NEVER;
+	if (state == MEMBER_OPENING || state == MEMBER_CHECKING)
+		member->doubts = lane->pool->doubts;
+	if (member->host_load && state == MEMBER_LENT)
+		++*member->host_load;
 	member->was_lent |= state == MEMBER_LENT;
 }
 

@@ -12,6 +12,7 @@
 #include "pgsluice/pool/state.h"
 
 #define AFFINITY_DEPTH 4
+#define BALANCING_DEPTH 32
 
 /* "Clearly longer" is by this much, and this part of the whole wait. */
 #define REMOTE_LEAD (2 * MILLISECOND)
@@ -29,8 +30,9 @@
 
 bool member_needs_check(const struct pool_member *member)
 {
-	return member->idle_since != NEVER &&
-	       member->pool->now - member->idle_since >= member->pool->rules.check_delay;
+	return member->doubts != member->pool->doubts ||
+	       (member->idle_since != NEVER &&
+	        member->pool->now - member->idle_since >= member->pool->rules.check_delay);
 }
 
 static bool is_ready(const struct pool_member *member)
@@ -50,21 +52,46 @@ static struct pool_member *next_idle(struct pool_member *member)
 	                                       : TAILQ_PREV(member, member_list, link);
 }
 
-struct pool_member *lend_idle_member(struct lane *lane, const void *affinity)
+static struct pool_member *with_affinity(struct pool_member *first, const void *affinity)
 {
-	struct pool_member *chosen = first_idle(lane);
+	struct pool_member *member = first;
 
-	if (!chosen || !is_ready(chosen))
-		return NULL;
-
-	struct pool_member *member = chosen;
 	for (int depth = 0; member && depth < AFFINITY_DEPTH; depth++) {
-		if (member->affinity == affinity && is_ready(member)) {
+		if (member->affinity == affinity && is_ready(member))
+			return member;
+		member = next_idle(member);
+	}
+	return first;
+}
+
+static struct pool_member *on_idlest_host(struct pool_member *first, struct pool_member *chosen)
+{
+	struct pool_member *member = first;
+	unsigned least = *chosen->host_load;
+
+	for (int depth = 0; member && least > 0 && depth < BALANCING_DEPTH; depth++) {
+		unsigned load = member->host_load ? *member->host_load : least;
+
+		if (load < least && is_ready(member)) {
 			chosen = member;
-			break;
+			least = load;
 		}
 		member = next_idle(member);
 	}
+	return chosen;
+}
+
+struct pool_member *lend_idle_member(struct lane *lane, const void *affinity)
+{
+	struct pool_member *first = first_idle(lane);
+
+	if (!first || !is_ready(first))
+		return NULL;
+
+	struct pool_member *chosen = with_affinity(first, affinity);
+
+	if (chosen->host_load)
+		chosen = on_idlest_host(first, chosen);
 	member_become(chosen, MEMBER_LENT, lane);
 	return chosen;
 }

@@ -14,6 +14,7 @@
 #define FIRST_BACK_OFF (25 * MILLISECOND)
 #define UNREACHABLE_BACK_OFF (250 * MILLISECOND)
 #define MOST_DOUBLINGS 24
+#define JITTER_STEPS 100
 
 /* After this many moves of idle members in a row, one more server is cheaper. */
 #define PING_PONG_MOVES 8
@@ -91,6 +92,10 @@ static int64_t retry_at(const struct pool *pool)
 	bool hurry = logins->kind != POOL_REFUSED && pool->waiting > 0;
 	int64_t longest = hurry ? UNREACHABLE_BACK_OFF : pool->rules.login_retry;
 	int64_t delay = clock_earlier(FIRST_BACK_OFF << (logins->failures - 1), longest);
+
+	/* By the clock's last digits, so that pools and processes do not all try together. */
+	if (hurry)
+		delay -= logins->failed_at % JITTER_STEPS * delay / JITTER_STEPS / 2;
 	return logins->failed_at + (delay > FIRST_BACK_OFF ? delay : FIRST_BACK_OFF);
 }
 

@@ -378,6 +378,13 @@ void pool_closed(struct pool_member *member, int64_t now)
 	host_leave(member, now);
 }
 
+void pool_doubt(struct pool *pool, int64_t now)
+{
+	pool_lock(pool, now);
+	pool->doubts++;
+	finish(pool);
+}
+
 void pool_make_stale(struct pool_member *member, int64_t now)
 {
 	struct pool *pool = member->pool;
@@ -420,6 +427,7 @@ struct pool_census pool_census(struct pool *pool)
 	struct pool_census census = {
 		.size = pool->rules.size,
 		.in_use = members[MEMBER_LENT] + members[MEMBER_MOVING] + members[MEMBER_CHECKING],
+		.idle = members[MEMBER_IDLE],
 		.opening = members[MEMBER_ORDERED] + members[MEMBER_OPENING],
 		.closing = members[MEMBER_CLOSING],
 		.waiting = pool->waiting,

@@ -14,6 +14,8 @@
 #define POOL_LINGER (60 * SECOND)
 #define SHORTEST_LINGER SECOND
 
+#define LAG_CHECK_DELAY SECOND
+
 static int64_t linger(const struct config *config, const struct database_config *entry)
 {
 	int64_t timeout = config->autodb_idle_timeout;
@@ -22,6 +24,14 @@ static int64_t linger(const struct config *config, const struct database_config 
 	if (database_config_is_fallback(entry) && timeout > 0)
 		longest = clock_earlier(timeout, longest);
 	return longest < SHORTEST_LINGER ? SHORTEST_LINGER : longest;
+}
+
+/* The lag of a server's host is judged as it comes free, which a check brings about. */
+static int64_t check_delay(const struct config *config, const struct database_config *entry)
+{
+	int64_t delay = config_check_query(config) ? config->server_check_delay : NEVER;
+
+	return entry->max_replica_lag > 0 ? clock_earlier(delay, LAG_CHECK_DELAY) : delay;
 }
 
 static bool is_forced_role(const struct database_config *entry, const char *role)
@@ -74,7 +84,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 		.reserve_timeout = config->reserve_pool_timeout,
 		.lifetime = settings.server_lifetime,
 		.idle_timeout = config->server_idle_timeout,
-		.check_delay = config_check_query(config) ? config->server_check_delay : NEVER,
+		.check_delay = check_delay(config, database->entry),
 		.keepalive = config_check_query(config) ? config->server_check_interval : 0,
 		.login_retry = config->server_login_retry,
 		.linger = linger(config, database->entry),

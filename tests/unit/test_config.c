@@ -385,7 +385,30 @@ TEST(a_host_may_be_a_list)
 	REFUSES({DATABASES "a = host=x, y\n", "a list with blanks needs 'single quotes'"},
 	        {DATABASES "a = host=x,,y\n", "a comma has no host"},
 	        {DATABASES "a = host=x,y:1\n", "the port goes in a key of its own"},
-	        {DATABASES "a = postgresql://x:1,y:2/d\n", "must all have the same port"});
+	        {DATABASES "a = host=x,y,z port=1,2\n", "there are 2 ports for 3 hosts"});
+}
+
+TEST(each_host_may_have_a_port_and_the_target_chooses_the_balancing)
+{
+	load(DATABASES "a = postgresql://x:1,y,z:3/d?target_session_attrs=read-write\n"
+	               "b = host=x,y port=7 target_session_attrs=prefer-standby dbname=c\n"
+	               "c = host=x,y replicas=b\n");
+	assert_int_equal(database_config_port(database("a"), 1), 5432);
+	assert_int_equal(database_config_port(database("a"), 2), 3);
+	assert_int_equal(database_config_port(database("b"), 1), 7);
+	assert_string_equal(database_config_balancing(database("a")), "disable");
+	assert_string_equal(database_config_balancing(database("b")), "least-busy");
+	assert_string_equal(database_config_balancing(database("c")), "round-robin");
+	REFUSES({DATABASES "a = host=x,y port=1,70000\n", "from 1 to 65535"},
+	        {DATABASES "a = target_session_attrs=master\n", "standby or prefer-standby"},
+	        {DATABASES "a = target_session_attrs=primary max_replica_lag=1\n",
+	         "takes a standby"},
+	        {DATABASES "a = replicas=a\n", "must name another entry"},
+	        {DATABASES "a = replicas=b\n* = port=1\n", "must name another entry"},
+	        {DATABASES "* = replicas=b\nb = port=1\n", "an entry for one database"},
+	        {DATABASES "a = replicas=b\nb = port=1\n", "give \"b\" dbname=a"},
+	        {DATABASES "[workloads]\nw = user=u use_replicas=on\n", "no database has replicas"},
+	        {SETTINGS "server_silence_timeout = 1\n", "at least 2 seconds"});
 }
 
 TEST(time_outs_and_client_limits_have_keys)
@@ -851,6 +874,7 @@ int main(void)
 		cmocka_unit_test(peers_are_found_by_number),
 		cmocka_unit_test(a_host_may_be_a_list),
 		cmocka_unit_test(time_outs_and_client_limits_have_keys),
+		cmocka_unit_test(each_host_may_have_a_port_and_the_target_chooses_the_balancing),
 		cmocka_unit_test(set_changes_one_setting_until_a_reload),
 		cmocka_unit_test(a_database_entry_gives_every_key),
 		cmocka_unit_test(a_database_without_a_host_uses_the_socket_directory),

@@ -177,6 +177,7 @@ struct config {
 	int64_t server_idle_timeout;
 	int64_t server_connect_timeout;
 	int64_t server_login_retry;
+	int64_t server_silence_timeout;
 	int64_t client_login_timeout;
 	int64_t client_idle_timeout;
 	int64_t query_wait_timeout;

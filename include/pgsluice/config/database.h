@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pgsluice/config/config.h"
+#include "pgsluice/config/hosts.h"
 
 #define CONFIG_FALLBACK_NAME "*"
 #define CONFIG_INHERIT (-1)
@@ -42,19 +43,43 @@ enum channel_binding {
 enum load_balance {
 	LOAD_BALANCE_ROUND_ROBIN,
 	LOAD_BALANCE_DISABLE,
+	LOAD_BALANCE_LEAST_BUSY,
+};
+
+enum target_session_attrs {
+	TARGET_ANY,
+	TARGET_READ_WRITE,
+	TARGET_READ_ONLY,
+	TARGET_PRIMARY,
+	TARGET_STANDBY,
+	TARGET_PREFER_STANDBY,
+};
+
+static inline bool target_is_for_writes(enum target_session_attrs target)
+{
+	return target == TARGET_READ_WRITE || target == TARGET_PRIMARY;
+}
+
+struct port_list {
+	unsigned count;
+	uint16_t each[CONFIG_MOST_HOSTS];
 };
 
 struct database_config {
 	const char *name; /* what clients ask for, or CONFIG_FALLBACK_NAME */
 	char *host;       /* names, addresses, "/directories" or "@abstract" ones: see hosts.h */
-	int port;
+	int port;         /* of the first host: use database_config_port() */
+	struct port_list ports;
 	enum load_balance load_balance_hosts;
+	enum target_session_attrs target_session_attrs;
+	int64_t max_replica_lag; /* 0 is no limit */
 
 	/* Each is NULL unless the entry gives it. */
 	char *dbname;        /* use database_config_dbname() */
 	char *user;          /* every client shares this role on the server */
 	char *password;      /* only with user; if NULL, use config_find_secret() */
 	char *password_file; /* use config_read_password() */
+	char *replicas;      /* another entry's name */
 	char *auth_user;
 	char *auth_dbname;
 	char *auth_query;
@@ -120,6 +145,11 @@ const struct user_config *config_find_user(const struct config *config, const ch
 struct pool_settings config_pool_settings(const struct config *config,
                                           const struct database_config *database, const char *user);
 
+/* Of the host with that index. */
+int database_config_port(const struct database_config *database, unsigned index);
+
+const char *target_session_attrs_name(const struct database_config *database);
+
 /* NULL unless the entry has several hosts. */
 const char *database_config_balancing(const struct database_config *database);
 
@@ -130,7 +160,7 @@ const char *database_config_dbname(const struct database_config *database, const
 
 /*
  * Whether a server opened for `requested` through one entry would do for the
- * other: the same address, database, login, TLS settings and files, startup
+ * other: the same addresses, role, database, login, TLS settings and files, startup
  * parameters and connect_query.
  */
 bool database_config_same_server(const struct database_config *a, const struct database_config *b,

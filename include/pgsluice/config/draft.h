@@ -80,6 +80,9 @@ void draft_number_workloads(struct config_draft *draft);
 /* Warns if the peers cannot be used. */
 bool draft_check_peers(struct config_draft *draft);
 
+/* Once every entry has its hosts: checks and completes the keys that say where servers go. */
+bool draft_settle_routes(struct config_draft *draft);
+
 /* The last step: reads the TLS files, and gives each database its sslmode and context. */
 bool draft_prepare_tls(struct config_draft *draft);
 

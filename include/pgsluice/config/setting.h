@@ -73,6 +73,8 @@ extern const struct setting_type setting_type_integer, setting_type_file_mode, s
 extern const struct setting_type setting_type_hosts, setting_type_load_balance,
 	setting_type_priority, setting_type_count_or_auto;
 
+extern const struct setting_type setting_type_ports, setting_type_target;
+
 bool setting_check_host(const char *text, struct error *err);
 bool setting_parse_hosts(const struct setting *setting, const char *text, void *field,
                          struct error *err);

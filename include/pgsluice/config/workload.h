@@ -29,6 +29,7 @@ struct workload_config {
 
 	int max_servers; /* in each pool; 0 is no limit */
 	enum priority priority;
+	bool use_replicas;
 	struct pool_overrides overrides;
 };
 

@@ -67,6 +67,10 @@ struct pool_member {
 	const void *affinity;  /* set by its owner while it is lent */
 	bool has_only_greeted; /* likewise: a login is not the one use of server_lifetime = 0 */
 
+	/* Set before its first release, or NULL. It counts loans, and the idlest host is preferred.
+	 */
+	atomic_uint *host_load;
+
 	/* Private. */
 	TAILQ_ENTRY(pool_member) link;
 	struct queue *charged_to; /* while it is lent */
@@ -77,8 +81,9 @@ struct pool_member {
 	int64_t idle_since; /* NEVER unless it has been idle since its last use or check */
 	unsigned worker;
 	unsigned generation;
-	uint8_t state;  /* an enum member_state */
-	uint8_t jitter; /* how much of its lifetime it forgoes */
+	unsigned doubts; /* its pool's, when it last began a check or a login */
+	uint8_t state;   /* an enum member_state */
+	uint8_t jitter;  /* how much of its lifetime it forgoes */
 	bool was_lent;
 	bool was_spared; /* its host's question */
 	bool is_aging;   /* a replacement has been asked for */
@@ -161,6 +166,9 @@ void pool_closing(struct pool_member *member, int64_t now);
 /* The backend has stopped: frees the slot. */
 void pool_closed(struct pool_member *member, int64_t now);
 
+/* Each member that exists now is checked before it is next lent. */
+void pool_doubt(struct pool *pool, int64_t now);
+
 /* For one that has been released before. */
 void pool_make_stale(struct pool_member *member, int64_t now);
 
@@ -179,6 +187,7 @@ bool pool_has_waiters(struct pool *pool);
 struct pool_census {
 	unsigned size; /* 0 is no limit */
 	unsigned in_use;
+	unsigned idle;
 	unsigned opening;
 	unsigned closing;
 	unsigned waiting;

@@ -88,6 +88,7 @@ struct pool {
 	unsigned clients;
 	unsigned waiting;
 	unsigned members[MEMBER_STATES];
+	unsigned doubts;        /* calls of pool_doubt() */
 	unsigned stale_opening; /* of those opening */
 	unsigned opened;        /* ever; seeded, so that pools do not act in step */
 	unsigned aging;    /* members near the end of their lifetime, which are to be replaced */
