@@ -13,6 +13,7 @@
 #include "pgsluice/auth/crypto.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/net/worker.h"
+#include "pgsluice/pool/control.h"
 #include "pgsluice/pool/monitoring.h"
 
 #define FIRST_DELAY (100 * MILLISECOND)
@@ -157,7 +158,7 @@ bool post_yield_to_twin(struct post *post)
 		*post->failure.text = '\0';
 		post->is_locked_out = false;
 		post->failures = 0;
-		status_publish(each);
+		status_publish(each, false);
 		return true;
 	}
 	return false;
@@ -295,7 +296,10 @@ static void on_alarm(struct alarm *alarm)
 		guess_instances(post);
 		alarm_by(alarm, worker_now() + LONGEST_DELAY);
 	}
-	if (post->state == POST_IDLE) {
+	/* A pause is for restarting PostgreSQL, which may wait for every connection to end. */
+	if (!awaits_server && pools_are_paused() && !pools_are_busy(NULL)) {
+		disconnect(post, FIRST_DELAY);
+	} else if (post->state == POST_IDLE) {
 		ask_next(post);
 	} else if (worker_now() < due) {
 		alarm_by(alarm, due);

@@ -10,6 +10,7 @@
 #include "pgsluice/base/log.h"
 #include "pgsluice/monitor/post.h"
 #include "pgsluice/net/worker.h"
+#include "pgsluice/pool/health.h"
 #include "pgsluice/pool/monitoring.h"
 
 /* How long the others get to make room for a new instance, once they know of it. */
@@ -77,6 +78,7 @@ static void take_set_up(struct post *post, const PGresult *row)
 	report->max_connections = count_at(row, 1);
 	report->reserved = count_at(row, 2) + count_at(row, 3);
 	snprintf(report->identity, sizeof(report->identity), "%s", PQgetvalue(row, 0, 4));
+	health_note_up(post->address, worker_now());
 	if (post_yield_to_twin(post))
 		return;
 	post_ask(post, QUESTION_LINEAGE);
@@ -135,7 +137,7 @@ static void take_role(struct post *post, bool is_standby, bool is_read_only)
 		if (has_standby(post))
 			post_ask(post, QUESTION_POSITION);
 	}
-	status_publish(post);
+	status_publish(post, false);
 }
 
 static void take_state(struct post *post, const PGresult *row)
@@ -201,7 +203,7 @@ static void take_replay(struct post *post, const PGresult *row)
 		sample.known_age = MIN(sample.known_age, worker_now() - primary->position_at);
 	}
 	post->findings.status.lag = lag_measure(&post->findings.lag, &sample, worker_now());
-	status_publish(post);
+	status_publish(post, true);
 }
 
 static const struct {

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "pgsluice/monitor/post.h"
+#include "pgsluice/net/worker.h"
+#include "pgsluice/pool/health.h"
 
 /* Past the round in which it should have been renewed. */
 #define GRACE (2 * SECOND)
@@ -46,24 +48,33 @@ static struct notice *find_or_make_locked(const struct post *post)
 	return NULL;
 }
 
-void status_publish(const struct post *post)
+static void publish_at(const struct post *post, const struct host_status *status)
 {
-	const struct host_status *status = &post->findings.status;
-
-	if (!status->seen_at)
-		return;
 	pthread_mutex_lock(&lock);
-	for (const struct post *each = posts; each; each = each->hh.next) {
-		struct notice *notice =
-			each == post || each->leader == post ? find_or_make_locked(each) : NULL;
 
-		if (notice) {
-			notice->status = *status;
-			notice->good_until =
-				status->seen_at + post->config->monitor_interval + GRACE;
-		}
+	struct notice *notice = find_or_make_locked(post);
+
+	if (notice) {
+		notice->status = *status;
+		notice->good_until = status->seen_at + post->config->monitor_interval + GRACE;
 	}
 	pthread_mutex_unlock(&lock);
+}
+
+void status_publish(const struct post *post, bool has_new_lag)
+{
+	const struct host_status *status = &post->findings.status;
+	enum host_role role = status->is_standby ? ROLE_STANDBY : ROLE_PRIMARY;
+
+	for (const struct post *each = posts; each && status->seen_at; each = each->hh.next) {
+		if (each != post && each->leader != post)
+			continue;
+		publish_at(each, status);
+		if (!has_new_lag)
+			health_note_role(each->address, role, worker_now());
+		else if (status->lag != LAG_UNKNOWN)
+			health_note_lag(each->address, status->lag, worker_now());
+	}
 }
 
 void status_publish_doors(const struct post *post, const struct census *census)

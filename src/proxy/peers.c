@@ -6,7 +6,9 @@
  */
 #include "pgsluice/proxy/peers.h"
 
+#include "pgsluice/config/database.h"
 #include "pgsluice/config/peer.h"
+#include "pgsluice/monitor/status.h"
 #include "pgsluice/net/resolver.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/handover.h"
@@ -48,9 +50,14 @@ static struct peer_route *routes;
 
 /* Keys */
 
+static int own_id(void)
+{
+	return shard->config->peer_id ? shard->config->peer_id : monitor_peer_id();
+}
+
 void peers_mark_key(struct client *client)
 {
-	if (shard->config->peer_id == 0)
+	if (own_id() == 0)
 		return;
 	client->cancel_key[0] = (uint8_t)(client->pid >> 16);
 	client->cancel_key[1] = (uint8_t)(client->pid >> 8);
@@ -64,12 +71,32 @@ static uint32_t with_middle(uint32_t pid, uint8_t second, uint8_t third)
 
 uint32_t peers_shown_pid(const struct client *client)
 {
-	int id = shard->config->peer_id;
+	int id = own_id();
+	const uint8_t *key = client->cancel_key;
 
-	return id ? with_middle(client->pid, (uint8_t)id, (uint8_t)(id >> 8)) : client->pid;
+	/* The id may have been drawn since the key was made. */
+	bool is_marked = with_middle(client->pid, key[0], key[1]) == client->pid &&
+	                 (key[HOPS_BYTE] & ALL_HOPS) == ALL_HOPS;
+
+	return id && is_marked ? with_middle(client->pid, (uint8_t)id, (uint8_t)(id >> 8))
+	                       : client->pid;
 }
 
 /* Forwarding */
+
+/* [peers] comes first, then what the monitor has seen. The peer's host may point into `door`. */
+static bool find_peer(int peer_id, struct peer_config *peer, struct instance_door *door)
+{
+	const struct peer_config *listed = config_find_peer(shard->config, peer_id);
+
+	if (listed && shard->config->peer_id != 0)
+		*peer = *listed;
+	else if (monitor_find_instance(peer_id, door))
+		*peer = (struct peer_config){peer_id, door->host, door->port, CONFIG_INHERIT};
+	else
+		return false;
+	return true;
+}
 
 static struct peer_route *find_route(int peer_id)
 {
@@ -169,23 +196,24 @@ static void on_resolved(void *owner, const struct address_list *found, const str
 /* False if that has ended it. */
 static bool start_if_room(struct forward *forward)
 {
-	const struct peer_config *peer = config_find_peer(shard->config, forward->peer_id);
+	struct peer_config peer;
+	struct instance_door door;
 	struct peer_row *counts = &forward->route->counts;
 	struct error err;
 
-	if (!peer) {
-		end(forward, "it is no longer in [peers]");
+	if (!find_peer(forward->peer_id, &peer, &door)) {
+		end(forward, "it is no longer a peer");
 		return false;
 	}
 
-	unsigned most = (unsigned)config_peer_pool_size(shard->config, peer);
+	unsigned most = (unsigned)config_peer_pool_size(shard->config, &peer);
 
 	if (most > 0 && counts->active >= most)
 		return true;
 	counts->waiting--;
 	counts->active++;
 	forward->is_started = true;
-	forward->lookup = lookup_start(peer->host, peer->port, on_resolved, forward, &err);
+	forward->lookup = lookup_start(peer.host, peer.port, on_resolved, forward, &err);
 	if (!forward->lookup) {
 		end(forward, err.text);
 		return false;
@@ -263,15 +291,20 @@ static void pass_on(struct client *requester, int peer_id, uint32_t pid, struct 
 bool peers_forward(struct client *requester, uint32_t *pid, uint8_t *key, size_t key_length)
 {
 	int peer_id = (int)((*pid >> 16 & 0xff) | (*pid & 0xff00));
+	struct peer_config peer;
+	struct instance_door door;
 
-	if (shard->config->peer_id == 0 || key_length <= HOPS_BYTE)
+	if (own_id() == 0 || key_length <= HOPS_BYTE)
 		return false;
-	if (peer_id == shard->config->peer_id) {
+	if (peer_id == own_id()) {
 		*pid = with_middle(*pid, key[0], key[1]);
 		key[HOPS_BYTE] |= ALL_HOPS;
 		return false;
 	}
-	if (!config_find_peer(shard->config, peer_id)) {
+	if (!find_peer(peer_id, &peer, &door)) {
+		/* The key may be from before the id was drawn. */
+		if (shard->config->peer_id == 0)
+			return false;
 		client_close(requester, "could not find peer to forward request to");
 	} else if ((key[HOPS_BYTE] & ALL_HOPS) == 0) {
 		client_close(requester,

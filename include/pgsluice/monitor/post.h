@@ -135,7 +135,7 @@ void activity_forget(struct post *post);
 
 /* status.c */
 
-/* For its twins too. */
-void status_publish(const struct post *post);
+/* For its twins too, and to the hosts' health. */
+void status_publish(const struct post *post, bool has_new_lag);
 void status_publish_doors(const struct post *post, const struct census *census);
 void status_withdraw(const struct post *post);

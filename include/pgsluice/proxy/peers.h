@@ -6,6 +6,8 @@
  * and third are the peer's id, and the lowest two bits of the last count the
  * hops left. The bytes of the process id that make way go first in the key.
  *
+ * Without one, an instance that shares its hosts has an id that the monitor has drawn.
+ *
  * Threads: any worker; the forwarding itself is done by the first.
  */
 #pragma once
