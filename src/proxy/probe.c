@@ -24,7 +24,7 @@
 #define BYTES(text) "pg_catalog.convert_to(" text ", 'SQL_ASCII')"
 #define NAME "pg_catalog.convert_from($1, 'SQL_ASCII')"
 #define VALUE "pg_catalog.current_setting(" NAME ", true)"
-#define SETTING_AS(value) "SELECT $1, " BYTES(value)
+#define SETTING_AS(value) "SELECT $1::pg_catalog.bytea, " BYTES(value)
 
 /* The value as v, for reading it only once. This doubles the cost of planning. */
 #define FROM_VALUE " FROM (SELECT " VALUE " OFFSET 0) s(v)"
