@@ -18,15 +18,19 @@ static void add_variable(struct conninfo *info, const char *name, const char *va
 	info->lacks_memory |= (value ? setenv(name, value, true) : unsetenv(name)) < 0;
 }
 
-static bool add_address(struct conninfo *info, const struct database_config *entry,
-                        const char *host, struct error *err)
+static bool add_address(struct conninfo *info, const struct database_config *entry, unsigned index,
+                        struct error *err)
 {
 	struct address_list found;
+	char host[CONFIG_HOST_SIZE];
+
+	hosts_get(entry->host, index, host);
+
 	bool has_other_name = entry->tls_name && entry->tls && !address_is_directory(host);
 
-	if (has_other_name && !resolve_now(host, entry->port, &found, err))
+	if (has_other_name && !resolve_now(host, database_config_port(entry, index), &found, err))
 		return false;
-	conninfo_add_host(info, entry, host, has_other_name ? found.addresses : NULL);
+	conninfo_add_host(info, entry, index, has_other_name ? found.addresses : NULL);
 	return true;
 }
 
@@ -99,7 +103,7 @@ static enum outcome log_in(const struct conninfo *info, const struct trial *tria
 	return outcome;
 }
 
-static enum outcome try_host(const struct trial *trial, const char *host, const char *secret,
+static enum outcome try_host(const struct trial *trial, unsigned index, const char *secret,
                              struct error *err)
 {
 	struct conninfo info = {0};
@@ -108,7 +112,7 @@ static enum outcome try_host(const struct trial *trial, const char *host, const 
 	add_session(&info, &trial->target);
 	conninfo_add_tls(&info, trial->target.config, trial->target.entry);
 	conninfo_add_login(&info, trial->user, secret);
-	if (add_address(&info, trial->target.entry, host, err) &&
+	if (add_address(&info, trial->target.entry, index, err) &&
 	    (!info.lacks_memory || fail_out_of_memory(err)))
 		outcome = log_in(&info, trial, secret, err);
 	conninfo_free(&info);
@@ -122,12 +126,8 @@ enum outcome trial_run(const struct trial *trial, struct error *err)
 	enum outcome worst = secret ? OUTCOME_LOGGED_IN : OUTCOME_REFUSED;
 
 	for (unsigned i = 0; i < hosts_count(hosts) && worst > OUTCOME_REFUSED; i++) {
-		char host[CONFIG_HOST_SIZE];
 		struct error reason;
-
-		hosts_get(hosts, i, host);
-
-		enum outcome outcome = try_host(trial, host, secret, &reason);
+		enum outcome outcome = try_host(trial, i, secret, &reason);
 
 		if (outcome < worst) {
 			worst = outcome;

@@ -119,12 +119,14 @@ void conninfo_add_tls(struct conninfo *info, const struct config *config,
 	         entry->sslkey ? entry->sslkey : config->server_tls.key_file);
 }
 
-void conninfo_add_host(struct conninfo *info, const struct database_config *entry, const char *host,
+void conninfo_add_host(struct conninfo *info, const struct database_config *entry, unsigned index,
                        const struct address *address)
 {
+	char host[CONFIG_HOST_SIZE];
 	char number[ADDRESS_TEXT_SIZE];
 
-	conninfo_add_number(info, "port", entry->port);
+	hosts_get(entry->host, index, host);
+	conninfo_add_number(info, "port", database_config_port(entry, index));
 	if (!address || address_is_directory(host)) {
 		conninfo_add(info, "host", host);
 		return;

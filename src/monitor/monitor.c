@@ -23,6 +23,7 @@ struct source {
 		int port;
 	} key;
 	const struct database_config *entry; /* whose password and TLS settings it uses */
+	unsigned index;                      /* among its hosts */
 	struct lookup *lookup;
 	struct address_list addresses;
 	bool has_warned;
@@ -44,8 +45,8 @@ static void review_posts(struct alarm *alarm)
 		post->is_wanted = false;
 	for (const struct source *source = sources; source; source = source->hh.next)
 		for (size_t i = 0; i < source->addresses.count; i++)
-			post_want(&source->addresses.addresses[i], source->key.host, current,
-			          source->entry);
+			post_want(&source->addresses.addresses[i], current, source->entry,
+			          source->index);
 	HASH_ITER(hh, posts, post, next)
 		if (!post->is_wanted)
 			post_free(post);
@@ -92,7 +93,7 @@ static int merit_of(const struct database_config *entry)
 
 static void add_source(const struct database_config *entry, unsigned index)
 {
-	struct source_key key = {.port = entry->port};
+	struct source_key key = {.port = database_config_port(entry, index)};
 	struct source *source;
 
 	hosts_get(entry->host, index, key.host);
@@ -107,8 +108,10 @@ static void add_source(const struct database_config *entry, unsigned index)
 	}
 	if (!source)
 		log_line(LEVEL_WARNING, "monitor: out of memory for host %s", key.host);
-	else if (!source->entry || merit_of(entry) > merit_of(source->entry))
+	if (source && (!source->entry || merit_of(entry) > merit_of(source->entry))) {
 		source->entry = entry;
+		source->index = index;
+	}
 }
 
 static void add_sources(void)

@@ -21,12 +21,13 @@
 #define LONGEST_DELAY_IF_REFUSED (30 * SECOND)
 #define MOST_DOUBLINGS 10
 #define FAILURES_BEFORE_GUESSING 3
+#define TRIES_BEFORE_GIVING_WAY 8
 
 /* If server_connect_timeout is off. */
 #define UNTUNED_TIMEOUT (15 * SECOND)
 
 /* An address may come to lead to another server. */
-#define TWIN_CHECK_INTERVAL (30 * SECOND)
+#define TWIN_CHECK_INTERVAL (2 * SECOND)
 
 /* Any role can send a notification, so they hasten the next round only this far. */
 #define LEAST_POLL_INTERVAL (50 * MILLISECOND)
@@ -98,25 +99,35 @@ static int64_t back_off(const struct post *post, enum line_failure failure)
 	return delay - delay / 2 * jitter / UINT8_MAX;
 }
 
-static bool pools_have_servers(const struct post *post)
+/* Zeroed if the pools do not use its address. */
+static struct host_use use_of(const struct post *post)
 {
+	struct host_use found = {0};
 	struct host_use *uses;
 	size_t count;
 	struct error err;
-	bool found = false;
 
 	if (!hosts_in_use(&uses, &count, &err))
-		return false;
+		return found;
 	for (size_t i = 0; i < count; i++)
-		found |= uses[i].servers > 0 && strcmp(uses[i].address, post->address) == 0;
+		if (strcmp(uses[i].address, post->address) == 0)
+			found = uses[i];
 	free(uses);
 	return found;
+}
+
+/* The pools' servers tell, so it costs no connection. */
+static bool is_still_twin(const struct post *post)
+{
+	struct host_use use = use_of(post);
+
+	return !*use.identity || strcmp(use.identity, post->leader->findings.report.identity) == 0;
 }
 
 /* A monitor that cannot log in where the pools can must not keep them at one server for good. */
 static void guess_instances(struct post *post)
 {
-	if (!pools_have_servers(post))
+	if (use_of(post).servers == 0)
 		return;
 	host_note_instances(post->address, MAX(post->tally.count, 1));
 	if (!post->has_guessed)
@@ -256,7 +267,7 @@ static struct line *open_line(struct post *post, struct error *err)
 	badge_write(&badge, name);
 	conninfo_add(&info, "application_name", name);
 	conninfo_add(&info, "dbname", config->monitor_dbname);
-	conninfo_add_host(&info, post->entry, post->host, &post->socket_address);
+	conninfo_add_host(&info, post->entry, post->index, &post->socket_address);
 	conninfo_add_tls(&info, config, post->entry);
 	conninfo_add_login(&info, config->monitor_user, secret);
 	crypto_free_text(secret);
@@ -276,6 +287,9 @@ static void log_in(struct post *post)
 		if (++post->failures == MOST_DOUBLINGS)
 			log_line(LEVEL_WARNING, "monitor: the budget of host %s has no room for it",
 			         post->address);
+		/* Two addresses of one server could keep each other out. */
+		if (post->failures % TRIES_BEFORE_GIVING_WAY == 0)
+			host_monitor_leave(post->address, worker_now());
 		return;
 	}
 	post->state = POST_OPENING;
@@ -306,6 +320,8 @@ static void on_alarm(struct alarm *alarm)
 	} else if (awaits_server) {
 		fail(&err, "no answer within server_connect_timeout");
 		on_failed(post, LINE_BROKEN, &err);
+	} else if (post->state == POST_TWIN && is_still_twin(post)) {
+		alarm_by(alarm, worker_now() + TWIN_CHECK_INTERVAL);
 	} else {
 		log_in(post);
 	}
@@ -313,15 +329,15 @@ static void on_alarm(struct alarm *alarm)
 
 /* Following the configuration */
 
-static bool has_same_login(const struct post *post, const char *host, const struct config *config,
-                           const struct database_config *entry)
+static bool has_same_login(const struct post *post, const struct config *config,
+                           const struct database_config *entry, unsigned index)
 {
 	const struct config *old = post->config;
 
 	return strcmp(old->monitor_user, config->monitor_user) == 0 &&
 	       strcmp(old->monitor_dbname, config->monitor_dbname) == 0 &&
 	       strcmp(old->instance_address, config->instance_address) == 0 &&
-	       old->instance_port == config->instance_port && strcmp(post->host, host) == 0 &&
+	       old->instance_port == config->instance_port && post->index == index &&
 	       database_config_same_server(post->entry, entry, "");
 }
 
@@ -341,8 +357,8 @@ static struct post *make_post(const struct address *address, const char *text)
 	return NULL;
 }
 
-void post_want(const struct address *address, const char *host, const struct config *config,
-               const struct database_config *entry)
+void post_want(const struct address *address, const struct config *config,
+               const struct database_config *entry, unsigned index)
 {
 	char text[ADDRESS_TEXT_SIZE] = "";
 	struct post *post;
@@ -360,7 +376,7 @@ void post_want(const struct address *address, const char *host, const struct con
 		return;
 
 	/* The reload may have mended whatever kept it out. */
-	if (!post_is_connected(post) || !has_same_login(post, host, config, entry)) {
+	if (!post_find(text) || !has_same_login(post, config, entry, index)) {
 		post->failures = 0;
 		disconnect(post, 0);
 	}
@@ -368,7 +384,7 @@ void post_want(const struct address *address, const char *host, const struct con
 	config_unref(post->config);
 	post->config = config;
 	post->entry = entry;
-	snprintf(post->host, sizeof(post->host), "%s", host);
+	post->index = index;
 	post_poll_by(post, worker_now());
 }
 

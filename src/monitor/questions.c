@@ -79,6 +79,7 @@ static void take_set_up(struct post *post, const PGresult *row)
 	report->reserved = count_at(row, 2) + count_at(row, 3);
 	snprintf(report->identity, sizeof(report->identity), "%s", PQgetvalue(row, 0, 4));
 	health_note_up(post->address, worker_now());
+	host_monitor_report(post->address, report);
 	if (post_yield_to_twin(post))
 		return;
 	post_ask(post, QUESTION_LINEAGE);

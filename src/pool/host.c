@@ -10,6 +10,7 @@
 
 #include "pgsluice/base/log.h"
 #include "pgsluice/pool/machine.h"
+#include "pgsluice/pool/monitoring.h"
 
 /* A first login that has taken this long may hang, and must not stop everybody. */
 #define SLOW_LOGIN (500 * MILLISECOND)
@@ -118,10 +119,9 @@ bool host_wants_report(struct pool_member *member, int64_t now)
 	return wants;
 }
 
-void host_note_report(struct pool_member *member, const struct host_report *report)
+static void note_report_and_unlock(struct directory *directory, struct host *host,
+                                   const struct host_report *report)
 {
-	struct directory *directory = directory_lock();
-	struct host *host = member->host;
 	const struct host_report *known = &host->machine->report;
 	bool is_news = strcmp(known->identity, report->identity) != 0 ||
 	               known->max_connections != report->max_connections ||
@@ -131,11 +131,30 @@ void host_note_report(struct pool_member *member, const struct host_report *repo
 
 	unsigned share = machine_share(directory->config, host->machine);
 
+	/* Otherwise the budget is logged with the count. */
+	is_news &= machine_instances(directory->config, host->machine) > 0;
 	directory_unlock();
 	if (is_news)
 		log_line(LEVEL_LOG,
 		         "host %s has a budget of %u servers (max_connections=%d, reserved=%d)",
 		         host->address, share, report->max_connections, report->reserved);
+}
+
+void host_note_report(struct pool_member *member, const struct host_report *report)
+{
+	note_report_and_unlock(directory_lock(), member->host, report);
+}
+
+void host_monitor_report(const char *address, const struct host_report *report)
+{
+	struct directory *directory = directory_lock();
+	struct host *host = host_find(directory, address);
+
+	if (host && directory->config->host_budget && report->max_connections > 0 &&
+	    *report->identity)
+		note_report_and_unlock(directory, host, report);
+	else
+		directory_unlock();
 }
 
 /* A restart ends every server. The question is to blame only if those spared it live on. */

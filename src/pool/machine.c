@@ -16,6 +16,9 @@
 #define LEAST_HEADROOM 5
 #define TINY_SERVER_DIVISOR 4
 
+/* With instances = auto, a new one gets in by these: its monitor, and its first server. */
+#define ROOM_FOR_A_NEWCOMER 2
+
 /* Limits */
 
 int host_budget_of(const struct host_report *report, int headroom)
@@ -51,7 +54,7 @@ unsigned machine_monitors(const struct machine *machine)
 
 unsigned machine_instances(const struct config *config, const struct machine *machine)
 {
-	return config->instances > 0 ? (unsigned)config->instances : MAX(machine->instances, 1);
+	return config->instances > 0 ? (unsigned)config->instances : machine->instances;
 }
 
 /* It may be a known server that is full, so it gets one login, and another if that hangs. */
@@ -61,6 +64,16 @@ static unsigned cautious_share(const struct machine *machine)
 	       machine_monitors(machine);
 }
 
+static unsigned part_of_budget(const struct config *config, const struct machine *machine)
+{
+	int budget = host_budget_of(&machine->report, config->host_headroom);
+	int instances = (int)machine_instances(config, machine);
+
+	if (config->instances == CONFIG_AUTO)
+		budget = MIN(budget, host_budget_of(&machine->report, ROOM_FOR_A_NEWCOMER));
+	return instances > 0 ? (unsigned)MAX(budget / instances, 1) : 1 + machine_monitors(machine);
+}
+
 unsigned machine_share(const struct config *config, const struct machine *machine)
 {
 	unsigned cap = (unsigned)config->max_host_connections;
@@ -68,10 +81,8 @@ unsigned machine_share(const struct config *config, const struct machine *machin
 	if (!config->host_budget || machine->knowledge == MACHINE_SILENT)
 		return cap;
 
-	unsigned budget = (unsigned)host_budget_of(&machine->report, config->host_headroom);
-	unsigned own = machine->knowledge == MACHINE_REPORTED
-	                       ? MAX(budget / machine_instances(config, machine), 1)
-	                       : cautious_share(machine);
+	unsigned own = machine->knowledge == MACHINE_REPORTED ? part_of_budget(config, machine)
+	                                                      : cautious_share(machine);
 
 	return cap > 0 ? MIN(cap, own) : own;
 }

@@ -18,6 +18,8 @@ from .loads import Target, tenant_names
 from .stage import Stage
 from .workloads import DIRECT_CLIENTS, SETTINGS, TLS_SETTINGS, Workload
 
+NOT_APPLICABLE = "this measures a feature that it lacks"
+
 
 class Contender(Protocol):
     @property
@@ -56,6 +58,8 @@ class IniPooler:
         return replace(self, name=name, settings={**self.settings, **settings})
 
     def objection(self, row: Workload) -> str:
+        if self.pgbouncer_version and row.ours_only:
+            return NOT_APPLICABLE
         if self.pgbouncer_version and self.pgbouncer_version < row.oldest_pgbouncer:
             return f"this needs {dotted(row.oldest_pgbouncer)} or later (make bench PEER=path)"
         return ""
@@ -132,6 +136,8 @@ class OdysseyProcess(Pooler):
 
 class Odyssey(IniPooler):
     def objection(self, row: Workload) -> str:
+        if row.ours_only:
+            return NOT_APPLICABLE
         if "query_wait_timeout" in row.settings:
             return "no wait limit is set up for it"
         return "no limit across pools is set up for it" if row.tenants else ""
@@ -150,6 +156,8 @@ class Direct:
     name = "direct"
 
     def objection(self, row: Workload) -> str:
+        if row.ours_only:
+            return NOT_APPLICABLE
         if row.load.clients > DIRECT_CLIENTS:
             return f"the server takes {DIRECT_CLIENTS} clients"
         return ""

@@ -20,8 +20,13 @@ RECOVERY = "s to normal latency"
 P90 = "p90 ms"
 FAILED = "web requests failed"
 JOBS_DONE = "jobs done"
+JOIN_SETTLED = "s to settle: start"
+STOP_SETTLED = "s to settle: stop"
+KILL_SETTLED = "s to settle: kill"
+LOGINS_REFUSED = "servers refused"
+COMMITS_CHECKED = "commits checked"
 
-MORE_IS_BETTER = {GOODPUT, JOBS_DONE, RATE, THROUGHPUT, LOGINS, POOLS_OPENED}
+MORE_IS_BETTER = {GOODPUT, JOBS_DONE, RATE, THROUGHPUT, LOGINS, POOLS_OPENED, COMMITS_CHECKED}
 OF_THE_POOLER = {CPU_PER_TRANSACTION, CPU_PER_GB, RSS_PER_CLIENT, IDLE_CPU, RSS_PER_POOL}
 
 Figures = dict[str, float]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from . import scripts
 from .loads import Copy, HugeResult, Idle, Load, LoginWaves, ManyPools, Pgbench, Starved, Storm
+from .scaling import Scaling
 from .surges import JobFlood, Surge
 
 ROUNDS = 3
@@ -39,6 +40,7 @@ class Workload:
     variants: Sequence[Mapping[str, object]] = ({},)  # a pgsluice runs with each of these settings
     tunings: Sequence[Mapping[str, object]] = ()  # and one more PgBouncer with each of these
     workloads: Mapping[str, str] = field(default_factory=dict)  # that section, for pgsluice
+    ours_only: bool = False  # no peer has what it measures
 
 
 LARGE_RESULTS = Pgbench(20, "SELECT repeat('x', 1000) FROM generate_series(1, 100)")
@@ -88,6 +90,8 @@ WORKLOADS = [
     Workload("job-flood", "web requests of 10 ms, alone and then beside a flood of 2 s jobs",
              JobFlood(clients=1000), {"query_wait_timeout": 1, "log_pooler_errors": 0}, rounds=1,
              workloads={"jobs": "application_name=jobs max_servers=10 priority=low"}),
+    Workload("instances", "from 1 to 6 instances and back, with one killed, under a checked load",
+             Scaling(most=6, clients=20), rounds=1, ours_only=True),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),
     Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients", LARGE_RESULTS),
     Workload("parameter-1mb", "a parameter of 1 MB, 4 clients",

@@ -124,7 +124,8 @@ def test_lag_and_roles_over_verified_tls(start_monitored):
             with Standby(primary) as standby:
                 def start(*servers, **more):
                     return start_monitored(
-                        {f"db{each.port}": f"host=127.0.0.1 port={each.port}" for each in servers},
+                        {"app": f"host={','.join('127.0.0.1' for _ in servers)} "
+                                f"port={','.join(str(each.port) for each in servers)}"},
                         server_tls_sslmode="verify-full", **more)
 
                 start(primary).wait_for_log("certificate verify failed")

@@ -29,8 +29,8 @@ void conninfo_add_number(struct conninfo *info, const char *key, int64_t number)
 void conninfo_add_tls(struct conninfo *info, const struct config *config,
                       const struct database_config *entry);
 
-/* `host` is one of the entry's. Given its `address`, libpq looks nothing up. */
-void conninfo_add_host(struct conninfo *info, const struct database_config *entry, const char *host,
+/* The entry's host with that index. Given its `address`, libpq looks nothing up. */
+void conninfo_add_host(struct conninfo *info, const struct database_config *entry, unsigned index,
                        const struct address *address);
 
 /* What the user's servers would log in with; "" if nothing. The caller wipes and frees it. */

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "pgsluice/base/hash.h"
-#include "pgsluice/config/hosts.h"
 #include "pgsluice/monitor/activity.h"
 #include "pgsluice/monitor/census.h"
 #include "pgsluice/monitor/lag.h"
@@ -44,7 +43,7 @@ struct post {
 	/* How to log in. */
 	const struct config *config;
 	const struct database_config *entry;
-	char host[CONFIG_HOST_SIZE];
+	unsigned index; /* among the entry's hosts */
 
 	enum post_state state;
 	struct line *line;
@@ -90,8 +89,8 @@ struct post {
 extern struct post *posts;
 
 /* Makes it if need be, and marks it as wanted. It connects anew if its login has changed. */
-void post_want(const struct address *address, const char *host, const struct config *config,
-               const struct database_config *entry);
+void post_want(const struct address *address, const struct config *config,
+               const struct database_config *entry, unsigned index);
 void post_free(struct post *post);
 
 /* The one that is connected to the server at that address, or NULL. */

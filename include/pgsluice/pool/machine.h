@@ -70,6 +70,8 @@ const struct host *machine_host_in_use(const struct machine *machine);
 
 unsigned machine_servers(const struct machine *machine);
 unsigned machine_monitors(const struct machine *machine);
+
+/* 0 while they have not been counted. */
 unsigned machine_instances(const struct config *config, const struct machine *machine);
 
 /* The most connections that this process may have there; 0 is no limit. */

@@ -46,8 +46,12 @@ bool hosts_in_use(struct host_use **uses, size_t *count, struct error *err);
 enum host_entry host_monitor_enter(const char *address, int64_t now);
 void host_monitor_leave(const char *address, int64_t now);
 
+/* As host_note_report(), between those two. */
+void host_monitor_report(const char *address, const struct host_report *report);
+
 /*
  * How many instances use the host, this one included. It counts while the setting
- * `instances` is 0. Servers above a smaller share close as they come free.
+ * `instances` is auto; until it is known, the pools get one server.
+ * Servers above a smaller share close as they come free.
  */
 void host_note_instances(const char *address, unsigned instances);
