@@ -117,7 +117,7 @@ class Pgbench:
             for command in ("TRUNCATE pgbench_history", "VACUUM", "CHECKPOINT"):
                 this.postgres.sql(command, sample.DATABASE)
         start, stop = self._run(this)
-        latencies = [ms for finished, ms in self._transactions(this.directory)
+        latencies = [ms for finished, ms in self.transactions(this.directory)
                      if start.time < finished <= stop.time]
         seconds, cpu_seconds = stop.since(start)
         percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
@@ -169,7 +169,7 @@ class Pgbench:
                 sys.exit("pgbench failed, or never warmed up:\n" + "".join(others[:20]))
         return readings[0], readings[this.seconds]
 
-    def _transactions(self, directory: Path) -> Iterator[tuple[float, float]]:
+    def transactions(self, directory: Path) -> Iterator[tuple[float, float]]:
         """When each finished, and how many milliseconds it took."""
         previous: dict[str, float] = {}
         for log in directory.glob("log.*"):

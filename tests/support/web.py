@@ -67,7 +67,10 @@ class Web:
         assert reply.status == 200, reply
         return json.loads(reply.text)
 
-    def metrics(self) -> Metrics:
+    def metrics_text(self) -> str:
         reply = self.get("/metrics")
         assert reply.status == 200, reply
-        return Metrics(reply.text)
+        return reply.text
+
+    def metrics(self) -> Metrics:
+        return Metrics(self.metrics_text())
