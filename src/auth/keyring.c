@@ -19,18 +19,19 @@
 struct entry {
 	struct digest digest;
 	struct scram_keys keys;
+	bool is_exported; /* since its last use */
 	UT_hash_handle hh;
 	TAILQ_ENTRY(entry) link;
 };
 
 struct shelf {
 	struct entry *table;
-	TAILQ_HEAD(, entry) by_use; /* unused longest first */
+	TAILQ_HEAD(entries, entry) by_use; /* unused longest first */
 };
 
 /* Fixed by keyring_init(). */
 static struct digest salt_key;
-static struct digest pepper; /* makes labels mean nothing outside this process */
+static struct digest pepper; /* makes labels mean nothing outside this process and its successors */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct shelf shelves[KEYRING_SHELF_COUNT];
@@ -88,6 +89,7 @@ static struct entry *use_locked(const struct keyring_label *label)
 
 	HASH_FIND(hh, shelf->table, &label->digest, sizeof(label->digest), entry);
 	if (entry) {
+		entry->is_exported = false;
 		TAILQ_REMOVE(&shelf->by_use, entry, link);
 		TAILQ_INSERT_TAIL(&shelf->by_use, entry, link);
 	}
@@ -136,5 +138,54 @@ bool keyring_keep(const struct keyring_label *label, const struct scram_keys *ke
 	bool kept = use_locked(label) || add_locked(label, keys);
 
 	pthread_mutex_unlock(&lock);
+	return kept;
+}
+
+struct span keyring_pepper(void)
+{
+	return digest_span(&pepper);
+}
+
+bool keyring_take_pepper(struct span bytes)
+{
+	if (bytes.length != sizeof(pepper))
+		return false;
+	memcpy(&pepper, bytes.bytes, sizeof(pepper));
+	return true;
+}
+
+void keyring_export(bool all,
+                    void (*visit)(const struct keyring_label *label, const struct scram_keys *keys))
+{
+	pthread_mutex_lock(&lock);
+	for (enum keyring_shelf shelf = 0; shelf < KEYRING_SHELF_COUNT; shelf++) {
+		struct entry *first = NULL;
+
+		for (struct entry *entry = TAILQ_LAST(&shelves[shelf].by_use, entries);
+		     entry && (all || !entry->is_exported);
+		     entry = TAILQ_PREV(entry, entries, link))
+			first = entry;
+		for (struct entry *entry = first; entry; entry = TAILQ_NEXT(entry, link)) {
+			entry->is_exported = true;
+			visit(&(struct keyring_label){shelf, entry->digest}, &entry->keys);
+		}
+	}
+	pthread_mutex_unlock(&lock);
+}
+
+bool keyring_import(unsigned shelf, struct span digest, struct span keys)
+{
+	struct keyring_label label = {.shelf = (enum keyring_shelf)shelf};
+	struct scram_keys copy;
+
+	if (shelf >= KEYRING_SHELF_COUNT || digest.length != sizeof(label.digest) ||
+	    keys.length != sizeof(copy))
+		return false;
+	memcpy(&label.digest, digest.bytes, digest.length);
+	memcpy(&copy, keys.bytes, keys.length);
+
+	bool kept = keyring_keep(&label, &copy);
+
+	explicit_bzero(&copy, sizeof(copy));
 	return kept;
 }

@@ -14,12 +14,14 @@ struct deposit {
 	TAILQ_ENTRY(deposit) link;
 	int64_t learnt_at;
 	size_t size;
-	char bytes[]; /* the database and the user, which are the key, and then the secret */
+	bool is_exported; /* since its last use */
+	char bytes[];     /* the database and the user, which are the key, and then the secret */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct deposit *table;
-static TAILQ_HEAD(, deposit) by_use = TAILQ_HEAD_INITIALIZER(by_use); /* unused longest first */
+static TAILQ_HEAD(deposits,
+                  deposit) by_use = TAILQ_HEAD_INITIALIZER(by_use); /* unused longest first */
 static size_t total_size;
 
 static struct deposit *use_locked(const void *key, size_t length)
@@ -28,6 +30,7 @@ static struct deposit *use_locked(const void *key, size_t length)
 
 	HASH_FIND(hh, table, key, length, deposit);
 	if (deposit) {
+		deposit->is_exported = false;
 		TAILQ_REMOVE(&by_use, deposit, link);
 		TAILQ_INSERT_TAIL(&by_use, deposit, link);
 	}
@@ -110,4 +113,22 @@ bool vault_find(const char *database, const char *user, char **secret)
 
 	buffer_free(&key);
 	return ok;
+}
+
+void vault_export(bool all, void (*visit)(const char *database, const char *user,
+                                          const char *secret, int64_t learnt_at))
+{
+	struct deposit *first = NULL;
+
+	pthread_mutex_lock(&lock);
+	for (struct deposit *each = TAILQ_LAST(&by_use, deposits);
+	     each && (all || !each->is_exported); each = TAILQ_PREV(each, deposits, link))
+		first = each;
+	for (struct deposit *each = first; each; each = TAILQ_NEXT(each, link)) {
+		const char *user = each->bytes + strlen(each->bytes) + 1;
+
+		each->is_exported = true;
+		visit(each->bytes, user, user + strlen(user) + 1, each->learnt_at);
+	}
+	pthread_mutex_unlock(&lock);
 }

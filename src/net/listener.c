@@ -34,6 +34,8 @@ struct listener {
 	char text[ADDRESS_TEXT_SIZE];
 	int fd;
 	bool owns_file;
+	bool reuses_port; /* as it was inherited */
+	bool is_shared;   /* with the process that is being taken over from */
 
 	/* Clients that queued before a TCP socket was adopted have inherited no options. */
 	bool has_untuned_clients;
@@ -114,11 +116,14 @@ void listeners_start(struct listeners *set, accept_callback *accept)
 
 /* Binding */
 
+static bool set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
+}
+
 static bool turn_on(int fd, int level, int name)
 {
-	int on = 1;
-
-	return setsockopt(fd, level, name, &on, sizeof(on)) == 0;
+	return set_option(fd, level, name, 1);
 }
 
 static bool bind_address(const struct listener *listener, struct error *err)
@@ -174,6 +179,14 @@ static bool give_to_group(const char *path, const char *name, struct error *err)
 	return true;
 }
 
+static bool set_access(const char *path, const struct listen_options *options, struct error *err)
+{
+	if (options->file_group[0] && !give_to_group(path, options->file_group, err))
+		return false;
+	return chmod(path, options->file_mode) == 0 ||
+	       fail_errno(err, "could not set unix_socket_mode");
+}
+
 /* Nobody can connect before listen(), so the file's first permissions do not matter. */
 static bool bind_unix(struct listener *listener, const struct listen_options *options,
                       struct error *err)
@@ -187,10 +200,7 @@ static bool bind_unix(struct listener *listener, const struct listen_options *op
 	if (!bind_address(listener, err))
 		return false;
 	listener->owns_file = true;
-	if (options->file_group[0] && !give_to_group(path, options->file_group, err))
-		return false;
-	return chmod(path, options->file_mode) == 0 ||
-	       fail_errno(err, "could not set unix_socket_mode");
+	return set_access(path, options, err);
 }
 
 static void listener_free(struct listener *listener)
@@ -219,6 +229,62 @@ static bool open_socket(struct listener *listener, const struct listen_options *
 	       (listen(listener->fd, options->backlog) == 0 || fail_errno(err, "listen() failed"));
 }
 
+/* Whether listening on `wide` takes the connections to `narrow` too. */
+static bool covers(const struct address *wide, const struct address *narrow)
+{
+	if (wide->any.sa_family != narrow->any.sa_family ||
+	    address_port(wide) != address_port(narrow))
+		return false;
+	if (address_equals(wide, narrow))
+		return true;
+	return wide->any.sa_family == AF_INET ? wide->v4.sin_addr.s_addr == INADDR_ANY
+	                                      : IN6_IS_ADDR_UNSPECIFIED(&wide->v6.sin6_addr);
+}
+
+/* -1 if it is no socket. */
+static int socket_property(int fd, int level, int name)
+{
+	int value;
+	socklen_t size = sizeof(value);
+
+	return getsockopt(fd, level, name, &value, &size) == 0 ? value : -1;
+}
+
+static bool overlap(const struct address *a, const struct address *b)
+{
+	return a->any.sa_family != AF_UNIX && (covers(a, b) || covers(b, a));
+}
+
+/* "*" and one address of the machine can be bound at once only while both sockets allow it. */
+static bool open_beside(struct listener *listener, const struct listen_options *options,
+                        struct error *err)
+{
+	struct listen_options lenient = *options;
+	struct listener *old;
+
+	LIST_FOREACH(old, &options->inherited->all, link) {
+		if (address_equals(&old->address, &listener->address)) {
+			listener->is_shared = true;
+			listener->fd = fcntl(old->fd, F_DUPFD_CLOEXEC, 0);
+			return listener->fd >= 0 || fail_errno(err, "could not share it");
+		}
+		if (overlap(&old->address, &listener->address))
+			lenient.reuse_port |= turn_on(old->fd, SOL_SOCKET, SO_REUSEPORT);
+	}
+
+	bool ok = open_socket(listener, &lenient, err);
+	int cause = errno;
+
+	LIST_FOREACH(old, &options->inherited->all, link) {
+		if (overlap(&old->address, &listener->address))
+			set_option(old->fd, SOL_SOCKET, SO_REUSEPORT, old->reuses_port);
+	}
+	if (ok && lenient.reuse_port)
+		set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, options->reuse_port);
+	errno = cause;
+	return ok;
+}
+
 static struct listener *listener_new(struct listeners *set, const struct address *address)
 {
 	struct listener *listener = calloc(1, sizeof(*listener));
@@ -241,7 +307,7 @@ static bool add(struct listeners *set, const struct address *address,
 	if (!listener)
 		return fail_out_of_memory(err);
 	errno = 0;
-	if (open_socket(listener, options, err))
+	if ((options->inherited ? open_beside : open_socket)(listener, options, err))
 		return true;
 
 	bool is_lacking = errno == EAFNOSUPPORT || errno == EADDRNOTAVAIL;
@@ -253,18 +319,6 @@ static bool add(struct listeners *set, const struct address *address,
 	if (is_lacking)
 		log_line(LEVEL_WARNING, "%s", err->text);
 	return is_lacking;
-}
-
-/* Whether listening on `wide` takes the connections to `narrow` too. */
-static bool covers(const struct address *wide, const struct address *narrow)
-{
-	if (wide->any.sa_family != narrow->any.sa_family ||
-	    address_port(wide) != address_port(narrow))
-		return false;
-	if (address_equals(wide, narrow))
-		return true;
-	return wide->any.sa_family == AF_INET ? wide->v4.sin_addr.s_addr == INADDR_ANY
-	                                      : IN6_IS_ADDR_UNSPECIFIED(&wide->v6.sin6_addr);
 }
 
 /* With a list such as "localhost, *", we would otherwise find our own address in use. */
@@ -304,15 +358,6 @@ bool listeners_add_unix(struct listeners *set, const char *directory,
 	       add(set, &address, options, err);
 }
 
-/* -1 if it is no socket. */
-static int socket_property(int fd, int level, int name)
-{
-	int value;
-	socklen_t size = sizeof(value);
-
-	return getsockopt(fd, level, name, &value, &size) == 0 ? value : -1;
-}
-
 bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *options,
                      struct error *err)
 {
@@ -341,6 +386,66 @@ bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *op
 	listener->has_untuned_clients = is_tcp;
 	listener->tcp = *options;
 	return true;
+}
+
+bool listeners_inherit(struct listeners *set, int fd, struct error *err)
+{
+	bool is_listening = socket_property(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1;
+	struct address address;
+
+	address_of_self(fd, &address);
+
+	struct listener *listener = is_listening ? listener_new(set, &address) : NULL;
+
+	if (!listener) {
+		close(fd);
+		return is_listening ? fail_out_of_memory(err)
+		                    : fail(err, "expected a listening socket");
+	}
+	listener->fd = fd;
+	listener->reuses_port = socket_property(fd, SOL_SOCKET, SO_REUSEPORT) == 1;
+	return true;
+}
+
+static bool take_over(struct listener *listener, const struct listen_options *options,
+                      struct error *err)
+{
+	const char *path = listener->address.local.sun_path;
+
+	listener->is_shared = false;
+	listener->owns_file = listener->address.any.sa_family == AF_UNIX && *path;
+	if (listen(listener->fd, options->backlog) < 0)
+		return fail_errno(err, "listen() failed");
+	if (listener->address.any.sa_family == AF_UNIX)
+		return !*path || set_access(path, options, err);
+	set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, options->reuse_port);
+	return socket_retune(listener->fd, &options->tcp, err);
+}
+
+bool listeners_take_over(struct listeners *set, const struct listen_options *options,
+                         struct error *err)
+{
+	struct listener *listener;
+	bool ok = true;
+
+	LIST_FOREACH(listener, &set->all, link) {
+		if (listener->is_shared && !take_over(listener, options, err))
+			ok = fail_within(err, "%s", listener->text);
+	}
+	return ok;
+}
+
+void listeners_give_up(struct listeners *set, bool (*is_shared)(const struct address *address))
+{
+	struct listener *listener;
+
+	LIST_FOREACH(listener, &set->all, link) {
+		if (is_shared(&listener->address))
+			listener->owns_file = false;
+		else if (set->accept)
+			on_connection(listener->fd, EV_READ, listener);
+	}
+	listeners_close(set);
 }
 
 bool listeners_are_empty(const struct listeners *set)

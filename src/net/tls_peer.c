@@ -6,7 +6,10 @@
 #include <arpa/inet.h>
 #include <openssl/x509v3.h>
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "pgsluice/wire/reader.h"
+#include "pgsluice/wire/writer.h"
 #include "tls_internal.h"
 
 bool tls_host_is_address(const char *host)
@@ -51,11 +54,40 @@ int tls_verify(int is_trusted, X509_STORE_CTX *store)
 	return 0;
 }
 
+/* What a session with no `ssl` has in its `wire`. */
+struct facts {
+	const char *description;
+	struct span binding;
+	const char *names_failure; /* or "" */
+	const char *common_name;
+	const char *subject;
+};
+
+static struct facts facts_of(const struct tls_session *session)
+{
+	struct reader reader = reader_of(buffer_span(&session->wire));
+	struct facts facts;
+
+	facts.description = read_string(&reader);
+	facts.binding = read_value(&reader);
+	facts.names_failure = read_string(&reader);
+	facts.common_name = read_string(&reader);
+	facts.subject = read_string(&reader);
+	if (!reader_done(&reader) || facts.binding.length > TLS_LONGEST_BINDING)
+		return (struct facts){"TLS", span_of_text(""), "its certificate is unknown", "",
+		                      ""};
+	return facts;
+}
+
 const char *tls_describe(const struct tls_session *session, char text[TLS_DESCRIPTION_SIZE])
 {
 	*text = '\0';
 	if (!session)
 		return text;
+	if (!session->ssl) {
+		snprintf(text, TLS_DESCRIPTION_SIZE, "%s", facts_of(session).description);
+		return text;
+	}
 
 	SSL *ssl = session->ssl;
 	int exchange = SSL_CIPHER_get_kx_nid(SSL_get_current_cipher(ssl));
@@ -78,6 +110,8 @@ struct span tls_binding(const struct tls_session *session, uint8_t space[TLS_LON
 
 	if (!session)
 		return none;
+	if (!session->ssl)
+		return facts_of(session).binding;
 
 	X509 *certificate = SSL_is_server(session->ssl) ? SSL_get_certificate(session->ssl)
 	                                                : SSL_get0_peer_certificate(session->ssl);
@@ -136,6 +170,13 @@ bool tls_peer_names(const struct tls_session *session, struct tls_names *names, 
 {
 	if (!session)
 		return fail(err, "TLS connection required");
+	if (!session->ssl) {
+		struct facts facts = facts_of(session);
+
+		snprintf(names->common_name, sizeof(names->common_name), "%s", facts.common_name);
+		snprintf(names->subject, sizeof(names->subject), "%s", facts.subject);
+		return !*facts.names_failure || fail(err, "%s", facts.names_failure);
+	}
 
 	const X509 *certificate = SSL_get0_peer_certificate(session->ssl);
 
@@ -146,4 +187,36 @@ bool tls_peer_names(const struct tls_session *session, struct tls_names *names, 
 
 	return (copy_common_name(subject, names) && copy_subject(subject, names)) ||
 	       fail(err, "the name in the TLS certificate is too long, or malformed");
+}
+
+void tls_write_facts(const struct tls_session *session, struct buffer *out)
+{
+	char description[TLS_DESCRIPTION_SIZE];
+	uint8_t binding[TLS_LONGEST_BINDING];
+	struct tls_names names;
+	struct error err;
+
+	if (!session)
+		return;
+
+	bool has_names = tls_peer_names(session, &names, &err);
+
+	write_string(out, tls_describe(session, description));
+	write_value(out, tls_binding(session, binding));
+	write_string(out, has_names ? "" : err.text);
+	write_string(out, has_names ? names.common_name : "");
+	write_string(out, has_names ? names.subject : "");
+}
+
+struct tls_session *tls_of_facts(struct span facts)
+{
+	struct tls_session *session = calloc(1, sizeof(*session) + 1);
+
+	if (!session)
+		return NULL;
+	write_bytes(&session->wire, facts);
+	if (!session->wire.failed)
+		return session;
+	tls_session_free(session);
+	return NULL;
 }

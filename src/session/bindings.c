@@ -111,6 +111,17 @@ unsigned bindings_count(const struct bindings *set)
 	return HASH_COUNT(set->named);
 }
 
+void bindings_visit(const struct bindings *set,
+                    void (*visit)(const struct statement *statement, void *context), void *context)
+{
+	if (set->unnamed.settled)
+		visit(set->unnamed.settled, context);
+	for (const struct named_binding *named = set->named; named; named = named->hh.next) {
+		if (named->binding.settled)
+			visit(named->binding.settled, context);
+	}
+}
+
 void bindings_free(struct bindings *set)
 {
 	bindings_clear(set);

@@ -91,6 +91,21 @@ unsigned copies_count(const struct copies *copies)
 	return HASH_COUNT(copies->table);
 }
 
+void copies_visit(const struct copies *copies,
+                  void (*visit)(const struct statement_key *key, uint32_t id, void *context),
+                  void *context)
+{
+	const struct copy *copy;
+	uint32_t id;
+
+	TAILQ_FOREACH(copy, &copies->by_use, link)
+		visit(&copy->key, copy->id, context);
+	for (size_t at = 0; at < buffer_length(&copies->retired); at += sizeof(id)) {
+		memcpy(&id, buffer_bytes(&copies->retired) + at, sizeof(id));
+		visit(&(struct statement_key){0}, id, context);
+	}
+}
+
 void copies_forget(struct copies *copies)
 {
 	copies_trim(copies, 0);

@@ -22,6 +22,12 @@ void write_u32(struct buffer *out, uint32_t value)
 	buffer_append(out, &field, sizeof(field));
 }
 
+void write_u64(struct buffer *out, uint64_t value)
+{
+	write_u32(out, (uint32_t)(value >> 32));
+	write_u32(out, (uint32_t)value);
+}
+
 void write_bytes(struct buffer *out, struct span bytes)
 {
 	buffer_append(out, bytes.bytes, bytes.length);

@@ -40,3 +40,14 @@ bool keyring_find(const struct keyring_label *label, struct scram_keys *keys);
 
 /* False for lack of memory. */
 bool keyring_keep(const struct keyring_label *label, const struct scram_keys *keys);
+
+/* For a live upgrade. The new process takes the pepper before it makes any label. */
+struct span keyring_pepper(void);
+bool keyring_take_pepper(struct span bytes);
+
+/* Visits all keys, or those that have been used since the last export, under the lock. */
+void keyring_export(bool all, void (*visit)(const struct keyring_label *label,
+                                            const struct scram_keys *keys));
+
+/* The bytes of a label's digest and of its keys. False if they are not, or for lack of memory. */
+bool keyring_import(unsigned shelf, struct span digest, struct span keys);

@@ -17,3 +17,7 @@ bool vault_keep(const char *database, const char *user, const char *secret, int6
 
 /* Gives a copy for crypto_free_text(), or NULL if there is none. False for lack of memory. */
 bool vault_find(const char *database, const char *user, char **secret);
+
+/* Visits all secrets, or those that have been used since the last export, under the lock. */
+void vault_export(bool all, void (*visit)(const char *database, const char *user,
+                                          const char *secret, int64_t learnt_at));

@@ -43,6 +43,10 @@ void hazards_unref(struct hazards *list);
 /* Appends every setting that the database's code names, each ending in NUL. Accepts NULL. */
 void hazards_setting_names(const struct hazards *list, struct buffer *names);
 
+/* For a live upgrade. The second gives NULL for bytes that are malformed, or for lack of memory. */
+void hazards_write(const struct hazards *list, struct buffer *out);
+struct hazards *hazards_read(struct span bytes);
+
 /* For the console. */
 struct hazards_summary {
 	size_t names;     /* of functions and relations */

@@ -20,6 +20,9 @@ struct listen_options {
 	struct tcp_options tcp; /* accepted sockets inherit them */
 	mode_t file_mode;       /* of a Unix socket */
 	const char *file_group; /* likewise; "" leaves it */
+
+	/* Another process's, or NULL. One with the right address is shared, and left as it is. */
+	const struct listeners *inherited;
 };
 
 /* Takes a non-blocking, close-on-exec socket. */
@@ -47,6 +50,19 @@ bool listeners_add_unix(struct listeners *set, const char *directory,
 /* Takes a socket that is already listening. Its file, if any, stays its maker's. */
 bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *options,
                      struct error *err);
+
+/* As listeners_adopt(), but it changes nothing about the socket. It takes it even if it fails. */
+bool listeners_inherit(struct listeners *set, int fd, struct error *err);
+
+/* The other process has let go: applies the options to the sockets that were shared with it. */
+bool listeners_take_over(struct listeners *set, const struct listen_options *options,
+                         struct error *err);
+
+/*
+ * Accepts the clients that are waiting, if it has been started, and closes the sockets.
+ * Removes the files of only those that `is_shared` does not know.
+ */
+void listeners_give_up(struct listeners *set, bool (*is_shared)(const struct address *address));
 
 bool listeners_are_empty(const struct listeners *set);
 

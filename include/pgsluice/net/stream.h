@@ -132,6 +132,11 @@ static inline void stream_mark_output(struct stream *stream)
 	stream->has_written = false;
 }
 
+static inline struct span stream_unwritten_output(const struct stream *stream)
+{
+	return buffer_span(&stream->out);
+}
+
 /* Ends our direction once the output is written. Input goes on until the peer's end. */
 void stream_finish(struct stream *stream);
 

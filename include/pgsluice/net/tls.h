@@ -65,7 +65,7 @@ void tls_session_free(struct tls_session *session);
 /* "TLSv1.3/TLS_AES_256_GCM_SHA384/ECDH=X25519", or "". Returns `text`. */
 const char *tls_describe(const struct tls_session *session, char text[TLS_DESCRIPTION_SIZE]);
 
-/* The tls-server-end-point data of RFC 5929, in `space`. Empty if there is none. */
+/* The tls-server-end-point data of RFC 5929, which may be in `space`. Empty if there is none. */
 struct span tls_binding(const struct tls_session *session, uint8_t space[TLS_LONGEST_BINDING]);
 
 struct tls_names {
@@ -75,3 +75,9 @@ struct tls_names {
 
 /* Fails unless the peer has shown a trusted certificate whose names fit and hold no NUL. */
 bool tls_peer_names(const struct tls_session *session, struct tls_names *names, struct error *err);
+
+/* Appends the answers to those three questions, for another process. Nothing for NULL. */
+void tls_write_facts(const struct tls_session *session, struct buffer *out);
+
+/* A session that gives those answers, and does nothing else. NULL for lack of memory. */
+struct tls_session *tls_of_facts(struct span facts);

@@ -62,4 +62,9 @@ void bindings_clear(struct bindings *set);
 bool bindings_have_room(const struct bindings *set);
 
 unsigned bindings_count(const struct bindings *set);
+
+/* Each settled statement, the unnamed one too. */
+void bindings_visit(const struct bindings *set,
+                    void (*visit)(const struct statement *statement, void *context), void *context);
+
 void bindings_free(struct bindings *set);

@@ -36,5 +36,10 @@ uint32_t copies_take_retired(struct copies *copies);
 
 unsigned copies_count(const struct copies *copies);
 
+/* Least recently used first. Then come those that are yet to be closed, with zeroed keys. */
+void copies_visit(const struct copies *copies,
+                  void (*visit)(const struct statement_key *key, uint32_t id, void *context),
+                  void *context);
+
 /* The server has dropped them all, or has gone. */
 void copies_forget(struct copies *copies);

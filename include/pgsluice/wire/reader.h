@@ -63,6 +63,13 @@ static inline uint32_t read_u32(struct reader *reader)
 	       (uint32_t)field.bytes[2] << 8 | field.bytes[3];
 }
 
+static inline uint64_t read_u64(struct reader *reader)
+{
+	uint64_t high = read_u32(reader);
+
+	return high << 32 | read_u32(reader);
+}
+
 /* A NUL-terminated string, which stays in the reader's bytes. */
 static inline const char *read_string(struct reader *reader)
 {

@@ -10,6 +10,7 @@
 void write_u8(struct buffer *out, uint8_t value);
 void write_u16(struct buffer *out, uint16_t value);
 void write_u32(struct buffer *out, uint32_t value);
+void write_u64(struct buffer *out, uint64_t value);
 void write_bytes(struct buffer *out, struct span bytes);
 
 /* With its NUL. */
