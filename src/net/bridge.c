@@ -8,6 +8,8 @@
 #include "internal.h"
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/macros.h"
+#include "pgsluice/net/alarm.h"
+#include "pgsluice/net/worker.h"
 
 /* How long one side may take over the last bytes, once the other has ended. */
 #define LINGER (10 * SECOND)

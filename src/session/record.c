@@ -111,6 +111,7 @@ static const struct layout {
                                BYTES(secret.bytes, KEY_LIMIT)),
                         0},
 	[RECORD_SECRET] = {FIELDS(POOL_FIELDS, TEXT(text, NO_LIMIT), TIME(secret.learnt_at)), 0},
+	[RECORD_READY] = {FIELDS(FIELD(FIELD_STRINGS, bytes, 1)), 0},
 	[RECORD_SLOT] = {FIELDS(POOL_FIELDS, NUMBER(pool.target), SLOT_FIELDS), 0},
 	[RECORD_DATABASE] = {FIELDS(TEXT(pool.database, NAME_LIMIT), NUMBER(pool.target),
                                     FLAG(database.is_paused), UP_TO(database.resumes_at, INT64_MAX),

@@ -25,7 +25,7 @@ enum record_type {
 	RECORD_KEY, /* more keys and secrets follow as logins bring them in */
 	RECORD_SECRET,
 	RECORD_OFFERED,
-	RECORD_READY, /* from the new process */
+	RECORD_READY, /* from the new process, with the addresses that it listens on */
 
 	/* The accounts. The old process opens no server from here on. */
 	RECORD_SLOT,
@@ -203,9 +203,10 @@ struct statement_part {
 /* record.c says which fields each type has. */
 struct record {
 	enum record_type type;
-	const char *text;  /* a refusal's reason, or a console client's application_name */
-	struct span bytes; /* whole protocol messages; a BACKLOG that was lost has none */
-	uint8_t kind;      /* of a listener */
+	const char *text; /* a refusal's reason, or a console client's application_name */
+	struct span
+		bytes; /* those addresses, or whole messages; a BACKLOG that was lost has none */
+	uint8_t kind;  /* of a listener */
 	struct process_part process;
 	struct secret_part secret;
 	struct pool_part pool;
