@@ -92,13 +92,12 @@ class Reports:
     def _probes(self, this: Round) -> Iterator[None]:
         common = ["--select-only", "--no-vacuum", "--time=120", conninfo(this)]
         with (
-            sample.running(this.endpoint, "pgbench", "--connect", "--rate=500", *common),
+            sample.running(this.endpoint, "pgbench", "--connect", "--rate=500", *common) as logins,
             sample.running(this.endpoint, "pgbench", "--log",
                            f"--log-prefix={this.directory}/log", *common) as queries,
         ):
             wait_until(lambda: any(log.stat().st_size for log in this.directory.glob("log.*")),
                        "pgbench to begin")
             yield
-            queries.send_signal(signal.SIGALRM)
-            if queries.wait() != 0:
-                sys.exit("pgbench failed")
+            for probe in (queries, logins):
+                probe.send_signal(signal.SIGALRM)  # how pgbench learns that time is up

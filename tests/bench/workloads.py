@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from . import scripts
 from .loads import Copy, HugeResult, Idle, Load, LoginWaves, ManyPools, Pgbench, Starved, Storm
 from .scaling import Scaling
+from .reports import Reports
 from .surges import JobFlood, Surge
 
 ROUNDS = 3
@@ -82,6 +83,9 @@ WORKLOADS = [
     Workload("pools", "read-200 beside 2,000 pools that each have an idle client",
              ManyPools(Pgbench(200), POOLS),
              {"max_client_conn": POOLS + 300, "max_db_connections": 40}, tenants=POOLS, rounds=1),
+    Workload("reports", "the slowest query during each SHOW or scrape; 10,000 clients, 2,000 pools",
+             Reports(10_000, POOLS), {"max_client_conn": 10_100, "max_user_connections": 40},
+             tenants=1, rounds=1),
     Workload("overload", "6 s at three times capacity; callers with a 1 s deadline try 3 times",
              Surge(servers=10, clients=5000),
              {"default_pool_size": 10, "query_wait_timeout": 1, "max_client_conn": 5000,
