@@ -99,6 +99,7 @@ install: all
 		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/pgsluice.service
 	install -m 644 systemd/pgsluice.socket $(DESTDIR)$(PREFIX)/lib/systemd/system
 	install -D -m 644 systemd/pgsluice.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/pgsluice.conf
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/pgsluice etc/prometheus-*.yml etc/grafana-*.json
 	test -e $(ETC)/pgsluice.ini || install -D -m 644 -t $(ETC) etc/pgsluice.ini
 	test -e $(ETC)/userlist.txt || install -D -m 640 -t $(ETC) etc/userlist.txt
 

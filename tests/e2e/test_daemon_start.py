@@ -294,6 +294,8 @@ def test_install_stages_under_destdir_and_keeps_an_edited_configuration(binary, 
     unit = (prefix / "lib/systemd/system/pgsluice.service").read_text()
     assert "ExecStart=/opt/pool/bin/pgsluice /opt/etc/pgsluice/pgsluice.ini\n" in unit
     assert (prefix / "lib/systemd/system/pgsluice.socket").exists()
+    for name in ("prometheus-alerts.yml", "grafana-dashboard.json"):
+        assert (prefix / "share/pgsluice" / name).exists()
 
     ini = stage / "opt/etc/pgsluice/pgsluice.ini"
     assert "pool_mode = transaction" in ini.read_text()
