@@ -97,14 +97,14 @@ static bool start(struct error *err)
 	shutdown_init(stop);
 	if (!signals_watch(err) || !proxy_start(settings_current(), &proxy_hooks, err))
 		return false;
-	doors_visit(monitor_note_listener, NULL);
-	monitor_configure(settings_current());
 	console_start(&console_hooks);
 	if (!http_start(doors_http(), shutdown_has_begun, err)) {
 		console_stop();
 		proxy_stop();
 		return false;
 	}
+	doors_visit(monitor_note_listener, NULL);
+	monitor_configure(settings_current());
 	doors_open();
 	version_log();
 	service_notify("READY=1");

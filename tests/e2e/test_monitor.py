@@ -7,9 +7,10 @@ import pytest
 
 from support.certificates import LOOPBACK_NAMES, Authority
 from support.monitoring import WATCHER, WATCHER_PASSWORD, add_watcher, share, wait_for_monitor
-from support.postgres import Postgres, program
-from support.process import scratch_directory, spawn, wait_until
+from support.postgres import Postgres
+from support.process import scratch_directory, wait_until
 from support.relay import MockServer
+from support.standby import DURABLE, REPLICATION_RULE, Standby
 
 MONITORS = f"usename = '{WATCHER}'"
 
@@ -98,28 +99,12 @@ def test_a_host_that_hangs_holds_nothing_up(start_monitored, postgres, backends)
                                    if row["error"] and str(mute.port) in row["host"]], "a time-out")
 
 
-class Standby(Postgres):
-    def __init__(self, primary):
-        super().__init__(primary.settings)
-        self.primary = primary
-        self.password = primary.password
-
-    def _initdb(self):
-        command = [str(program("pg_basebackup")), "-D", "data", "-R", "-c", "fast", "--no-sync",
-                   "-h", str(self.primary.directory), "-p", str(self.primary.port), "-Upostgres"]
-        with spawn(command, self.directory / "log", unprivileged=True) as copying:
-            assert copying.wait() == 0, self.log
-
-    def sql(self, text, database="postgres"):
-        return [] if text.startswith("ALTER ROLE") else super().sql(text, database)
-
-
 def test_lag_and_roles_over_verified_tls(start_monitored):
     with scratch_directory("certificates-", unprivileged=True) as directory:
         authority = Authority(directory, "servers")
         settings = authority.issue("host", LOOPBACK_NAMES).postgres_settings()
-        hba = ["local replication all trust", "hostnossl all all all reject"]
-        with Postgres(settings | {"synchronous_commit": "on"}, hba) as primary:
+        hba = [REPLICATION_RULE, "hostnossl all all all reject"]
+        with Postgres(settings | DURABLE, hba) as primary:
             add_watcher(primary)
             with Standby(primary) as standby:
                 def start(*servers, **more):
@@ -174,6 +159,6 @@ def check_lag(primary, standby, alone, both):
     primary.stop(signal.SIGQUIT)
     wait_for_lag(alone, both)
     wait_for_monitor(both, host=f"127.0.0.1:{primary.port}", role=None)
-    standby.sql("SELECT pg_promote(false)")
+    standby.promote()
     wait_for_monitor(both, host=host, role="primary", lag_ms="0")
     assert "monitor: role" not in alone.log + both.log
