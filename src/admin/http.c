@@ -192,8 +192,15 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 	struct caller *caller = argument;
 
 	(void)change;
-	if (evbuffer_get_length(input) > MOST_UNREAD)
-		shutdown(bufferevent_getfd(caller->socket), SHUT_RDWR);
+	if (evbuffer_get_length(input) <= MOST_UNREAD)
+		return;
+
+	/* Without a reset, a sender whose window is closed would never find out. */
+	const struct linger reset = {.l_onoff = 1};
+	int fd = bufferevent_getfd(caller->socket);
+
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	shutdown(fd, SHUT_RDWR);
 }
 
 static void forget(struct caller *caller)
