@@ -161,7 +161,8 @@ static int64_t short_since(const struct lane *lane, unsigned workload, unsigned 
 		return NEVER;
 	while (covered-- > 0)
 		waiter = TAILQ_NEXT(waiter, links[BY_WORKLOAD]);
-	if (overload_is_on(&lane->pool->queues[workload].overload) &&
+	if (overload_serves_newest(&lane->pool->queues[workload].overload, waiter->since,
+	                           lane->pool->now) &&
 	    file->served_at > waiter->since)
 		return file->served_at;
 	return waiter->since;

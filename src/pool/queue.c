@@ -55,9 +55,14 @@ static void insert(struct waiter_list *list, int by, struct pool_waiter *waiter)
 		TAILQ_INSERT_TAIL(list, waiter, links[by]);
 }
 
-static struct pool_waiter *next_in(const struct queue *queue, struct waiter_list *list)
+/* The list is not empty. */
+static struct pool_waiter *next_in(const struct queue *queue, struct waiter_list *list, int64_t now)
 {
-	return overload_is_on(&queue->overload) ? TAILQ_LAST(list, waiter_list) : TAILQ_FIRST(list);
+	struct pool_waiter *oldest = TAILQ_FIRST(list);
+
+	return overload_serves_newest(&queue->overload, oldest->since, now)
+	               ? TAILQ_LAST(list, waiter_list)
+	               : oldest;
 }
 
 /* Places */
@@ -119,7 +124,7 @@ static void leave_place(struct pool *pool, struct pool_waiter *waiter)
 static void fill_room(struct pool *pool, struct queue *queue)
 {
 	while (queue->held > 0 && queue_has_room(queue)) {
-		struct pool_waiter *waiter = next_in(queue, &queue->held_back);
+		struct pool_waiter *waiter = next_in(queue, &queue->held_back, pool->now);
 
 		leave_place(pool, waiter);
 		enter_lane(pool, waiter);
@@ -277,7 +282,8 @@ struct pool_waiter *lane_next_waiter(struct lane *lane)
 
 	unsigned workload = queues_choose(lane->pool, lane->workloads);
 
-	return next_in(&lane->pool->queues[workload], &lane->files[workload].waiters);
+	return next_in(&lane->pool->queues[workload], &lane->files[workload].waiters,
+	               lane->pool->now);
 }
 
 /* Rules */

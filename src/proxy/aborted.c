@@ -58,12 +58,7 @@ static bool answer_end(struct client *client, struct span request)
 
 	if (kind != TEXT_COMMIT && kind != TEXT_ROLLBACK)
 		return false;
-	if (glance.definition.bytes)
-		write_header(out, '1', 0);
-	if (!glance.is_simple)
-		write_header(out, '2', 0);
-	if (glance.describes)
-		write_header(out, 'n', 0);
+	glance_acknowledge(&glance, out);
 	write_command_complete(out, "ROLLBACK");
 	begin_forget(client);
 	subscriber_flush(client);

@@ -103,6 +103,16 @@ struct statement_verdict glance_judge(struct client *client, const struct glance
 	return verdict;
 }
 
+void glance_acknowledge(const struct glance *glance, struct buffer *out)
+{
+	if (glance->definition.bytes)
+		write_header(out, '1', 0);
+	if (!glance->is_simple)
+		write_header(out, '2', 0);
+	if (glance->describes)
+		write_header(out, 'n', 0);
+}
+
 bool glance_conclude(struct client *client, const struct glance *glance, uint8_t status)
 {
 	struct bindings *statements = &client->session.statements;

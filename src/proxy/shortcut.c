@@ -85,12 +85,7 @@ static bool may_defer(const struct client *client, const struct statement_verdic
 
 static void write_replies(struct buffer *out, const struct glance *glance, enum text_kind kind)
 {
-	if (glance->definition.bytes)
-		write_header(out, '1', 0);
-	if (!glance->is_simple)
-		write_header(out, '2', 0);
-	if (glance->describes)
-		write_header(out, 'n', 0);
+	glance_acknowledge(glance, out);
 	if (kind == TEXT_EMPTY)
 		write_header(out, 'I', 0);
 	else

@@ -244,6 +244,55 @@ SCENARIO(callers_who_hang_up_before_the_limit_show_overload_too)
 	check_surge(2, CAPACITY * 3, 800 * MILLISECOND);
 }
 
+static void begin_hasty_surge(unsigned workers, int64_t patience)
+{
+	begin(workers, POOL_OF(10));
+	run.kinds[OTHERS].patience = patience;
+	run.kinds[OTHERS].deadline = SECOND;
+	run.kinds[OTHERS].rate = 3 * CAPACITY;
+	live_for(3 * SECOND);
+	forget_tallies();
+}
+
+SCENARIO(callers_with_a_far_shorter_deadline_get_answers_and_no_refusal)
+{
+	for (unsigned workers = 1; workers <= MOST_WORKERS; workers *= 2) {
+		begin_hasty_surge(workers, workers == 2 ? 0 : 120 * SECOND);
+		live_for(10 * SECOND);
+		assert_true(tally(OTHERS)->in_time >= 10 * CAPACITY * 95 / 100);
+		end();
+		assert_int_equal(tally(OTHERS)->shed, 0);
+	}
+}
+
+SCENARIO(one_who_outlasts_the_others_deadline_is_served_next)
+{
+	for (unsigned workers = 1; workers <= MOST_WORKERS; workers *= 2) {
+		begin_hasty_surge(workers, 120 * SECOND);
+		run.kinds[OTHERS].deadline = 0;
+		burst(OTHERS, 20);
+		run.kinds[OTHERS].deadline = SECOND;
+		live_for(3 * SECOND);
+		end();
+		assert_in_range(tally(OTHERS)->longest_wait, SECOND, SECOND + 6 * SERVICE);
+	}
+}
+
+SCENARIO(clients_that_die_together_do_not_change_the_order_of_the_rest)
+{
+	begin(1, POOL_OF(10));
+	run.kinds[OTHERS].patience = 120 * SECOND;
+	burst(OTHERS, 100);
+	run.kinds[OTHERS].deadline = 200 * MILLISECOND;
+	burst(OTHERS, 50);
+	run.kinds[OTHERS].deadline = 0;
+	run.kinds[OTHERS].rate = CAPACITY / 2;
+	live_for(2 * SECOND);
+	end();
+	assert_int_equal(tally(OTHERS)->expired, 50);
+	assert_int_equal(tally(OTHERS)->overtaking, 0);
+}
+
 SCENARIO(a_stall_costs_only_those_whose_time_runs_out)
 {
 	begin(1, POOL_OF(10));
@@ -450,6 +499,9 @@ int main(void)
 			a_burst_that_drains_at_the_last_moment_is_served_whole_and_in_order),
 		cmocka_unit_test(goodput_stays_near_capacity_in_a_surge_and_waits_end_soon_after),
 		cmocka_unit_test(callers_who_hang_up_before_the_limit_show_overload_too),
+		cmocka_unit_test(callers_with_a_far_shorter_deadline_get_answers_and_no_refusal),
+		cmocka_unit_test(one_who_outlasts_the_others_deadline_is_served_next),
+		cmocka_unit_test(clients_that_die_together_do_not_change_the_order_of_the_rest),
 		cmocka_unit_test(a_stall_costs_only_those_whose_time_runs_out),
 		cmocka_unit_test(a_pause_is_no_overload),
 		cmocka_unit_test(an_unreachable_server_is_no_overload),

@@ -31,6 +31,9 @@ const char *glance_read_preparation(struct span input, struct glance *glance);
 /* With the database's hazard list, whose version is 0 in the result unless it is recent. */
 struct statement_verdict glance_judge(struct client *client, const struct glance *glance);
 
+/* The replies to its Parse, Bind and Describe, for a statement that gives no rows. */
+void glance_acknowledge(const struct glance *glance, struct buffer *out);
+
 /*
  * The request has been answered without a link, but for its ReadyForQuery, which this writes.
  * False if it has closed the client.
