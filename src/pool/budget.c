@@ -288,6 +288,18 @@ enum take_result budget_take(struct account *account, enum want want)
 	return result;
 }
 
+enum quota_level budget_obstacle(const struct account *account)
+{
+	enum quota_level level = QUOTA_HOST;
+
+	budget_lock();
+	unsigned full = account->queued ? account_full_levels(account) : 0;
+	pthread_mutex_unlock(&budget.lock);
+	while (level > QUOTA_POOL_SIZE && !(full & LEVEL_BIT(level)))
+		level--;
+	return level;
+}
+
 void budget_want_less(struct account *account, enum want want)
 {
 	budget_lock();

@@ -421,6 +421,9 @@ bool pool_cannot_connect(struct pool *pool)
 
 struct pool_census pool_census(struct pool *pool)
 {
+	static const char *const budgets[QUOTA_LEVELS] = {
+		[QUOTA_DATABASE] = "database", [QUOTA_USER] = "user", [QUOTA_HOST] = "host"};
+
 	pthread_mutex_lock(&pool->lock);
 
 	const unsigned *members = pool->members;
@@ -432,6 +435,7 @@ struct pool_census pool_census(struct pool *pool)
 		.closing = members[MEMBER_CLOSING],
 		.waiting = pool->waiting,
 		.is_paused = pool->rules.paused,
+		.full_budget = budgets[budget_obstacle(&pool->account)],
 	};
 
 	pthread_mutex_unlock(&pool->lock);

@@ -78,6 +78,12 @@ static void describe_pool(const struct client *client, char detail[DETAIL_SIZE])
 	         (long long)((worker_now() - client->active_at) / MILLISECOND), census.in_use,
 	         census.opening, census.closing, size, census.waiting,
 	         census.is_paused ? " The pool is paused." : "");
+
+	size_t length = strlen(detail);
+
+	if (census.full_budget)
+		snprintf(detail + length, DETAIL_SIZE - length,
+		         " The budget of its %s is in use: see SHOW BUDGETS.", census.full_budget);
 }
 
 void refusal_end_wait(struct client *client, const struct error *err, const char *hint)

@@ -130,6 +130,20 @@ def test_servers_left_behind_by_a_reload_starve_nobody(start_pooler, postgres, t
     assert all(holder.value(PID) for holder in holders)
 
 
+@pytest.mark.parametrize("level, name", [("host", "host"), ("database", "db"), ("user", "user")])
+def test_a_wait_that_times_out_names_the_budget_in_its_way(start_pooler, level, name):
+    pooler = start_pooler(**{f"max_{name}_connections": 1})
+    holder, client = pooler.hold_server(), pooler.connect()
+    pooler.console("SET query_wait_timeout = '50ms'")
+
+    def names_it():
+        (error,) = errors(client.ask(query("SELECT 1 FROM pg_sleep(0)")))
+        return f"The budget of its {level} is in use" in error["D"]
+
+    wait_until(names_it, "an error that names the budget")
+    assert holder.value(PID)
+
+
 @pytest.fixture(scope="module")
 def tiny():
     with Postgres({"max_connections": 10}) as server:

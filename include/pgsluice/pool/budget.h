@@ -173,6 +173,9 @@ enum take_result {
 
 enum take_result budget_take(struct account *account, enum want want);
 
+/* The widest level at which it queues and finds no room, else QUOTA_POOL_SIZE. */
+enum quota_level budget_obstacle(const struct account *account);
+
 /* Queues for a weaker reason than before; with WANT_NOTHING, withdraws. */
 void budget_want_less(struct account *account, enum want want);
 

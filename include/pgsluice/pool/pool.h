@@ -192,6 +192,7 @@ struct pool_census {
 	unsigned closing;
 	unsigned waiting;
 	bool is_paused;
+	const char *full_budget; /* that keeps it from growing, in words; static, or NULL */
 };
 
 struct pool_census pool_census(struct pool *pool);
