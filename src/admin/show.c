@@ -58,6 +58,7 @@ static const struct topic {
 	{"DNS_ZONES", show_dns_zones, ACCESS_READ},
 	{"FDS", show_fds, ACCESS_ADMIN},
 	{"HAZARDS", show_hazards, ACCESS_READ},
+	{"HOSTS", show_hosts, ACCESS_READ},
 	{"LISTS", show_lists, ACCESS_READ},
 	{"MEM", show_mem, ACCESS_READ},
 	{"MONITOR", show_monitor, ACCESS_READ},

@@ -78,7 +78,8 @@ static void take_set_up(struct post *post, const PGresult *row)
 	report->max_connections = count_at(row, 1);
 	report->reserved = count_at(row, 2) + count_at(row, 3);
 	snprintf(report->identity, sizeof(report->identity), "%s", PQgetvalue(row, 0, 4));
-	health_note_up(post->address, worker_now());
+	if (health_read(post->address).state == HEALTH_UNTRIED)
+		health_note_up(post->address, worker_now());
 	host_monitor_report(post->address, report);
 	if (post_yield_to_twin(post))
 		return;
@@ -131,6 +132,9 @@ static void take_role(struct post *post, bool is_standby, bool is_read_only)
 	findings->status.is_standby = is_standby;
 	findings->status.is_read_only = is_read_only;
 	findings->status.seen_at = worker_now();
+	if (health_read(post->address).state == HEALTH_UNTRIED)
+		health_note_up(post->address, worker_now());
+	health_note_role(post->address, is_standby ? ROLE_STANDBY : ROLE_PRIMARY, worker_now());
 	if (is_standby) {
 		post_ask(post, QUESTION_REPLAY);
 	} else {

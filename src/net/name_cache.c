@@ -117,6 +117,17 @@ bool name_cache_find(const char *name, int port, int64_t now, struct address_lis
 	return is_known;
 }
 
+void name_cache_recall(const char *name, int port, struct address_list *found)
+{
+	pthread_mutex_lock(&lock);
+	const struct answer *answer = find_locked(name);
+
+	found->count = 0;
+	if (answer && !answer->is_failure)
+		*found = with_port(answer->found, port);
+	pthread_mutex_unlock(&lock);
+}
+
 void name_cache_keep(const char *name, const struct address_list *found, int64_t now)
 {
 	struct address_list fresh = with_port(*found, 0);

@@ -125,16 +125,24 @@ static void resolve_name(struct side_job *job)
 }
 
 /* Whether the answer is known already. */
-static bool answer_at_once(struct lookup *lookup)
+static bool answer_at_once(const char *host, int port, int64_t now, struct address_list *found,
+                           struct error *err)
 {
-	if (!address_is_directory(lookup->host))
-		return resolve(lookup->host, lookup->port, AI_NUMERICHOST, &lookup->found,
-		               &lookup->err) == 0 ||
-		       name_cache_find(lookup->host, lookup->port, worker_now(), &lookup->found,
-		                       &lookup->err);
-	if (address_of_directory(lookup->found.addresses, lookup->host, lookup->port, &lookup->err))
-		lookup->found.count = 1;
+	if (!address_is_directory(host))
+		return resolve(host, port, AI_NUMERICHOST, found, err) == 0 ||
+		       name_cache_find(host, port, now, found, err);
+	found->count = address_of_directory(found->addresses, host, port, err);
 	return true;
+}
+
+bool resolve_from_memory(const char *host, int port, int64_t now, struct address_list *found)
+{
+	struct error ignored;
+
+	if (answer_at_once(host, port, now, found, &ignored))
+		return true;
+	name_cache_recall(host, port, found);
+	return false;
 }
 
 struct lookup *lookup_start(const char *host, int port, lookup_callback *callback, void *owner,
@@ -154,7 +162,7 @@ struct lookup *lookup_start(const char *host, int port, lookup_callback *callbac
 	lookup->port = port;
 	memcpy(lookup->host, host, host_size);
 
-	if (answer_at_once(lookup)) {
+	if (answer_at_once(host, port, worker_now(), &lookup->found, &lookup->err)) {
 		worker_defer(&lookup->answer);
 		return lookup;
 	}

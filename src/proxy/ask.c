@@ -2,6 +2,7 @@
 #include "pgsluice/proxy/ask.h"
 
 #include "pgsluice/proxy/prepared.h"
+#include "pgsluice/proxy/silence.h"
 
 const struct purpose for_client = {.route = ROUTE_CLIENT};
 const struct purpose for_errors = {.route = ROUTE_ERRORS};
@@ -44,6 +45,7 @@ void ask(struct server *server, struct ledger_entry entry)
 	if (entry.purpose->route != ROUTE_NOBODY)
 		entry.client = server->client;
 	note_group(server, &entry);
+	silence_watch();
 	if (!ledger_add(&server->ledger, entry)) {
 		server_out_of_memory(server);
 		skip(server, &entry);

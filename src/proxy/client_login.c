@@ -16,9 +16,11 @@
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_state.h"
 #include "pgsluice/proxy/peers.h"
+#include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/requests.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/tally.h"
+#include "pgsluice/proxy/workload.h"
 #include "pgsluice/session/settings.h"
 #include "pgsluice/wire/proxy_header.h"
 
@@ -136,18 +138,18 @@ static bool sort_settings(struct client *client, struct atom **login_only)
 }
 
 /* Before it joins, which may have a server opened at once. */
-static bool pass_secret_on(const struct client_login *login, const struct database_config *entry)
+static bool pass_secret_on(const struct client_login *login, const struct database_config *entry,
+                           const char *database)
 {
 	return entry->user || !login->learnt.text ||
-	       vault_keep(login->startup.database, login->startup.user, login->learnt.text,
-	                  login->learnt.at);
+	       vault_keep(database, login->startup.user, login->learnt.text, login->learnt.at);
 }
 
 static bool join_pool(struct client *client, struct error *err)
 {
 	const struct startup *startup = &client->login->startup;
-	const struct database_config *entry =
-		config_find_database(shard->config, startup->database);
+	const char *database = workload_choose_database(startup);
+	const struct database_config *entry = config_find_database(shard->config, database);
 	struct atom *login_only = NULL;
 
 	if (!entry) {
@@ -159,10 +161,9 @@ static bool join_pool(struct client *client, struct error *err)
 			err,
 			"bouncer config error: auth_type=any needs a database with a forced user");
 	client->user = atom_intern_text(startup->user);
-	if (client->user && pass_secret_on(client->login, entry) &&
+	if (client->user && pass_secret_on(client->login, entry, database) &&
 	    sort_settings(client, &login_only))
-		client->pool =
-			pool_join(startup->database, startup->user, login_only, worker_now(), err);
+		client->pool = pool_join(database, startup->user, login_only, worker_now(), err);
 	else
 		fail_out_of_memory(err);
 	atom_unref(login_only);
@@ -196,7 +197,7 @@ void client_login_admit(struct client *client)
 	                                       database_generation(pool_database(client->pool)),
 	                                       client->session.startup);
 
-	if (reported && !client->replication)
+	if (reported && !client->replication && !placement_doubts_greeting(client->pool))
 		client_login_greet(client, reported);
 	else
 		client_login_seek_server(client);

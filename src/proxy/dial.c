@@ -9,20 +9,43 @@
 #include "pgsluice/net/name_cache.h"
 #include "pgsluice/pool/host.h"
 #include "pgsluice/proxy/encryption.h"
+#include "pgsluice/proxy/knock.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/silence.h"
+#include "pgsluice/wire/messages.h"
+
+#define SQLSTATE_CANNOT_CONNECT_NOW "57P03"
+
+/* For TCP's handshake alone, where there is a better use for the time. It allows one lost SYN. */
+#define HANDSHAKE_PATIENCE (2 * SECOND)
 
 _Static_assert(ADDRESS_TEXT_SIZE <= HOST_ADDRESS_SIZE, "a host is known by its whole address");
+
+enum round {
+	ROUND_FIRST,    /* silent addresses are passed over */
+	ROUND_FALLBACK, /* no standby was had, so a primary will do */
+	ROUND_SILENT,   /* there are no others */
+	ROUND_OVER,
+};
 
 struct dial {
 	struct server *server;
 	const struct config *config;
 	const struct database_config *entry;
 	const struct dial_hooks *hooks;
+	enum round round;
 	uint64_t hosts_tried;
+	uint64_t fallbacks;
+	uint64_t silent_hosts;
+	bool has_tried_any;
 	bool has_met_budget;
-	bool spares_host;
+	bool has_met_full_host; /* and not just one that others are trying */
+	bool has_refusal;
+	struct error refusal;
+	struct error failure; /* while a backend that we have left is ending */
 
 	/* At this host. */
 	unsigned host_index;
@@ -30,8 +53,12 @@ struct dial {
 	struct lookup *lookup;
 	struct address_list addresses;
 	size_t tried;
+	bool spares_host;
+	bool shuns_host; /* for a failure that its health does not show */
 
 	/* At this address. */
+	char address[ADDRESS_TEXT_SIZE]; /* "" before the first */
+	struct alarm handshake;
 	bool asks_for_tls;
 	bool has_begun_tls;
 	bool may_change;
@@ -40,16 +67,10 @@ struct dial {
 static void try_next_address(struct dial *dial, struct error *err);
 static bool try_next_host(struct dial *dial, struct error *err);
 
-static struct rota *rota_of(const struct dial *dial)
+static struct rota_view view_of(const struct dial *dial)
 {
-	return &database_shared(dial->server->member.pool)->rota;
-}
-
-/* It may also have moved, so its name is looked up afresh. */
-static void shun_host(struct dial *dial)
-{
-	rota_shun(rota_of(dial), dial->host_index, worker_now() + dial->config->server_login_retry);
-	name_cache_doubt(dial->host);
+	return (struct rota_view){&database_shared(dial->server->member.pool)->rota, dial->config,
+	                          dial->entry, worker_now()};
 }
 
 static struct dial *dial_of(struct stream *stream)
@@ -57,8 +78,32 @@ static struct dial *dial_of(struct stream *stream)
 	return server_login_dial(server_of_stream(stream));
 }
 
+static bool has_choice(const struct dial *dial)
+{
+	return hosts_count(dial->entry->host) > 1 || dial->addresses.count > 1;
+}
+
+static bool takes_turns(const struct dial *dial)
+{
+	return dial->entry->load_balance_hosts != LOAD_BALANCE_DISABLE;
+}
+
+/* Then the next host may be a standby, and nothing would show that. */
+static bool has_blind_order(const struct dial *dial)
+{
+	return !takes_turns(dial) && dial->entry->target_session_attrs == TARGET_ANY;
+}
+
+static void note_failure(struct dial *dial, enum health_state state, const struct error *err)
+{
+	health_note_failure(dial->address, state, err->text, worker_now());
+}
+
+/* One connection */
+
 static void give_up_address(struct dial *dial, struct error *err)
 {
+	alarm_clear(&dial->handshake);
 	stream_close(&dial->server->stream);
 	try_next_address(dial, err);
 }
@@ -88,6 +133,7 @@ static size_t on_answer(struct stream *stream, struct span bytes)
 	} else if (answer == ENCRYPTION_AGREED && begin_tls(dial, &err)) {
 		dial->hooks->connected(dial->server);
 	} else {
+		dial->shuns_host = true;
 		give_up_address(dial, &err);
 	}
 	return bytes.length;
@@ -98,15 +144,34 @@ static void on_no_answer(struct stream *stream, const struct error *err)
 	dial_on_end(dial_of(stream), err, false);
 }
 
+static void on_slow_handshake(struct alarm *alarm)
+{
+	struct dial *dial = CONTAINER_OF(alarm, struct dial, handshake);
+	struct address peer;
+	struct error err;
+
+	address_of_peer(dial->server->stream.fd, &peer);
+	if (address_equals(&peer, &dial->server->address))
+		return;
+	fail_as(&err, SQLSTATE_CONNECTION_FAILURE, "connect timeout");
+	note_failure(dial, HEALTH_SILENT, &err);
+	give_up_address(dial, &err);
+}
+
 static bool open_connection(struct dial *dial, struct error *err)
 {
 	static const struct stream_handler handler = {.on_data = on_answer, .on_end = on_no_answer};
 	struct server *server = dial->server;
-	struct tcp_options options = proxy_tcp_options(dial->config);
+	struct tcp_options options = silence_tcp_options(dial->config);
 	int fd = socket_connect(&server->address, &options, err);
 
-	if (fd < 0)
+	if (fd < 0) {
+		note_failure(dial, HEALTH_DOWN, err);
 		return false;
+	}
+	if (server->address.any.sa_family != AF_UNIX &&
+	    (dial->round == ROUND_SILENT || (has_choice(dial) && !has_blind_order(dial))))
+		alarm_by(&dial->handshake, worker_now() + HANDSHAKE_PATIENCE);
 	dial->has_begun_tls = false;
 	stream_open(&server->stream, fd, &handler);
 	if (dial->asks_for_tls)
@@ -116,61 +181,102 @@ static bool open_connection(struct dial *dial, struct error *err)
 	return true;
 }
 
-static bool takes_turns(const struct dial *dial)
-{
-	return dial->entry->load_balance_hosts == LOAD_BALANCE_ROUND_ROBIN;
-}
+/* Addresses */
 
-/* Addresses of another family are most likely the same server's. */
-static void pass_over_full_host(struct dial *dial)
+/* After an answer. Those of another family are most likely the same server's. */
+static void pass_over_twins(struct dial *dial)
 {
 	const struct address_list *list = &dial->addresses;
 
-	if (!takes_turns(dial) ||
-	    (dial->tried < list->count &&
-	     list->addresses[dial->tried].any.sa_family != dial->server->address.any.sa_family))
+	if (dial->tried < list->count &&
+	    list->addresses[dial->tried].any.sa_family != dial->server->address.any.sa_family)
 		dial->tried = list->count;
+}
+
+/* A host that is only full is waited for, unless others are as good or it may be the wrong one. */
+static bool is_worth_waiting_for(const struct dial *dial)
+{
+	return has_blind_order(dial) ||
+	       (!takes_turns(dial) && health_read(dial->address).role == ROLE_PRIMARY &&
+	        target_is_for_writes(dial->entry->target_session_attrs));
 }
 
 static bool enter_host(struct dial *dial, struct error *err)
 {
-	char address[ADDRESS_TEXT_SIZE];
+	enum host_entry entry = host_enter(&dial->server->member, dial->address, worker_now());
 
-	address_format(&dial->server->address, address);
-
-	enum host_entry entry = host_enter(&dial->server->member, address, worker_now());
-
-	if (entry == HOST_IS_FULL || entry == HOST_IS_IN_DOUBT) {
-		dial->has_met_budget = dial->spares_host = true;
-		if (entry == HOST_IS_FULL)
-			pass_over_full_host(dial);
-		return fail(err, "the budget of host %s is in use", address);
+	dial->spares_host = entry == HOST_IS_FULL || entry == HOST_IS_IN_DOUBT;
+	dial->has_met_budget |= dial->spares_host;
+	if (entry == HOST_IS_FULL) {
+		dial->has_met_full_host = true;
+		rota_put_off_rebalancing(view_of(dial));
+		pass_over_twins(dial);
+		if (is_worth_waiting_for(dial)) {
+			dial->tried = dial->addresses.count;
+			dial->hosts_tried = UINT64_MAX;
+		}
 	}
-	dial->spares_host = false;
+	if (dial->spares_host)
+		return fail(err, "the budget of host %s is in use", dial->address);
+	placement_enter(dial->server);
 	return entry == HOST_ENTERED || fail_out_of_memory(err);
+}
+
+/* False if it is passed over, since it would hold up the pool's only login. */
+static bool aim_at(struct dial *dial, const struct address *address, struct error *err)
+{
+	int sslmode = address_is_directory(dial->host) ? SSLMODE_DISABLE : dial->entry->sslmode;
+
+	dial->server->address = *address;
+	address_format(address, dial->address);
+	if (dial->round != ROUND_SILENT && health_read(dial->address).state == HEALTH_SILENT) {
+		dial->silent_hosts |= UINT64_C(1) << dial->host_index;
+		knock_at(address);
+		return fail_as(err, SQLSTATE_CONNECTION_FAILURE, "%s does not answer",
+		               dial->address);
+	}
+	dial->has_tried_any = true;
+	dial->asks_for_tls = sslmode >= SSLMODE_PREFER;
+	dial->may_change = sslmode == SSLMODE_ALLOW || sslmode == SSLMODE_PREFER;
+	return true;
+}
+
+/* It may also have moved, so its name is looked up afresh. */
+static void leave_host(struct dial *dial)
+{
+	if (dial->spares_host)
+		return;
+	if (dial->shuns_host)
+		rota_shun(view_of(dial), dial->host_index);
+	name_cache_doubt(dial->host);
+}
+
+static void end(struct dial *dial, const struct error *err)
+{
+	dial->round = ROUND_OVER;
+	if (dial->has_met_budget)
+		dial->hooks->over_budget(dial->server, err);
+	else if (dial->has_refusal)
+		dial->hooks->refused(dial->server, &dial->refusal);
+	else
+		dial->hooks->failed(dial->server, err);
 }
 
 /* `err` has the last address's failure. */
 static void try_next_address(struct dial *dial, struct error *err)
 {
-	int sslmode = address_is_directory(dial->host) ? SSLMODE_DISABLE : dial->entry->sslmode;
-
 	while (dial->tried < dial->addresses.count) {
-		dial->server->address = dial->addresses.addresses[dial->tried++];
-		dial->asks_for_tls = sslmode >= SSLMODE_PREFER;
-		dial->may_change = sslmode == SSLMODE_ALLOW || sslmode == SSLMODE_PREFER;
-		if (enter_host(dial, err) && open_connection(dial, err))
+		if (aim_at(dial, &dial->addresses.addresses[dial->tried++], err) &&
+		    enter_host(dial, err) && open_connection(dial, err))
 			return;
 	}
-	if (!dial->spares_host)
-		shun_host(dial);
-	if ((!dial->spares_host || takes_turns(dial)) && try_next_host(dial, err))
-		return;
-	if (dial->has_met_budget)
-		dial->hooks->over_budget(dial->server, err);
-	else
-		dial->hooks->failed(dial->server, err);
+	placement_leave(dial->server);
+	leave_host(dial);
+	if (!try_next_host(dial, err))
+		end(dial, err);
 }
+
+/* Leaving a backend */
 
 static bool change_way(struct dial *dial, const struct error *why)
 {
@@ -194,17 +300,92 @@ static void reconnect(struct stream *stream, const struct error *unused)
 		try_next_address(dial, &err);
 }
 
+/* The slot is for one backend, so this one must have gone before the next. */
+static void await_end(struct dial *dial, const struct stream_handler *handler)
+{
+	alarm_clear(&dial->handshake);
+	dial->server->stream.handler = handler;
+	stream_finish(&dial->server->stream);
+}
+
 bool dial_other_way(struct dial *dial, const struct error *refusal)
 {
-	/* The slot is for one backend, so the first must have gone. */
 	static const struct stream_handler handler = {.on_data = relay_discard,
 	                                              .on_end = reconnect};
 
 	if (!change_way(dial, refusal))
 		return false;
-	dial->server->stream.handler = &handler;
-	stream_finish(&dial->server->stream);
+	await_end(dial, &handler);
 	return true;
+}
+
+static void on_backend_left(struct stream *stream, const struct error *unused)
+{
+	struct dial *dial = dial_of(stream);
+	struct error err = dial->failure;
+
+	(void)unused;
+	give_up_address(dial, &err);
+}
+
+static void leave_backend(struct dial *dial, const struct error *why)
+{
+	static const struct stream_handler handler = {.on_data = relay_discard,
+	                                              .on_end = on_backend_left};
+
+	dial->failure = *why;
+	pass_over_twins(dial);
+	await_end(dial, &handler);
+}
+
+bool dial_elsewhere(struct dial *dial, const struct error *refusal, bool is_for_good)
+{
+	if (strcmp(refusal->sqlstate, SQLSTATE_CANNOT_CONNECT_NOW) == 0)
+		note_failure(dial, HEALTH_REFUSING, refusal);
+	else if (strncmp(refusal->sqlstate, SQLSTATE_CANNOT_CONNECT_NOW, 2) == 0)
+		note_failure(dial, HEALTH_DOWN, refusal);
+	else
+		dial->shuns_host = true;
+	if (!has_choice(dial))
+		return false;
+	if (is_for_good && !dial->has_refusal) {
+		dial->has_refusal = true;
+		dial->refusal = *refusal;
+	}
+	if (dial->shuns_host)
+		rota_put_off_rebalancing(view_of(dial));
+	leave_backend(dial, refusal);
+	return true;
+}
+
+/* A standby that is only full is no reason to fall back. */
+static bool takes_fallback(const struct dial *dial)
+{
+	const struct address_list *list = &dial->addresses;
+
+	return dial->round == ROUND_FALLBACK ||
+	       (!dial->has_met_full_host &&
+	        !rota_has_hope(view_of(dial), dial->hosts_tried, &list->addresses[dial->tried],
+	                       list->count - dial->tried, dial->server->address.any.sa_family));
+}
+
+bool dial_accepts(struct dial *dial, struct role_facts facts)
+{
+	struct error why;
+
+	health_note_up(dial->address, worker_now());
+	health_note_role(dial->address, facts.role, worker_now());
+
+	enum fit fit = role_fit(dial->entry, facts, dial->address, worker_now(), &why);
+
+	if (fit == FIT_SUITS || (fit == FIT_FALLBACK && takes_fallback(dial)))
+		return true;
+	if (fit == FIT_FALLBACK)
+		dial->fallbacks |= UINT64_C(1) << dial->host_index;
+	dial->shuns_host |= facts.role == ROLE_PRIMARY && facts.is_read_only && fit == FIT_NONE;
+	write_header(server_output(dial->server), 'X', 0);
+	leave_backend(dial, &why);
+	return false;
 }
 
 void dial_on_end(struct dial *dial, const struct error *err, bool has_heard)
@@ -213,13 +394,26 @@ void dial_on_end(struct dial *dial, const struct error *err, bool has_heard)
 
 	fail_as(&why, SQLSTATE_CONNECTION_FAILURE, "%s",
 	        err ? err->text : "the server closed the connection during login");
-	if (has_heard)
-		dial->hooks->failed(dial->server, &why);
-	else if (dial->has_begun_tls && change_way(dial, &why))
+	if (!has_heard && dial->has_begun_tls && change_way(dial, &why)) {
 		reconnect(&dial->server->stream, NULL);
+		return;
+	}
+
+	/* A handshake may well fail for the entry's own settings. */
+	if (has_heard || dial->has_begun_tls)
+		dial->shuns_host = true;
 	else
-		give_up_address(dial, &why);
+		note_failure(dial, HEALTH_DOWN, &why);
+	give_up_address(dial, &why);
 }
+
+void dial_on_silence(struct dial *dial, const struct error *err)
+{
+	if (!dial->lookup)
+		note_failure(dial, HEALTH_SILENT, err);
+}
+
+/* Hosts */
 
 static void on_resolved(void *owner, const struct address_list *found, const struct error *err)
 {
@@ -229,29 +423,46 @@ static void on_resolved(void *owner, const struct address_list *found, const str
 	dial->lookup = NULL;
 	if (found) {
 		dial->addresses = *found;
-		rota_spread(rota_of(dial), dial->entry, &dial->addresses);
+		rota_sort(view_of(dial), &dial->addresses);
 	} else {
+		dial->shuns_host = true;
 		why = *err;
 	}
 	try_next_address(dial, &why);
+}
+
+static bool choose_host(struct dial *dial, unsigned *host)
+{
+	if (rota_next(view_of(dial), &dial->hosts_tried, host))
+		return true;
+	if (dial->round != ROUND_FIRST || dial->has_met_full_host)
+		return false;
+	dial->round = dial->has_tried_any ? ROUND_FALLBACK : ROUND_SILENT;
+	dial->hosts_tried = ~(dial->has_tried_any ? dial->fallbacks : dial->silent_hosts);
+	return rota_next(view_of(dial), &dial->hosts_tried, host);
 }
 
 /* `err` has the last host's failure, if there was one. */
 static bool try_next_host(struct dial *dial, struct error *err)
 {
 	bool is_first = dial->hosts_tried == 0;
+	struct error known;
 	unsigned next;
 
-	if (!rota_next(rota_of(dial), dial->entry, &dial->hosts_tried, worker_now(), &next))
+	if (!choose_host(dial, &next))
 		return false;
-	if (!is_first && !dial->spares_host)
+
+	/* After a failure the pool tries several times a second. */
+	if (!is_first && !dial->spares_host &&
+	    !pool_last_failure(dial->server->member.pool, &known))
 		server_log(dial->server, LEVEL_LOG, "skipping host %s: %s", dial->host, err->text);
-	dial->spares_host = false;
+	dial->spares_host = dial->shuns_host = false;
 	dial->host_index = next;
 	hosts_get(dial->entry->host, next, dial->host);
 	dial->addresses.count = 0;
 	dial->tried = 0;
-	dial->lookup = lookup_start(dial->host, dial->entry->port, on_resolved, dial, err);
+	dial->lookup = lookup_start(dial->host, database_config_port(dial->entry, next),
+	                            on_resolved, dial, err);
 	return dial->lookup != NULL;
 }
 
@@ -266,6 +477,7 @@ struct dial *dial_start(struct server *server, const struct config *config,
 		return NULL;
 	}
 	*dial = (struct dial){.server = server, .config = config, .entry = entry, .hooks = hooks};
+	alarm_init(&dial->handshake, on_slow_handshake);
 	if (try_next_host(dial, err))
 		return dial;
 	free(dial);
@@ -274,17 +486,20 @@ struct dial *dial_start(struct server *server, const struct config *config,
 
 void dial_spare_host(struct dial *dial)
 {
-	dial->spares_host |= !takes_turns(dial) || hosts_count(dial->entry->host) == 1;
+	dial->spares_host |= hosts_count(dial->entry->host) == 1 || is_worth_waiting_for(dial);
 }
 
 void dial_free(struct dial *dial)
 {
 	if (!dial)
 		return;
-	if (server_is_open(dial->server))
-		rota_shun(rota_of(dial), dial->host_index, 0);
-	else if (!dial->spares_host)
-		shun_host(dial);
+	if (server_is_open(dial->server)) {
+		rota_trust(view_of(dial), dial->host_index);
+	} else if (dial->round != ROUND_OVER) {
+		dial->shuns_host = true;
+		leave_host(dial);
+	}
+	alarm_clear(&dial->handshake);
 	lookup_cancel(dial->lookup);
 	free(dial);
 }

@@ -9,6 +9,7 @@
 #include "pgsluice/proxy/orders.h"
 #include "pgsluice/proxy/parting.h"
 #include "pgsluice/proxy/pinning.h"
+#include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/probe.h"
 #include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/rider.h"
@@ -231,7 +232,7 @@ static void release(struct server *server)
 		                             : "a configured query left a transaction open");
 		return;
 	}
-	if (clean(server) || replay_disarm(server) ||
+	if (clean(server) || replay_disarm(server) || placement_review(server) ||
 	    (server->uses_list && watch_refresh(server, false)) || rider_time_round_trip(server))
 		return;
 	server->has_served = true;

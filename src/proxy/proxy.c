@@ -12,10 +12,13 @@
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/knock.h"
 #include "pgsluice/proxy/known_lists.h"
 #include "pgsluice/proxy/orders.h"
 #include "pgsluice/proxy/peers.h"
+#include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/silence.h"
 #include "pgsluice/proxy/sweep.h"
 #include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/watch.h"
@@ -58,12 +61,16 @@ void proxy_accept(int fd)
 #define UNTUNED_KEEPINTVL_SECONDS 10
 #define UNTUNED_USER_TIMEOUT_MILLISECONDS 300000
 
+/* All or nothing, since a user time-out would overrule a count of probes that was chosen. */
+bool proxy_tcp_is_untuned(const struct config *config)
+{
+	return config->tcp_keepalive && !config->tcp_keepcnt && !config->tcp_keepidle &&
+	       !config->tcp_keepintvl && !config->tcp_user_timeout;
+}
+
 struct tcp_options proxy_tcp_options(const struct config *config)
 {
-	/* All or nothing, since a user time-out would overrule a count of probes that was chosen.
-	 */
-	if (config->tcp_keepalive && !config->tcp_keepcnt && !config->tcp_keepidle &&
-	    !config->tcp_keepintvl && !config->tcp_user_timeout)
+	if (proxy_tcp_is_untuned(config))
 		return (struct tcp_options){
 			.keepalive = true,
 			.keepalive_idle_seconds = UNTUNED_KEEPIDLE_SECONDS,
@@ -145,6 +152,7 @@ static void leave_shard(void *argument)
 {
 	(void)argument;
 	cancel_stop();
+	silence_stop();
 	alarm_clear(&shard->orders_alarm);
 	alarm_clear(&shard->deferred_alarm);
 	shapes_free(shard->shapes);
@@ -172,6 +180,7 @@ bool proxy_start(const struct config *config, const struct proxy_hooks *given, s
 
 	INVARIANT((unsigned)config->workers <= MOST_SHARDS);
 	hooks = *given;
+	health_start(placement_on_news);
 	configure_names(config);
 	driver = (struct pool_driver){
 		.wake = orders_wake,
@@ -276,6 +285,7 @@ static void close_connections(void *argument)
 {
 	(void)argument;
 	peers_stop();
+	knocks_stop();
 	shard_visit_clients(dismiss, NULL);
 	while (!LIST_EMPTY(&shard->servers)) {
 		struct server *server = LIST_FIRST(&shard->servers);
@@ -295,6 +305,7 @@ void proxy_stop(void)
 	remove_shards();
 	registry_stop();
 	series_stop();
+	health_stop();
 	known_lists_clear();
 	name_cache_configure(NULL);
 }

@@ -7,7 +7,9 @@
 #include "pgsluice/proxy/fence.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/recall.h"
+#include "pgsluice/proxy/silence.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/session/settings.h"
@@ -25,6 +27,7 @@ bool replies_note_parameter(struct server *server, struct span body)
 		return false;
 	if (!settings_keep_with(&server->reported, server->reported, name, value))
 		server_out_of_memory(server);
+	placement_note_parameter(server, name);
 	return true;
 }
 
@@ -359,6 +362,8 @@ static void on_drained(struct stream *stream)
 
 static void on_end(struct stream *stream, const struct error *err)
 {
+	if (err)
+		silence_note_failure(server_of_stream(stream));
 	recall_request(server_of_stream(stream), !err);
 	server_lose(server_of_stream(stream), err ? err->text : "server conn crashed?");
 }

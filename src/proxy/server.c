@@ -16,7 +16,9 @@
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
+#include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/shortcut.h"
+#include "pgsluice/proxy/silence.h"
 #include "pgsluice/proxy/tour.h"
 
 /* A backend that neither ends nor takes a cancel for this long is out of reach. */
@@ -210,6 +212,7 @@ static bool give_up(struct server *server, const char *reason)
 	server_login_free(server->login);
 	server->login = NULL;
 	pool_closing(&server->member, worker_now());
+	placement_leave(server);
 	return was_working;
 }
 
@@ -232,6 +235,7 @@ void server_close(struct server *server, const char *reason)
 	}
 	server->stream.handler = &closing_handler;
 	stream_finish(&server->stream);
+	silence_watch();
 	stream_resume(&server->stream);
 	server->gone_by = worker_now() + CLOSE_PATIENCE;
 	alarm_by(&server->alarm, server->gone_by);
@@ -278,6 +282,7 @@ void server_fail(struct server *server, const char *format, ...)
 void server_on_fatal(struct server *server)
 {
 	shortcut_note_loss(server->member.pool);
+	placement_note_loss(server);
 	dismiss_client(server, NULL, false);
 	ask_drop_all(server);
 	server->has_lost_work = false;
@@ -288,6 +293,7 @@ void server_lose(struct server *server, const char *reason)
 {
 	if (server->state < SERVER_CLOSING) {
 		shortcut_note_loss(server->member.pool);
+		placement_note_loss(server);
 		dismiss_client(server, "server conn crashed?", false);
 		give_up(server, reason);
 	}

@@ -9,6 +9,7 @@
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/probe.h"
 #include "pgsluice/proxy/replies.h"
 #include "pgsluice/proxy/shared.h"
@@ -24,7 +25,9 @@ struct server_login {
 	const struct database_config *entry;
 	char *secret; /* from password_file or a client's login, or NULL */
 	struct dial *dial;
-	bool has_heard;        /* on this connection */
+	bool has_heard; /* on this connection */
+	bool was_asked; /* likewise, for its role */
+	struct role_facts facts;
 	struct prover *prover; /* until it has authenticated */
 	struct derivation *derivation;
 };
@@ -43,12 +46,22 @@ void server_login_free(struct server_login *login)
 
 /* Failure */
 
+/* The pool tries several times a second. */
+static bool is_news(const struct server *server, const struct error *err)
+{
+	struct error known;
+
+	return !pool_last_failure(server->member.pool, &known) ||
+	       strcmp(known.text, err->text) != 0;
+}
+
 /* `severity` is that of the server's own error, or "" for one of ours. */
 static void refused_as(struct server *server, enum pool_failure failure, const char *severity,
                        const struct error *err)
 {
-	server_log(server, LEVEL_WARNING, "server login failed: %s%s%s", severity,
-	           *severity ? " " : "", err->text);
+	if (failure == POOL_REFUSED || is_news(server, err))
+		server_log(server, LEVEL_WARNING, "server login failed: %s%s%s", severity,
+		           *severity ? " " : "", err->text);
 	tally_count(server->member.pool, TALLY_CONNECTS_REFUSED, 1);
 	pool_login_failed(&server->member, failure, err, worker_now());
 	server_close(server, *severity ? err->text : "login failed");
@@ -59,13 +72,9 @@ static void refused(struct server *server, enum pool_failure failure, const stru
 	refused_as(server, failure, "", err);
 }
 
-/* The pool tries several times a second. */
-static bool is_news(const struct server *server, const struct error *err)
+static void refused_everywhere(struct server *server, const struct error *err)
 {
-	struct error known;
-
-	return !pool_last_failure(server->member.pool, &known) ||
-	       strcmp(known.text, err->text) != 0;
+	refused_as(server, POOL_REFUSED, "FATAL", err);
 }
 
 static void found_no_room(struct server *server, enum pool_failure failure, const struct error *err)
@@ -105,6 +114,8 @@ void server_login_time_out(struct server *server)
 	struct error err;
 
 	fail(&err, "connect timeout");
+	if (!server->login->has_heard)
+		dial_on_silence(server->login->dial, &err);
 	tally_count(server->member.pool, TALLY_CONNECTS_TIMED_OUT, 1);
 	give_up(server, &err, err.text);
 }
@@ -143,6 +154,8 @@ static void become_ready(struct server *server)
 			server_log(server, LEVEL_LOG, "SSL established: %s", tls);
 	}
 	tally_time(server->member.pool, TALLY_CONNECT, worker_now() - server->connected_at);
+	server->placement.facts = login->facts;
+	placement_settle(server, login->entry);
 	server->state = SERVER_BUSY;
 	server->status = 'I';
 	server->stream.handler = &replies_handler;
@@ -166,6 +179,25 @@ static void become_ready(struct server *server)
 	server_login_free(login);
 	server->login = NULL;
 	link_advance(server);
+}
+
+static void on_ready(struct server *server)
+{
+	struct server_login *login = server->login;
+	char address[ADDRESS_TEXT_SIZE];
+
+	address_format(&server->address, address);
+	role_read_parameters(server->reported, &login->facts);
+
+	const char *question = role_question(login->entry, server->reported, address,
+	                                     pool_replication(server->member.pool), worker_now());
+
+	if (question && !login->was_asked) {
+		login->was_asked = true;
+		write_query(server_output(server), question);
+	} else if (dial_accepts(login->dial, login->facts)) {
+		become_ready(server);
+	}
 }
 
 /* Replies. Each returns false, with the reason, if the login cannot go on. */
@@ -215,6 +247,16 @@ static bool take_key(struct server *server, struct span body)
 	return true;
 }
 
+static bool take_role(struct server *server, uint8_t type, struct span body)
+{
+	char address[ADDRESS_TEXT_SIZE];
+
+	address_format(&server->address, address);
+	return type == 'T' || type == 'C' ||
+	       (type == 'D' &&
+	        role_read_answer(body, address, worker_now(), &server->login->facts));
+}
+
 static bool take_reply(struct server *server, uint8_t type, struct span body, struct error *err)
 {
 	struct prover *prover = server->login->prover;
@@ -225,19 +267,27 @@ static bool take_reply(struct server *server, uint8_t type, struct span body, st
 		return follow(server, prover_receive(prover, body, server_output(server), err),
 		              err);
 	if (type == 'Z' && !prover) {
-		become_ready(server);
+		on_ready(server);
 		return true;
 	}
+	if (server->login->was_asked && take_role(server, type, body))
+		return true;
 	if (type == 'N' || (type == 'S' && !prover && replies_note_parameter(server, body)) ||
 	    (type == 'K' && !prover && take_key(server, body)))
 		return true;
 	return fail(err, "server login failed: unexpected message of type 0x%02X", type);
 }
 
-/* A server that is starting or stopping says so with class 57. */
+/* It is starting or stopping, lacks resources, or has met a conflict with recovery. */
 static enum pool_failure failure_of(const struct error *err)
 {
-	return strncmp(err->sqlstate, "57", 2) == 0 ? POOL_UNREACHABLE : POOL_REFUSED;
+	static const char *const passing[] = {"57", "53", "40"};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(passing); i++) {
+		if (strncmp(err->sqlstate, passing[i], 2) == 0)
+			return POOL_UNREACHABLE;
+	}
+	return POOL_REFUSED;
 }
 
 static void on_refusal(struct server *server, const char *severity, const struct error *err)
@@ -246,7 +296,9 @@ static void on_refusal(struct server *server, const char *severity, const struct
 	bool is_by_rule =
 		server->login->prover && strcmp(err->sqlstate, SQLSTATE_NOT_AUTHORIZED) == 0;
 
-	if (!is_by_rule || !dial_other_way(server->login->dial, err))
+	if (is_by_rule && dial_other_way(server->login->dial, err))
+		return;
+	if (!dial_elsewhere(server->login->dial, err, failure_of(err) == POOL_REFUSED))
 		refused_as(server, failure_of(err), severity, err);
 }
 
@@ -273,7 +325,8 @@ static size_t on_data(struct stream *stream, struct span bytes)
 	if (!server->login->has_heard)
 		bind_to_channel(server);
 	server->login->has_heard = true;
-	while (server->state == SERVER_LOGIN && !server->login->derivation &&
+	while (server->state == SERVER_LOGIN && stream->handler->on_data == on_data &&
+	       !server->login->derivation &&
 	       read_frame(span_after(bytes, used), &frame) != FRAME_INCOMPLETE) {
 		struct span body = span_first(span_after(bytes, used + MESSAGE_HEADER_SIZE),
 		                              frame.body_length);
@@ -382,7 +435,9 @@ static void on_connected(struct server *server)
 		unreachable(server, &err);
 		return;
 	}
-	login->has_heard = false;
+	login->has_heard = login->was_asked = false;
+	login->facts = (struct role_facts){0};
+	atom_move(&server->reported, NULL);
 	server->stream.handler = &handler;
 	write_startup(server);
 }
@@ -394,7 +449,8 @@ struct dial *server_login_dial(const struct server *server)
 
 static bool begin(struct server *server, struct error *err)
 {
-	static const struct dial_hooks hooks = {on_connected, unreachable, over_budget};
+	static const struct dial_hooks hooks = {on_connected, unreachable, refused_everywhere,
+	                                        over_budget};
 	const struct pool *pool = server->member.pool;
 	struct server_login *login = server->login = calloc(1, sizeof(*login));
 

@@ -51,8 +51,8 @@ static void visit_server(struct server *server, void *argument)
 		sweep->found |= sweep->server(server);
 }
 
-/* A visit may close any server, or send it to another shard, so the way on is laid first. */
-static void for_each_server(void (*visit)(struct server *server, void *argument), void *argument)
+/* The way on is laid first. */
+void sweep_shard_servers(void (*visit)(struct server *server, void *argument), void *argument)
 {
 	STAILQ_HEAD(, server) all = STAILQ_HEAD_INITIALIZER(all);
 	struct server *server;
@@ -72,7 +72,7 @@ static void sweep_shard(void *argument)
 	if (sweep->client)
 		shard_visit_clients(visit_client, argument);
 	if (sweep->server)
-		for_each_server(visit_server, argument);
+		sweep_shard_servers(visit_server, argument);
 }
 
 static bool run(struct sweep sweep)
@@ -139,7 +139,7 @@ static void hasten_if_stale(struct server *server, void *unused)
 
 void sweep_stale_servers(void *unused)
 {
-	for_each_server(hasten_if_stale, unused);
+	sweep_shard_servers(hasten_if_stale, unused);
 }
 
 bool sweep_reconnect(const char *database, struct error *err)
@@ -173,13 +173,59 @@ bool sweep_finds_abandoned_work(const char *database)
 	return run((struct sweep){.database = database, .server = is_abandoned});
 }
 
-struct vanished {
+void sweep_retire(struct server *server)
+{
+	pool_make_stale(&server->member, worker_now());
+	hasten_if_stale(server, NULL);
+}
+
+/* News for every shard */
+
+struct posting {
 	struct task task;
+	void (*visit)(struct server *server, const void *argument);
+	max_align_t argument[];
+};
+
+static void visit_if_open(struct server *server, void *argument)
+{
+	const struct posting *posting = argument;
+
+	if (server->has_served && server_is_open(server))
+		posting->visit(server, posting->argument);
+}
+
+static void deliver(struct task *task)
+{
+	struct posting *posting = CONTAINER_OF(task, struct posting, task);
+
+	sweep_shard_servers(visit_if_open, posting);
+	free(posting);
+}
+
+void sweep_post(void (*visit)(struct server *server, const void *argument), const void *argument,
+                size_t size)
+{
+	for (unsigned i = 0; shard_at(i) && !(shard && shard->is_stopping); i++) {
+		struct posting *posting = malloc(sizeof(*posting) + size);
+
+		if (!posting) {
+			log_line(LEVEL_WARNING, "out of memory: some servers stay where they are");
+			return;
+		}
+		posting->task.run = deliver;
+		posting->visit = visit;
+		memcpy(posting->argument, argument, size);
+		worker_post(shard_at(i)->worker, &posting->task);
+	}
+}
+
+struct vanished {
 	char name[CONFIG_HOST_SIZE];
 	char address[ADDRESS_TEXT_SIZE];
 };
 
-static void retire_if_there(struct server *server, void *argument)
+static void retire_if_there(struct server *server, const void *argument)
 {
 	const struct vanished *vanished = argument;
 	const struct database_config *entry = config_find_database(
@@ -187,40 +233,21 @@ static void retire_if_there(struct server *server, void *argument)
 	char address[ADDRESS_TEXT_SIZE];
 
 	address_format_host(&server->address, address);
-	if (server->has_served && server_is_open(server) && entry &&
-	    strcmp(address, vanished->address) == 0 && hosts_have(entry->host, vanished->name)) {
-		pool_make_stale(&server->member, worker_now());
-		hasten_if_stale(server, NULL);
-	}
-}
-
-static void retire_servers(struct task *task)
-{
-	struct vanished *vanished = CONTAINER_OF(task, struct vanished, task);
-
-	for_each_server(retire_if_there, vanished);
-	free(vanished);
+	if (entry && strcmp(address, vanished->address) == 0 &&
+	    hosts_have(entry->host, vanished->name))
+		sweep_retire(server);
 }
 
 void sweep_vanished_address(const char *name, const struct address *address)
 {
-	struct vanished news = {.task.run = retire_servers};
+	struct vanished news = {0};
 
 	(void)snprintf(news.name, sizeof(news.name), "%s", name);
 	address_format_host(address, news.address);
 	log_line(LEVEL_LOG,
 	         "%s no longer has the address %s, so its servers there will be replaced", name,
 	         news.address);
-	for (unsigned i = 0; shard_at(i) && !(shard && shard->is_stopping); i++) {
-		struct vanished *copy = malloc(sizeof(*copy));
-
-		if (!copy) {
-			log_line(LEVEL_WARNING, "out of memory: some of those servers stay");
-			return;
-		}
-		*copy = news;
-		worker_post(shard_at(i)->worker, &copy->task);
-	}
+	sweep_post(retire_if_there, &news, sizeof(news));
 }
 
 /* Suspension */

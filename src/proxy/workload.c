@@ -23,6 +23,21 @@ const struct workload_config *workload_of(const struct client *client)
 	                             application_name(client));
 }
 
+const char *workload_choose_database(const struct startup *startup)
+{
+	const struct database_config *entry =
+		config_find_database(shard->config, startup->database);
+
+	if (!entry || !entry->replicas || startup->replication)
+		return startup->database;
+
+	const char *name = settings_get(buffer_span(&startup->settings), "application_name");
+	const struct workload_config *workload =
+		config_match_workload(shard->config, startup->user, name ? name : "");
+
+	return workload && workload->use_replicas ? entry->replicas : startup->database;
+}
+
 void workload_review(struct client *client)
 {
 	const struct workload_config *workload = workload_of(client);

@@ -55,6 +55,7 @@ bool show_mem(struct show *show);
 
 bool show_peers(struct show *show);
 bool show_peer_pools(struct show *show);
+bool show_hosts(struct show *show);
 bool show_dns_hosts(struct show *show);
 bool show_dns_zones(struct show *show);
 

@@ -33,4 +33,5 @@ void name_cache_visit(void (*visit)(const struct name_row *row, void *context), 
 /* For the resolver. An empty list stands for a name that does not exist, and `err` says so. */
 bool name_cache_find(const char *name, int port, int64_t now, struct address_list *found,
                      struct error *err);
+void name_cache_recall(const char *name, int port, struct address_list *found); /* however old */
 void name_cache_keep(const char *name, const struct address_list *found, int64_t now);

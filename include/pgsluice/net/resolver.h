@@ -15,6 +15,9 @@ bool address_list_has(const struct address_list *list, const struct address *add
 /* Blocks for a name, so it is for start-up and side threads. A NULL host is every interface. */
 bool resolve_now(const char *host, int port, struct address_list *found, struct error *err);
 
+/* Never blocks. Gives the addresses that it last had, if any. False if it is time to ask again. */
+bool resolve_from_memory(const char *host, int port, int64_t now, struct address_list *found);
+
 struct lookup;
 
 /* Either `found` has at least one address, or it is NULL and `err` says why. */

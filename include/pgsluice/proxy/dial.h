@@ -1,6 +1,6 @@
 /*
  * dial.h - gives a server a connection to log in on: to each address of
- * each of its hosts in turn, with TLS or without as its sslmode says.
+ * each of its hosts in the rota's order, with TLS or without as its sslmode says.
  *
  * Threads: the server's worker.
  */
@@ -17,7 +17,10 @@ struct dial_hooks {
 	void (*connected)(struct server *server);
 	void (*failed)(struct server *server, const struct error *err);
 
-	/* Instead of `failed`, if a host was passed over because its budget is spent. */
+	/* Instead of `failed`, if a host has refused the login for good. */
+	void (*refused)(struct server *server, const struct error *err);
+
+	/* Instead of either, if a host was passed over because its budget is spent. */
 	void (*over_budget)(struct server *server, const struct error *err);
 };
 
@@ -26,7 +29,7 @@ struct dial *dial_start(struct server *server, const struct config *config,
                         const struct database_config *entry, const struct dial_hooks *hooks,
                         struct error *err);
 
-/* Tries whatever is left, unless PostgreSQL has been heard on the connection that has ended. */
+/* Tries whatever is left. `has_heard`: from PostgreSQL, on the connection that has ended. */
 void dial_on_end(struct dial *dial, const struct error *err, bool has_heard);
 
 /*
@@ -34,6 +37,15 @@ void dial_on_end(struct dial *dial, const struct error *err, bool has_heard);
  * again the other way, plain or TLS; then the stream is the dial's again.
  */
 bool dial_other_way(struct dial *dial, const struct error *refusal);
+
+/* The same for another host. Waiters will be told of a refusal that is for good. */
+bool dial_elsewhere(struct dial *dial, const struct error *refusal, bool is_for_good);
+
+/* It has logged in. If its host does not suit, this is false and the stream is the dial's again. */
+bool dial_accepts(struct dial *dial, struct role_facts facts);
+
+/* server_connect_timeout has passed, with no word from PostgreSQL. */
+void dial_on_silence(struct dial *dial, const struct error *err);
 
 /* The host is only full. Unless hosts take turns, that must not send servers to the next. */
 void dial_spare_host(struct dial *dial);

@@ -59,6 +59,9 @@ bool proxy_reconfigure(const struct config *config, struct error *err);
 /* The tcp_* settings, for listeners and server connections alike. Any thread. */
 struct tcp_options proxy_tcp_options(const struct config *config);
 
+/* Whether keepalive is on, and its timing is left to us. */
+bool proxy_tcp_is_untuned(const struct config *config);
+
 enum proxy_drain {
 	PROXY_SERVING,
 	PROXY_WAIT_FOR_CLIENTS, /* logins are refused, except to the console */

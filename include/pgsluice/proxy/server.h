@@ -7,6 +7,7 @@
 
 #include "pgsluice/pool/registry.h"
 #include "pgsluice/proxy/relay.h"
+#include "pgsluice/proxy/role.h"
 #include "pgsluice/proxy/shard.h"
 #include "pgsluice/session/copies.h"
 #include "pgsluice/session/name_table.h"
@@ -133,6 +134,15 @@ struct link {
 	int64_t overdue_since;
 };
 
+/* See placement.h. */
+struct placement {
+	struct health_record *host;
+	struct role_facts facts;
+	int64_t review_at;
+	bool has_news;
+	bool was_asked; /* for its role and lag, in the review that is going on */
+};
+
 /* See recall.h. */
 struct recall {
 	uint16_t written; /* bytes for the server, our own among them */
@@ -196,6 +206,7 @@ struct server {
 	uint16_t key_length;
 	uint8_t key[LONGEST_SERVER_KEY];
 	struct address address;
+	struct placement placement;
 
 	uint64_t id;
 	int64_t connected_at;

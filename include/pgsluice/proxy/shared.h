@@ -31,6 +31,7 @@ struct pool_shared {
 	pthread_mutex_t hub_lock;
 	LIST_HEAD(, hub) hubs;
 	_Atomic int64_t healthy_until;
+	_Atomic int64_t greeting_doubted_at;   /* or 0: see placement.h */
 	atomic_uint pinned;                    /* servers that are, or are about to be */
 	_Atomic int64_t reads_sequences_until; /* as a client has called currval() or lastval() */
 	_Atomic uint64_t write_shapes[WRITE_SHAPES]; /* see sequences.c */

@@ -6,9 +6,12 @@
  */
 #pragma once
 
+#include <stddef.h>
+
 #include "pgsluice/base/error.h"
 
 struct address;
+struct server;
 
 /* Drops the clients and servers, and leaves each database paused by name. */
 bool sweep_kill(const char *database, struct error *err);
@@ -33,7 +36,17 @@ bool sweep_is_suspended(void);
 /* Whether a client has replies that it has not taken. With `drop`, it is closed for that. */
 bool sweep_finds_slow_readers(bool drop);
 
-/* These two are for the proxy, on any worker. */
+/* The rest are for the proxy, on any worker. */
+
+/* A visit may close any server of this shard, or send it to another. */
+void sweep_shard_servers(void (*visit)(struct server *server, void *argument), void *argument);
+
+/* Any thread. Has each shard visit its open servers soon, with a copy of the argument. */
+void sweep_post(void (*visit)(struct server *server, const void *argument), const void *argument,
+                size_t size);
+
+/* Has it closed as soon as its client can spare it. */
+void sweep_retire(struct server *server);
 
 /* Closes those of this shard's stale servers that would not be released by themselves. */
 void sweep_stale_servers(void *unused);
