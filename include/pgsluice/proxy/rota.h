@@ -34,7 +34,7 @@ struct rota_view {
 bool rota_next(struct rota_view view, uint64_t *tried, unsigned *host);
 
 /* Puts the best first. Equals take turns at that, within the family that is preferred. */
-void rota_sort(struct rota_view view, struct address_list *addresses);
+void rota_sort(struct rota_view view, struct address_list *list);
 
 /* Whether one of those addresses in that family, or a host that has not been tried, may well suit.
  */
