@@ -5,6 +5,7 @@
     loads.py       the kinds of load: each drives a pooler and returns figures
     surges.py      the open-loop kinds, and callers.c, which makes their requests
     reports.py     queries beside SHOW and scrapes
+    outages.py     restarts, failovers and dropped links
     stage.py       the server that every round shares, and delay.c, the relay that moves it away
     contenders.py  who is measured, and how each is started
     metrics.py     what a figure can be

@@ -24,6 +24,10 @@ JOIN_SETTLED = "s to settle: start"
 STOP_SETTLED = "s to settle: stop"
 KILL_SETTLED = "s to settle: kill"
 LOGINS_REFUSED = "servers refused"
+RESUMED = "ms to resume writes"
+NOTICED = "ms to last error"
+FAILED_IN_FLIGHT = "failed in flight"
+FAILED_OTHERS = "other errors"
 COMMITS_CHECKED = "commits checked"
 
 MORE_IS_BETTER = {GOODPUT, JOBS_DONE, RATE, THROUGHPUT, LOGINS, POOLS_OPENED, COMMITS_CHECKED}

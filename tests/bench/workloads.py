@@ -1,10 +1,12 @@
 """The workloads, one a row."""
 
+import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from . import scripts
 from .loads import Copy, HugeResult, Idle, Load, LoginWaves, ManyPools, Pgbench, Starved, Storm
+from .outages import DroppedLink, Failover, Restart
 from .scaling import Scaling
 from .reports import Reports
 from .surges import JobFlood, Surge
@@ -94,6 +96,14 @@ WORKLOADS = [
     Workload("job-flood", "web requests of 10 ms, alone and then beside a flood of 2 s jobs",
              JobFlood(clients=1000), {"query_wait_timeout": 1, "log_pooler_errors": 0}, rounds=1,
              workloads={"jobs": "application_name=jobs max_servers=10 priority=low"}),
+    Workload("restart", "a fast shutdown and a start, under a checked load of 200 clients",
+             Restart(200, signal.SIGINT), rounds=3, ours_only=True),
+    Workload("crash", "the same with an immediate shutdown",
+             Restart(200, signal.SIGQUIT), rounds=3, ours_only=True),
+    Workload("failover", "the primary is killed and its standby promoted, under that load",
+             Failover(200), rounds=3, ours_only=True),
+    Workload("dropped-link", "the primary's link is dropped, with server_silence_timeout = 3",
+             DroppedLink(200, timeout=3), rounds=1, ours_only=True),
     Workload("instances", "from 1 to 6 instances and back, with one killed, under a checked load",
              Scaling(most=6, clients=20), rounds=1, ours_only=True),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),

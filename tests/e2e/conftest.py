@@ -15,6 +15,7 @@ from support.pooler import Pooler
 from support.postgres import Postgres
 from support.process import reserved_port, wait_until
 from support.relay import Relay
+from support.standby import Standby, new_primary
 from support.web import Web
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -243,3 +244,26 @@ def route(request, direct, start_pooler, make_route):
     if request.param == "direct":
         return make_route(direct)
     return make_route(start_pooler(default_pool_size=2, max_prepared_statements=4).app())
+
+
+@pytest.fixture(scope="session")
+def primary_cluster():
+    with new_primary("app", PASSWORDS["app"], "app") as server:
+        yield server
+
+
+@pytest.fixture
+def primary(primary_cluster):
+    """A second cluster, which a test may stop, and change by ALTER SYSTEM."""
+    yield primary_cluster
+    if not primary_cluster.endpoint().accepts():
+        primary_cluster.stop()
+        primary_cluster.start()
+    primary_cluster.sql("ALTER SYSTEM RESET ALL")
+    primary_cluster.sql("SELECT pg_reload_conf()")
+
+
+@pytest.fixture
+def standby(primary):
+    with Standby(primary) as server:
+        yield server

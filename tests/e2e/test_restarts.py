@@ -3,12 +3,16 @@
 import contextlib
 import os
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from support import wire
+from support.checked_load import IDLE, LOGIN, QUEUED, CheckedLoad, wait_for_hazard_list
 from support.process import wait_until
+from support.standby import entry_for
 from support.wire import SYNC, errors, outline, query
 
 INSERT = "INSERT INTO t VALUES (1)"
@@ -71,3 +75,70 @@ def test_a_write_whose_reply_is_lost_is_not_run_again(start_relayed, superuser):
     assert errors(client.until_closed())[0]["S"] == "FATAL"
     assert pooler.connect().value("SELECT count(*) FROM t") == "1"
     assert RECALLED not in pooler.log
+
+
+def kill_a_backend(server):
+    ((pid,),) = server.sql("SELECT min(pid) FROM pg_stat_activity WHERE usename = 'app'")
+    crashes = server.log.count("reinitializing")
+    os.kill(int(pid), signal.SIGKILL)
+    wait_until(lambda: server.log.count("reinitializing") > crashes, "the others to end")
+
+
+def kill_the_postmaster(server):
+    """A new one refuses to start while a process of the old one is left."""
+    children = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+    server.stop(signal.SIGKILL)
+
+    def has_ended(pid):
+        with contextlib.suppress(OSError):
+            return not Path(f"/proc/{pid}/maps").read_text()
+        return True
+
+    wait_until(lambda: all(map(has_ended, children)), "its children to end")
+
+
+OUTAGES = {
+    "fast": lambda server: server.stop(signal.SIGINT),
+    "immediate": lambda server: server.stop(signal.SIGQUIT),
+    "backend": kill_a_backend,
+    "postmaster": kill_the_postmaster,
+}
+
+
+@pytest.mark.parametrize("kind", OUTAGES)
+def test_only_what_is_in_flight_fails(start_pooler, primary, kind):
+    pooler = start_pooler({"app": entry_for(primary)}, default_pool_size=3, auth_type="plain")
+    with CheckedLoad(pooler.app(), clients=30, silent=5, prepared=True, sets=True) as load:
+        wait_for_hazard_list(pooler)
+        load.wait_for_progress()
+        OUTAGES[kind](primary)
+        gone = time.monotonic()
+        if kind != "backend":
+            wait_until(lambda: pooler.pool_count("cl_waiting") >= 25, "clients to queue")
+            primary.start()
+        load.wait_for_progress()
+    load.report.check(primary.endpoint("app", "app-secret", "app"))
+    assert not load.report.failed(IDLE, QUEUED, LOGIN)
+    assert len(load.report.failures) <= 3
+    assert all(each.sent < gone for each in load.report.failures)
+
+
+def test_a_smart_shutdown_gets_its_connections_back_and_logins_wait(start_pooler, primary):
+    pooler = start_pooler({"app": entry_for(primary)}, query_wait_notify=0)
+    holder, waiter = pooler.hold_server(), pooler.connect()
+    os.kill(primary.pid, signal.SIGTERM)
+    wait_until(lambda: "smart shutdown" in primary.log, "the shutdown to begin")
+    waiter.send(query("SELECT 1"))
+    wait_until(lambda: pooler.console("SHOW HOSTS")[0]["state"] == "refusing", "the refusal")
+    wait_until(lambda: "1" in [row["close_needed"] for row in pooler.console("SHOW SERVERS")],
+               "the news")
+    assert holder.outline(query("COMMIT")) == "C Z:I"
+    primary.stop(signal.SIGTERM)
+    assert "database system is shut down" in primary.log.rpartition("smart shutdown")[2]
+    with ThreadPoolExecutor() as threads:
+        newcomer = threads.submit(pooler.connect, search_path="public")
+        pooler.wait_for_pools(cl_waiting=2)
+        primary.start()
+        assert newcomer.result().value("SELECT 1") == "1"
+    assert outline(waiter.until("Z")) == "T D:1 C Z:I"
+    assert holder.value("SELECT 1") == "1"

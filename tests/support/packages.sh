@@ -20,7 +20,7 @@ packages_of() {
 	postgres)
 		# The server brings psql and pgbench; the Python scripts drive all three.
 		[ -n "$(find /usr/lib/postgresql -name initdb 2>/dev/null)" ] || echo postgresql
-		echo python3 python3-psycopg openssl
+		echo python3 python3-psycopg openssl iproute2
 		;;
 	peer)
 		echo pgbouncer

@@ -2,7 +2,7 @@
 
 import contextlib
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 from .postgres import SUPERUSER, Postgres
@@ -64,3 +64,20 @@ class Standby(Postgres):
         with self.endpoint(host=str(self.directory)).connect() as superuser:
             superuser.query("SELECT pg_promote(false)")
             wait_until(lambda: superuser.value("SELECT pg_is_in_recovery()") == "f", "promotion")
+
+
+@contextlib.contextmanager
+def new_primary(role: str, password: str, database: str) -> Iterator[Postgres]:
+    """A DURABLE server that can have standbys, with a role that owns a database."""
+    settings = DURABLE | {"autovacuum": "off", "jit": "off", "shared_buffers": "16MB"}
+    with Postgres(settings, [REPLICATION_RULE]) as primary:
+        primary.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{password}'")
+        primary.sql(f"CREATE DATABASE {database} OWNER {role}")
+        yield primary
+
+
+def entry_for(*servers: Postgres, **keys: object) -> str:
+    """A line of [databases] that lists them."""
+    hosts = ",".join("127.0.0.1" for _ in servers)
+    ports = ",".join(str(server.port) for server in servers)
+    return " ".join(f"{k}={v}" for k, v in {"host": hosts, "port": ports, **keys}.items())
