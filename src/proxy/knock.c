@@ -50,9 +50,10 @@ static void on_end(struct stream *stream, const struct error *err)
 {
 	struct knock *knock = CONTAINER_OF(stream, struct knock, stream);
 
-	if (err)
+	/* A server may have logged in there since. */
+	if (err && health_read(knock->address).state >= HEALTH_DOWN)
 		health_note_failure(knock->address, HEALTH_DOWN, err->text, worker_now());
-	else
+	else if (!err)
 		health_note_answer(knock->address, worker_now());
 	end(knock);
 }

@@ -135,8 +135,8 @@ class DroppedLink:
                 promoted = time.monotonic()
             report = load.report
             report.check(sample.endpoint(standby))
-            return {
-                metrics.NOTICED: (max(each.ended for each in report.failures) - dropped) * 1e3,
-                metrics.RESUMED: writes_resume_ms(report, promoted) + (promoted - dropped) * 1e3,
-                **harm(report, report.failures[0].ended),
-            }
+        return {
+            metrics.NOTICED: (max(each.ended for each in report.failures) - dropped) * 1e3,
+            metrics.RESUMED: writes_resume_ms(report, promoted) + (promoted - dropped) * 1e3,
+            **harm(report, report.failures[0].ended),
+        }

@@ -80,4 +80,4 @@ def entry_for(*servers: Postgres, **keys: object) -> str:
     """A line of [databases] that lists them."""
     hosts = ",".join("127.0.0.1" for _ in servers)
     ports = ",".join(str(server.port) for server in servers)
-    return " ".join(f"{k}={v}" for k, v in {"host": hosts, "port": ports, **keys}.items())
+    return " ".join([f"host={hosts} port={ports}", *(f"{k}={v}" for k, v in keys.items())])
