@@ -25,6 +25,12 @@
 #define MOST_UNREAD 65536
 #define REST (100 * MILLISECOND)
 
+/* A page may load its own files and figures, and cannot turn a string into markup or code. */
+#define CONTENT_POLICY                                                                             \
+	"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                \
+	"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "        \
+	"require-trusted-types-for 'script'; trusted-types 'none'"
+
 struct caller {
 	TAILQ_ENTRY(caller) link;
 	struct bufferevent *socket;
@@ -69,6 +75,7 @@ static void send_reply(struct evhttp_request *request, enum page_status status, 
 	add_header(request, "Content-Type", type);
 	add_header(request, "Cache-Control", "no-store");
 	add_header(request, "X-Content-Type-Options", "nosniff");
+	add_header(request, "Content-Security-Policy", CONTENT_POLICY);
 	evhttp_send_reply(request, (int)status, NULL, NULL);
 }
 
@@ -88,6 +95,7 @@ static void serve(struct evhttp_request *request, const struct route *route)
 		.rest = path_of(request) + strlen(route->path),
 		.now = clock_now(),
 		.is_leaving = is_leaving(),
+		.content_type = route->content_type,
 	};
 	enum page_status status = route->serve(&page);
 
@@ -96,7 +104,7 @@ static void serve(struct evhttp_request *request, const struct route *route)
 	else if (status != PAGE_OK)
 		refuse(request, status, page.error.text);
 	else
-		send_reply(request, status, route->content_type, buffer_span(&page.body));
+		send_reply(request, status, page.content_type, buffer_span(&page.body));
 	buffer_free(&page.body);
 }
 

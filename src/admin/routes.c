@@ -11,6 +11,7 @@
 #include "pgsluice/admin/table_json.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
+#define JSON "application/json"
 
 static enum page_status serve_health(struct page *page)
 {
@@ -39,15 +40,20 @@ static enum page_status serve_metrics(struct page *page)
 	return ok ? PAGE_OK : PAGE_FAILED;
 }
 
-static enum page_status serve_table(struct page *page)
+struct show page_show(struct page *page)
 {
-	show_function *fill = show_for_readers(page->rest);
-	struct show show = {
+	return (struct show){
 		.console = page->console,
 		.config = page->console->hooks.config(),
 		.now = page->now,
 		.err = &page->error,
 	};
+}
+
+static enum page_status serve_table(struct page *page)
+{
+	show_function *fill = show_for_readers(page->rest);
+	struct show show = page_show(page);
 
 	if (!fill) {
 		fail(&page->error, "no such table; the console's SHOW HELP lists them");
@@ -70,10 +76,7 @@ static const struct route routes[] = {
          .is_public = true,
          .content_type = PLAIN_TEXT,
          .serve = serve_readiness},
-	{.path = "/api/",
-         .is_prefix = true,
-         .content_type = "application/json",
-         .serve = serve_table},
+	{.path = "/api/", .is_prefix = true, .content_type = JSON, .serve = serve_table},
 };
 
 const struct route *route_find(const char *path)

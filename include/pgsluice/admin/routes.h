@@ -5,10 +5,7 @@
  */
 #pragma once
 
-#include "pgsluice/base/buffer.h"
-#include "pgsluice/base/error.h"
-
-struct console;
+#include "pgsluice/admin/show.h"
 
 enum page_status {
 	PAGE_OK = 200,
@@ -23,7 +20,8 @@ struct page {
 	const struct console *console;
 	const char *rest; /* of the path, after a route's prefix */
 	int64_t now;
-	bool is_leaving; /* the process is */
+	bool is_leaving;          /* the process is */
+	const char *content_type; /* the route's at first */
 
 	/* Zeroed at first. */
 	struct buffer body;
@@ -39,6 +37,9 @@ struct route {
 	/* Writes page->body for PAGE_OK, and page->error for any other status. */
 	enum page_status (*serve)(struct page *page);
 };
+
+/* For filling tables on behalf of that page. */
+struct show page_show(struct page *page);
 
 /* NULL if there is none. */
 const struct route *route_find(const char *path);
