@@ -60,6 +60,61 @@ enum shape_step shape_add(struct shape *shape, const struct walk *walk)
 	return SHAPE_KEEPS;
 }
 
+uint64_t shape_of(struct span sql, struct sql_dialect dialect)
+{
+	struct shape shape = {0};
+	struct walk walk;
+
+	walk_start(&walk, sql, dialect);
+	while (walk_statement(&walk)) {
+		do
+			shape_add(&shape, &walk);
+		while (walk_next(&walk));
+	}
+	return shape.hash;
+}
+
+/* Where a statement has got to, as far as values that are written as names go. */
+struct secrecy {
+	bool is_utility; /* SET, CREATE or ALTER */
+	bool is_setting; /* after its SET */
+	bool hides_all;  /* after that one's TO or = */
+	bool hides_next;
+};
+
+static bool is_boolean(const struct walk *walk)
+{
+	const struct token *token = &walk->token;
+
+	return token->quoting == QUOTING_NONE && walk->previous_kind != TOKEN_DOT &&
+	       (token_is_name(token, "true") || token_is_name(token, "false"));
+}
+
+/* Whether the token is a value. A setting's needs no quotes, and a password's may be wrong. */
+static bool hides(struct secrecy *secrecy, const struct walk *walk)
+{
+	const struct token *token = &walk->token;
+	enum keyword keyword = token->keyword;
+
+	if (walk->previous_kind == TOKEN_END)
+		*secrecy = (struct secrecy){.is_utility = keyword == KEYWORD_SET ||
+		                                          keyword == KEYWORD_CREATE ||
+		                                          keyword == KEYWORD_ALTER};
+
+	bool is_hidden = secrecy->hides_all || secrecy->hides_next;
+
+	secrecy->is_setting |= secrecy->is_utility && keyword == KEYWORD_SET;
+	secrecy->hides_all |=
+		secrecy->is_setting &&
+		(keyword == KEYWORD_TO || span_equals(token_text(token), span_of_text("=")));
+	secrecy->hides_next =
+		secrecy->is_utility &&
+		(token_is_name(token, "password") || token_is_name(token, "identified") ||
+	         (secrecy->hides_next && token_is_name(token, "by")));
+	return is_value(token->kind) ||
+	       (token->kind == TOKEN_NAME && (is_hidden || is_boolean(walk)));
+}
+
 static void write_name(struct buffer *out, const struct token *token, struct sql_dialect dialect)
 {
 	const char *quote = token->quoting == QUOTING_NONE ? "" : "\"";
@@ -88,9 +143,9 @@ static bool touches_previous(const struct walk *walk)
 	       kind == TOKEN_SEMICOLON || closes(kind);
 }
 
-static void write_token(struct buffer *out, const struct walk *walk)
+static void write_token(struct buffer *out, const struct walk *walk, struct secrecy *secrecy)
 {
-	if (is_value(walk->token.kind))
+	if (hides(secrecy, walk))
 		buffer_append_text(out, "?");
 	else if (walk->token.kind == TOKEN_NAME)
 		write_name(out, &walk->token, walk->lexer.dialect);
@@ -103,6 +158,7 @@ void shape_write(struct buffer *out, struct span sql, struct sql_dialect dialect
 	size_t start = buffer_length(out);
 	size_t last_comma = start;
 	struct shape shape = {0};
+	struct secrecy secrecy = {0};
 	enum shape_step step = SHAPE_KEEPS;
 	struct walk walk;
 
@@ -125,7 +181,7 @@ void shape_write(struct buffer *out, struct span sql, struct sql_dialect dialect
 		else if (!after_sign && !touches_previous(&walk))
 			buffer_append_text(out, " ");
 		if (step != SHAPE_SKIPS)
-			write_token(out, &walk);
+			write_token(out, &walk, &secrecy);
 	}
 	if (walk.next.kind == TOKEN_UNSURE)
 		buffer_append_text(out, " ...");

@@ -10,31 +10,22 @@ static const struct sql_dialect utf8 = {SQL_ENCODING_UTF8, true};
 
 #define UNSURE (-1)
 
-static int count_statements(const char *text, struct shape *shape)
+static int statements(const char *text)
 {
 	struct walk walk;
 	int count = 0;
 
 	walk_start(&walk, span_of_text(text), utf8);
 	for (; walk_statement(&walk); count++) {
-		do
-			shape_add(shape, &walk);
-		while (walk_next(&walk));
+		while (walk_next(&walk))
+			continue;
 	}
 	return walk_was_sure(&walk) ? count : UNSURE;
 }
 
-static int statements(const char *text)
-{
-	return count_statements(text, &(struct shape){0});
-}
-
 static uint64_t hash(const char *text)
 {
-	struct shape shape = {0};
-
-	count_statements(text, &shape);
-	return shape.hash;
+	return shape_of(span_of_text(text), utf8);
 }
 
 static void assert_written(const char *text, size_t limit, const char *expected)
@@ -110,6 +101,19 @@ static void a_written_shape_is_ascii_and_holds_no_literal(void **state)
 	assert_written("SELECT one, two, three", 10, "select one ...");
 }
 
+static void a_value_that_is_written_as_a_name_is_hidden_too(void **state)
+{
+	(void)state;
+	assert_written("SET app.key = secret; SET LOCAL a TO \"secret\", b; SELECT a = b", 100,
+	               "set app.key = ?; set local a to ?, ?; select a = b");
+	assert_written("ALTER ROLE r SET app.key TO secret", 100, "alter role r set app.key to ?");
+	assert_written("CREATE USER u PASSWORD \"secret\" LOGIN", 100,
+	               "create user u password ? login");
+	assert_written("CREATE USER u IDENTIFIED BY secret", 100, "create user u identified ? ?");
+	assert_written("UPDATE t SET password = b, c = TRUE WHERE \"false\"", 100,
+	               "update t set password = b, c = ? where \"false\"");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -119,6 +123,7 @@ int main(void)
 		cmocka_unit_test(literals_comments_case_and_list_lengths_do_not_change_a_shape),
 		cmocka_unit_test(anything_else_changes_it),
 		cmocka_unit_test(a_written_shape_is_ascii_and_holds_no_literal),
+		cmocka_unit_test(a_value_that_is_written_as_a_name_is_hidden_too),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,8 +26,12 @@ enum shape_step {
 /* Adds the walk's current token. */
 enum shape_step shape_add(struct shape *shape, const struct walk *walk);
 
+/* The hash of a whole text. */
+uint64_t shape_of(struct span sql, struct sql_dialect dialect);
+
 /*
  * Appends the shape for people to read, as in `select a from t where b in (?)`, and stops with
- * "..." after about `limit` bytes. It holds no literal, so no secret, and is ASCII.
+ * "..." after about `limit` bytes. It holds no literal, so no secret, and is ASCII. Names that
+ * stand for values, as in `SET a = b`, are hidden too, although they change the hash.
  */
 void shape_write(struct buffer *out, struct span sql, struct sql_dialect dialect, size_t limit);
