@@ -97,7 +97,7 @@ static size_t on_data(struct stream *stream, struct span bytes)
 		size_t length = dialogue_read(&connection->dialogue, span_after(bytes, used),
 		                              clock_now(), stream_output(stream));
 
-		if (length == 0)
+		if (length == 0 && can_read(connection))
 			return used;
 		used += length;
 		watch_leases(&lease_alarm);

@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #include "pgsluice/admin/command.h"
+#include "pgsluice/admin/preamble.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/database.h"
 #include "pgsluice/pool/headcount.h"
@@ -202,7 +203,7 @@ size_t dialogue_read(struct dialogue *dialogue, struct span input, int64_t now, 
 
 	struct span body = span_first(span_after(input, MESSAGE_HEADER_SIZE), frame.body_length);
 
-	if (body.length < frame.body_length)
+	if (body.length < frame.body_length || preamble_begins(dialogue, frame.type, body))
 		return 0;
 	dialogue->requested_at = now;
 	if (!on_message(dialogue, frame.type, body, out, &err))
@@ -215,7 +216,10 @@ void dialogue_poll(struct dialogue *dialogue, int64_t now, struct buffer *out)
 	struct request request = {.dialogue = dialogue, .now = now, .out = out};
 
 	INVARIANT(dialogue->state == DIALOGUE_WAITING);
-	after_answer(dialogue, request_end(&request, command_continue(&request)), out);
+	if (dialogue->look)
+		preamble_poll(dialogue);
+	else
+		after_answer(dialogue, request_end(&request, command_continue(&request)), out);
 }
 
 void dialogue_cancel(struct dialogue *dialogue, const struct console_key *key)

@@ -42,6 +42,13 @@ static struct shelved *find(const struct shelf *shelf, const char *name)
 	return item;
 }
 
+const char *shelf_query(const struct shelf *shelf, const char *name)
+{
+	const struct shelved *item = find(shelf, name);
+
+	return item ? item->query : NULL;
+}
+
 static void discard(struct shelf *shelf, struct shelved *item)
 {
 	if (!item)

@@ -267,6 +267,12 @@ static const struct setting global_rows[] = {
 	SETTING(log_disconnections, boolean, "1", "Logs each closed connection, with the reason."),
 	SETTING(log_pooler_errors, boolean, "1", "Logs the errors that pgsluice sends to clients."),
 	SETTING(log_stats, boolean, "1", "Logs the averages every stats_period."),
+	SETTING(hold_warning_time, duration, "30",
+                "A client that has held a server this long is logged and kept in SHOW INCIDENTS. In "
+                "session mode its transaction counts. 0 turns that off."),
+	SETTING(exhaustion_warning_time, duration, "1",
+                "A pool is logged as exhausted, with its top holders, once a client has waited this "
+                "long for it or has been refused. 0 turns that off."),
 	SETTING(verbose, verbosity, "0", "1 adds DEBUG lines to the log, and 2 NOISE lines too."),
 
 	SETTING(server_reset_query, text, "DISCARD ALL",

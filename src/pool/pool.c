@@ -434,6 +434,7 @@ struct pool_census pool_census(struct pool *pool)
 		.opening = members[MEMBER_ORDERED] + members[MEMBER_OPENING],
 		.closing = members[MEMBER_CLOSING],
 		.waiting = pool->waiting,
+		.waiting_since = pool_waiting_since(pool),
 		.is_paused = pool->rules.paused,
 		.full_budget = budgets[budget_obstacle(&pool->account)],
 	};

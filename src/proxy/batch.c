@@ -3,6 +3,7 @@
 
 #include "pgsluice/proxy/boarding.h"
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/shortcut.h"
 #include "pgsluice/proxy/tally.h"
@@ -51,18 +52,16 @@ static struct span reply_of(const struct batch *batch, uint32_t index)
 	return index > 0 ? span_after(replies, batch->seats[index - 1].reply_end) : replies;
 }
 
-static void answer(struct client *client, struct span reply)
+static void answer(struct client *client, const struct glance *glance, struct span reply)
 {
 	struct span input = stream_unused_input(&client->stream);
-	struct glance glance;
 
-	rider_glance(client, &glance);
 	client->ride.shape = 0;
 	client_become_idle(client);
 	write_bytes(client_output(client), reply);
 	counters_add(client->counters, COUNTER_BYTES_RECEIVED, input.length);
 	counters_add(client->counters, COUNTER_BYTES_SENT, reply.length + MESSAGE_HEADER_SIZE + 1);
-	if (!glance_conclude(client, &glance, 'I'))
+	if (!glance_conclude(client, glance, 'I'))
 		return;
 	client->has_request = false;
 	stream_drop_input(&client->stream);
@@ -73,12 +72,21 @@ static void answer(struct client *client, struct span reply)
 static void disembark(struct batch *batch)
 {
 	tally_batch(batch->server, batch->answered);
+	int64_t time = worker_now() - batch->server->hold.since;
+
+	holding_end(batch->server);
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct client *client = vacate(&batch->seats[i]);
+		int64_t share = time * batch->seats[i].expected_time / batch->expected_time;
+		struct glance glance;
 
-		if (client && i < batch->answered)
-			answer(client, reply_of(batch, i));
-		else if (client)
+		if (!client)
+			continue;
+		rider_glance(client, &glance);
+		holding_charge_rider(batch->server, client, &glance, share, i < batch->answered);
+		if (i < batch->answered)
+			answer(client, &glance, reply_of(batch, i));
+		else
 			client_wait_again(client);
 	}
 	counts_of(batch)->reads += batch->answered;
@@ -300,6 +308,7 @@ bool batch_depart(struct client *first, struct server *server)
 	server->member.has_only_greeted = false;
 	server->errand = batch;
 	server->drop = on_loss;
+	holding_begin_batch(server);
 
 	copying_close_retired(server);
 	own_run(server, &for_batch, 0, "BEGIN READ ONLY NOT DEFERRABLE");

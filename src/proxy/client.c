@@ -10,6 +10,8 @@
 #include "pgsluice/proxy/admission.h"
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/begin.h"
+#include "pgsluice/proxy/exhaustion.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/lock_wait.h"
 #include "pgsluice/proxy/log.h"
@@ -167,6 +169,7 @@ bool client_seek_server(struct client *client)
 		link_begin(client, CONTAINER_OF(member, struct server, member));
 		return client->state == CLIENT_LINKED;
 	}
+	exhaustion_watch(client->pool);
 	client->state = CLIENT_WAITING;
 	client->active_at = worker_now();
 	parting_look(client);
@@ -190,12 +193,15 @@ void client_wait_again(struct client *client)
 {
 	client->state = CLIENT_WAITING;
 	pool_requeue(client->pool, &client->waiter, worker_now());
+	exhaustion_watch(client->pool);
 	parting_look(client);
 	timeouts_watch(client);
 }
 
 void client_stop_waiting(struct client *client)
 {
+	if (client->state == CLIENT_RIDING || client->state == CLIENT_WAITING)
+		holding_on_unserved(client);
 	if (client->state == CLIENT_RIDING) {
 		batch_drop_rider(client);
 	} else if (client->state == CLIENT_WAITING) {
@@ -248,6 +254,7 @@ void client_hear(struct client *client, struct atom *reported)
 			                       difference.to);
 	}
 	atom_assign(&session->heard, reported);
+	client->account = 0;
 	session->dialect = sql_dialect_of(settings_get(told, "client_encoding"),
 	                                  settings_get(told, "standard_conforming_strings"));
 	workload_review(client);

@@ -1,8 +1,11 @@
 /* execution.c - the requests that make a server run something. Threads: the client's worker. */
 #include "pgsluice/proxy/execution.h"
 
+#include "pgsluice/proxy/accounts.h"
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/holding.h"
+#include "pgsluice/proxy/passed.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/replay.h"
 
@@ -50,16 +53,15 @@ static const struct purpose followed = {ROUTE_CLIENT, on_reply, on_end};
 
 /* Query */
 
-static enum step admit_query(struct server *server, const struct message *message,
-                             struct ledger_entry *entry)
+static enum step admit_query(struct server *server, struct span sql, struct ledger_entry *entry,
+                             uint64_t *label)
 {
 	struct client *client = server->client;
-	struct span sql = span_first(
-		message->body, strnlen((const char *)message->body.bytes, message->body.length));
 	struct verdict verdict;
 	enum step step = STEP_GO;
 
 	effects_judge(server, sql, client->session.dialect, &verdict);
+	*label = label_of(verdict.shape, sql);
 	if (!is_session_mode(server)) {
 		step = aliases_align_text(server, &verdict);
 		if (step == STEP_GO)
@@ -83,14 +85,21 @@ enum step execution_query(struct server *server, const struct message *message)
 {
 	struct ledger_entry entry = {REQUEST_QUERY, .purpose = &for_client};
 	bool is_session = is_session_mode(server);
+	struct span sql = span_first(
+		message->body, strnlen((const char *)message->body.bytes, message->body.length));
+	struct sql_dialect dialect = server->client->session.dialect;
+	uint64_t label = LABEL_NO_TEXT;
 	enum step step = STEP_GO;
 
 	if (!message_is_whole(message))
 		step = is_session ? STEP_GO : effects_admit(server, EFFECT_UNKNOWN, 0);
 	else if (!is_session || replay_has_resets(server))
-		step = admit_query(server, message, &entry);
+		step = admit_query(server, sql, &entry, &label);
 	if (step == STEP_WAIT)
 		return STEP_WAIT;
+	if (label == LABEL_NO_TEXT)
+		label = label_by_lexing(sql, dialect);
+	holding_on_text(server, label, sql, dialect, true);
 	if (!is_session && prepared_before_query(server))
 		entry.number |= DESTROYS_UNNAMED;
 	if (entry.number || entry.subject)
@@ -282,6 +291,7 @@ static void watch_session_statement(struct server *server, const struct message 
 
 enum step execution_session_parse(struct server *server, const struct message *message)
 {
+	passed_on_parse(server, message);
 	if (replay_has_resets(server))
 		watch_session_statement(server, message);
 	return requests_pass(server, message,
@@ -292,9 +302,10 @@ enum step execution_session_bind(struct server *server, const struct message *me
 {
 	struct reader reader = reader_of(message->body);
 	const char *portal = read_string(&reader);
-	const struct binding *binding =
-		bindings_find(&server->client->session.statements, read_string(&reader));
+	const char *name = read_string(&reader);
+	const struct binding *binding = bindings_find(&server->client->session.statements, name);
 
+	passed_on_bind(server, name);
 	note_portal(server, portal, binding_statement(binding));
 	return requests_pass(server, message,
 	                     (struct ledger_entry){REQUEST_BIND, .purpose = &for_client});

@@ -4,6 +4,7 @@
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
@@ -26,6 +27,7 @@
 
 void link_begin(struct client *client, struct server *server)
 {
+	holding_begin(server, client);
 	tally_acquire(client);
 	client->state = CLIENT_LINKED;
 	client->server = server;
@@ -90,6 +92,7 @@ static void unlink_client(struct server *server)
 	    (client->mode == POOL_MODE_SESSION || shard->config->server_reset_query_always))
 		server->needs_reset_query = true;
 	tally_hold(server);
+	holding_end(server);
 	pinning_end(server);
 	server->client = NULL;
 	server->keeps_unnamed = false;
@@ -162,6 +165,7 @@ bool link_before_ready(struct server *server)
 		client_reject(client, "transaction blocks not allowed in statement pooling mode");
 		return false;
 	}
+	holding_on_ready(server);
 	if (client->session.heard != server->reported)
 		client_hear(client, server->reported);
 	if (client->ride.shape)
@@ -355,6 +359,8 @@ static bool advance_with_client(struct server *server)
 
 	if (next == NEXT_RELEASE)
 		unlink_client(server);
+	else if (next == NEXT_CLIENT)
+		holding_on_rest(server);
 	if (next != NEXT_NOTHING)
 		resume_client(client);
 	return next == NEXT_RELEASE;

@@ -7,6 +7,7 @@
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/execution.h"
+#include "pgsluice/proxy/holding.h"
 
 /* A name of the client's, and what to call it on this server. */
 struct target {
@@ -219,6 +220,7 @@ static enum step send_parse(struct server *server, const struct message *message
 	if (is_named && (target->statement || !statement->key.definition) &&
 	    aliases_align(server, target->name, ALIAS_NAME) == STEP_WAIT)
 		return STEP_WAIT;
+	holding_on_statement(server, statement, false);
 	if (target->statement)
 		return requests_pass(server, message,
 		                     (struct ledger_entry){REQUEST_PARSE, .purpose = &for_client});
@@ -322,6 +324,7 @@ enum step prepared_bind(struct server *server, const struct message *message)
 	if (look_up(server, &target) == STEP_WAIT || place(server, &target) == STEP_WAIT ||
 	    execution_bind(server, target.statement, portal, read_rest(&reader)) == STEP_WAIT)
 		return STEP_WAIT;
+	holding_on_statement(server, target.statement, true);
 	if (*target.name)
 		counters_add(server->client->counters, COUNTER_BINDS, 1);
 	else

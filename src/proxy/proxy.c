@@ -9,11 +9,15 @@
 
 #include "pgsluice/net/name_cache.h"
 #include "pgsluice/net/side.h"
+#include "pgsluice/proxy/accounts.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/exhaustion.h"
+#include "pgsluice/proxy/incidents.h"
 #include "pgsluice/proxy/knock.h"
 #include "pgsluice/proxy/known_lists.h"
+#include "pgsluice/proxy/long_holds.h"
 #include "pgsluice/proxy/orders.h"
 #include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/placement.h"
@@ -134,8 +138,11 @@ static bool add_shard(const struct config *config, struct error *err)
 	if (!added)
 		return fail_out_of_memory(err);
 	added->index = shard_count;
-	added->worker = worker_create(added->index, err);
+	added->accounts = accounts_new(shard_count > 0 ? shards[0]->accounts->origin : clock_now());
+	if (added->accounts || fail_out_of_memory(err))
+		added->worker = worker_create(added->index, err);
 	if (!added->worker || !worker_start(added->worker, err)) {
+		accounts_free(added->accounts);
 		worker_free(added->worker);
 		free(added);
 		return false;
@@ -156,6 +163,7 @@ static void leave_shard(void *argument)
 	alarm_clear(&shard->orders_alarm);
 	alarm_clear(&shard->deferred_alarm);
 	shapes_free(shard->shapes);
+	accounts_free(shard->accounts);
 }
 
 static void remove_shards(void)
@@ -180,6 +188,7 @@ bool proxy_start(const struct config *config, const struct proxy_hooks *given, s
 
 	INVARIANT((unsigned)config->workers <= MOST_SHARDS);
 	hooks = *given;
+	exhaustion_configure(config);
 	health_start(placement_on_news);
 	configure_names(config);
 	driver = (struct pool_driver){
@@ -218,6 +227,8 @@ static void reconfigure(struct client *client, void *unused)
 static void reconfigure_clients(void *argument)
 {
 	shard_visit_clients(reconfigure, argument);
+	accounts_enter_period();
+	long_holds_on_alarm(&shard->accounts->long_hold_alarm);
 	sweep_stale_servers(argument);
 }
 
@@ -233,6 +244,7 @@ bool proxy_reconfigure(const struct config *config, struct error *err)
 
 	if (ok) {
 		shards_call(reconfigure_clients, NULL);
+		exhaustion_configure(config);
 	} else {
 		shards_call(take_config, (void *)old);
 		configure_names(old);
@@ -301,6 +313,8 @@ void proxy_stop(void)
 	while (servers_moving() > 0)
 		shards_call(stop_taking_work, NULL);
 	shards_call(close_connections, NULL);
+	exhaustion_stop();
+	incidents_clear();
 	side_stop();
 	remove_shards();
 	registry_stop();

@@ -5,6 +5,7 @@
 
 #include "pgsluice/proxy/aborted.h"
 #include "pgsluice/proxy/begin.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/timeouts.h"
@@ -90,6 +91,7 @@ void refusal_end_wait(struct client *client, const struct error *err, const char
 {
 	char detail[DETAIL_SIZE];
 
+	holding_on_refusal(client);
 	if (client->login) {
 		client_fail(client, err);
 		return;

@@ -5,6 +5,7 @@
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/fence.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/placement.h"
@@ -125,6 +126,7 @@ static bool note_copy_in(struct server *server, const struct ledger_entry *entry
 static void note_error(struct server *server, const struct ledger_entry *entry, struct span body)
 {
 	if (entry->client) {
+		holding_on_error(server, body);
 		effects_on_undo(server);
 		server->link.has_failed = true;
 		server->link.is_used = true;

@@ -5,6 +5,7 @@
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/execution.h"
 #include "pgsluice/proxy/fence.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/recall.h"
 #include "pgsluice/proxy/refusal.h"
@@ -130,6 +131,7 @@ static void note_sent(struct client *client, const struct rule *rule)
 	bool earns_ready = rule->request <= REQUEST_SYNC;
 
 	server->link.is_used = true;
+	holding_on_request(server, rule->request);
 	if (earns_ready || rule->request == REQUEST_EXECUTE)
 		server->link.group_has_run = !earns_ready;
 	if (earns_ready && server->link.barrier != BARRIER_NONE)

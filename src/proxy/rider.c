@@ -67,6 +67,11 @@ void rider_consider(struct client *client, struct span input)
 	}
 }
 
+uint64_t rider_shape(const struct client *client)
+{
+	return client->ride.shape ^ (uintptr_t)pool_database(client->pool);
+}
+
 void rider_withdraw(struct client *client)
 {
 	if (client->ride.is_listed)

@@ -11,6 +11,7 @@
 
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/hub.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
@@ -144,6 +145,7 @@ static void free_server(struct task *task)
 {
 	struct server *server = CONTAINER_OF(task, struct server, task);
 
+	holding_free(server);
 	ledger_free(&server->ledger);
 	copies_forget(&server->copies);
 	name_table_clear(&server->aliases);

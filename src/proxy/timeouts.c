@@ -10,6 +10,7 @@
 
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/lock_wait.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/parting.h"
@@ -69,6 +70,8 @@ static void dismiss(struct client *client, const struct expiry *expiry)
 	struct error err;
 
 	explain(client, expiry, &err);
+	if (client->server && !client->server->link.overdue)
+		holding_count(client->server, USAGE_TIMEOUTS);
 	client_fail(client, &err);
 }
 
@@ -201,6 +204,7 @@ static void interrupt(struct server *server, const struct expiry *expiry)
 	if (!link->overdue || link->overdue_since < client->request_began) {
 		tally_count(client->pool, expiry->count, 1);
 		link->overdue = words;
+		holding_count(server, USAGE_TIMEOUTS);
 		link->overdue_since = worker_now();
 	}
 	if (worker_now() >=

@@ -81,6 +81,7 @@ struct dialogue {
 	bool is_admitted; /* and so in the headcount */
 	bool is_extended; /* its latest command came by Execute */
 	struct wait wait;
+	int64_t look; /* the monitor's, that its next message has waited for; or 0 */
 	struct shelf statements;
 	struct shelf portals;
 };
@@ -106,7 +107,7 @@ void dialogue_end(struct dialogue *dialogue);
 
 bool dialogue_wants_input(const struct dialogue *dialogue);
 
-/* Answers the first message of `input` and returns its length, or 0 if it is not all there. */
+/* Answers the first message of `input` and returns its length; 0 if it is partial or must wait. */
 size_t dialogue_read(struct dialogue *dialogue, struct span input, int64_t now, struct buffer *out);
 
 /* While waiting: writes the reply and stops waiting, if the outcome is known. */

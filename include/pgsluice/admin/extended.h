@@ -34,4 +34,7 @@ bool extended_takes(uint8_t type);
 /* False once it has written an error. Like command_run(), it may leave the dialogue waiting. */
 bool extended_answer(struct dialogue *dialogue, uint8_t type, struct span body, struct buffer *out);
 
+/* NULL if there is none of that name. */
+const char *shelf_query(const struct shelf *shelf, const char *name);
+
 void shelf_clear(struct shelf *shelf);

@@ -59,6 +59,11 @@ bool show_hosts(struct show *show);
 bool show_dns_hosts(struct show *show);
 bool show_dns_zones(struct show *show);
 
+bool show_holders(struct show *show);
+bool show_incidents(struct show *show);
+bool show_top(struct show *show);
+bool show_top_totals(struct show *show);
+
 bool show_hazards(struct show *show);
 bool show_batching(struct show *show);
 bool show_shapes(struct show *show);

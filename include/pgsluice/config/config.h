@@ -164,6 +164,8 @@ struct config {
 	bool log_connections;
 	bool log_disconnections;
 	bool log_pooler_errors;
+	int64_t hold_warning_time;
+	int64_t exhaustion_warning_time;
 	bool log_stats;
 	int verbose;
 

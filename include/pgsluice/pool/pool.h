@@ -191,6 +191,7 @@ struct pool_census {
 	unsigned opening;
 	unsigned closing;
 	unsigned waiting;
+	int64_t waiting_since; /* when the longest wait began, or NEVER */
 	bool is_paused;
 	const char *full_budget; /* that keeps it from growing, in words; static, or NULL */
 };

@@ -97,6 +97,7 @@ struct client {
 	struct server *server; /* while linked */
 	struct pool *pool;     /* once authenticated */
 	struct counters *counters;
+	uint64_t account; /* its key in accounts.h, or 0 until that is needed */
 	enum client_state state;
 	enum pool_mode mode;
 

@@ -33,3 +33,6 @@ bool rider_time_round_trip(struct server *server);
 
 /* This shard's. */
 struct riding *riding_of(struct pool *pool);
+
+/* The hash of its shape, but for the lowest bit. */
+uint64_t rider_shape(const struct client *client);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pgsluice/pool/registry.h"
+#include "pgsluice/proxy/hold.h"
 #include "pgsluice/proxy/relay.h"
 #include "pgsluice/proxy/role.h"
 #include "pgsluice/proxy/shard.h"
@@ -170,6 +171,7 @@ struct server {
 	bool reply_is_partial; /* a message has begun to arrive */
 	uint32_t reply_left;   /* of a message that is passing through */
 	struct link link;
+	struct holding hold;
 	unsigned cancels; /* on their way to it */
 
 	/* Our own requests: `then` runs once they have all been answered. */

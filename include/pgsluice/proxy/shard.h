@@ -34,6 +34,7 @@ struct shard {
 	struct alarm orders_alarm;
 	TAILQ_HEAD(, client) deferred; /* whose BEGIN is, oldest first */
 	struct alarm deferred_alarm;
+	struct accounts *accounts;
 	struct shapes *shapes; /* once a read has had to queue */
 
 	/* Any thread. */

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "pgsluice/pool/registry.h"
+#include "pgsluice/proxy/exhaustion.h"
 #include "pgsluice/proxy/report.h"
 #include "pgsluice/proxy/rota.h"
 #include "pgsluice/proxy/shard.h"
@@ -35,6 +36,7 @@ struct pool_shared {
 	atomic_uint pinned;                    /* servers that are, or are about to be */
 	_Atomic int64_t reads_sequences_until; /* as a client has called currval() or lastval() */
 	_Atomic uint64_t write_shapes[WRITE_SHAPES]; /* see sequences.c */
+	struct strain strain;
 	struct riding riding[MOST_SHARDS];
 	struct tally *tallies[MOST_SHARDS]; /* each shard's own; see tally.c */
 };

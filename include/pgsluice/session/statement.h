@@ -42,6 +42,7 @@ struct statement {
 	unsigned references;
 	uint32_t size; /* the memory that it takes, roughly */
 	struct statement_verdict verdict;
+	uint64_t label; /* see proxy/accounts.h; 0 until it is needed */
 	struct sql_dialect dialect;
 	bool has_begun; /* it is a BEGIN, and has been used */
 	char name[];    /* cut as PostgreSQL cuts it; "" for the unnamed statement */
