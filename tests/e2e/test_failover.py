@@ -119,12 +119,15 @@ def test_a_promotion_reaches_greetings_and_ends_the_use_as_a_standby(start_poole
     })
     reader = pooler.connect(database="reads")
     assert pooler.connect().parameters["in_hot_standby"] == "on"
+    unused = start_pooler({"app": entry_for(standby)}, monitor_user="app", monitor_interval="50ms")
+    wait_until(lambda: host_row(unused, standby)["role"] == "standby", "the monitor to see it")
     standby.promote()
+    wait_until(lambda: host_row(unused, standby)["role"] == "primary", "the monitor to see that")
 
     # A driver that wants a primary logs in, reads the greeting, and leaves.
     wait_until(lambda: pooler.connect().parameters["in_hot_standby"] == "off", "the greeting")
     pooler.wait_for_log(f"host 127.0.0.1:{standby.port} is now a primary")
-    assert reader.outline(query(PORT)) == "E:53S01 Z:I"
+    wait_until(lambda: reader.outline(query(PORT)) == "E:53S01 Z:I", "the standby to be left")
     assert "is a primary, and target_session_attrs=standby" in pooler.log
 
 
@@ -209,7 +212,26 @@ def test_a_dropped_link_is_noticed_and_its_host_passed_over(distant, start_poole
         standby.promote()
         assert pooler.connect().value(PORT) == str(standby.port)
 
+        # With no connect time-out, only the handshake's own can get a newcomer past it.
+        newcomer = start_pooler(pooler.databases, server_connect_timeout=0)
+        assert {newcomer.hold_server().value(PORT) for _ in range(3)} == {str(standby.port)}
+        assert newcomer.log.count("connect timeout") == 1
+
         wait_until(lambda: host_row(pooler, primary)["servers"] == "0", "idle servers to go too")
         idle.send(query(PORT))
         network.mend()
         assert outline(idle.until("Z")) == f"T D:{primary.port} C Z:I"
+
+
+def test_a_request_that_its_backend_never_received_goes_to_another(distant, start_pooler):
+    network, primary = distant
+    pooler = start_pooler({"app": f"host={FAR} port={primary.port}"}, query_wait_notify=0)
+    client = pooler.connect()
+    pooler.wait_for_pools(sv_idle=1)
+    network.drop_outwards()
+    client.send(query("CREATE TABLE once ()"))
+    pooler.wait_for_pools(sv_active=1)
+    primary.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app'")
+    pooler.wait_for_log("its request will go to another")
+    network.mend()
+    assert outline(client.until("Z")) == "C Z:I"

@@ -10,7 +10,7 @@ from typing import Self
 
 CLONE_NEWNET = 0x40000000
 NEAR, FAR = "192.0.2.1", "192.0.2.2"
-FAR_HARDWARE = "02:00:00:00:00:02"
+FAR_HARDWARE, NOBODYS_HARDWARE = "02:00:00:00:00:02", "02:00:00:00:00:03"
 CURRENT = Path("/proc/thread-self/ns/net")
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -64,9 +64,7 @@ class Network:
             self.near.ip(
                 f"link add near type veth peer name far address {FAR_HARDWARE}"
                 f" netns /proc/{os.getpid()}/fd/{self.far.file.fileno()}",
-                f"address add {NEAR}/24 dev near", "link set near up", "link set lo up",
-                # Or a neighbour that is not found would give an error.
-                f"neighbour add {FAR} lladdr {FAR_HARDWARE} dev near nud permanent")
+                f"address add {NEAR}/24 dev near", "link set near up", "link set lo up")
             self.far.ip("link set far up", "link set lo up")
             self.mend()
             stack.enter_context(self.near.entered())
@@ -79,5 +77,14 @@ class Network:
     def drop(self) -> None:
         self.far.ip(f"address del {FAR}/24 dev far")
 
+    def drop_outwards(self) -> None:
+        """What `far` sends still arrives."""
+        self._send_to(NOBODYS_HARDWARE)
+
     def mend(self) -> None:
-        self.far.ip(f"address add {FAR}/24 dev far")
+        self._send_to(FAR_HARDWARE)
+        self.far.ip(f"address replace {FAR}/24 dev far")
+
+    def _send_to(self, hardware: str) -> None:
+        """For good, since a neighbour that is not found would give an error."""
+        self.near.ip(f"neighbour replace {FAR} lladdr {hardware} dev near nud permanent")
