@@ -6,10 +6,11 @@
 # make test              unit and e2e, in the variants and worker counts that matter
 # make unit              unit tests of one VARIANT; UNIT=buffer picks tests/unit/test_buffer.c
 # make e2e               end-to-end tests of one VARIANT; WORKERS=4, PYTEST_ARGS='-k cancel'
+# make fuzz              each fuzz target for FUZZ_SECONDS; FUZZ=sql picks tests/fuzz/fuzz_sql.c
 # make bench             against PgBouncer; PEER=path, ODYSSEY=path, BENCH_ARGS='--help'
 # make lint, format, clean
 #
-# demo, test, bench and lint first install the Debian packages that they lack.
+# demo, test, fuzz, bench and lint first install the Debian packages that they lack.
 
 VERSION = 0.1.0
 BUILD ?= build
@@ -29,8 +30,13 @@ asan_FLAGS = -O1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanit
 tsan_FLAGS = -O1 -fsanitize=thread
 # Without LTO, which would put off the optimiser's warnings until a link.
 werror_FLAGS = $(filter-out -flto%,$(release_FLAGS)) -Werror
+# libFuzzer is clang's, so this is also where clang's warnings are errors.
+fuzz_FLAGS = $(asan_FLAGS) -fsanitize=fuzzer-no-link -gline-tables-only -Werror
+ifeq ($(VARIANT),fuzz)
+CC = clang
+endif
 ifndef $(VARIANT)_FLAGS
-$(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan or werror)
+$(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan, werror or fuzz)
 endif
 OUT = $(BUILD)$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
 
@@ -137,9 +143,10 @@ THREADED_UNITS = atom auth pool_threads resolver stats worker
 OTHERS_PROGRAMS = tools drop_in
 
 test:
-	$(NEED) build postgres test
+	$(NEED) build postgres test fuzz
 	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=asan
 	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=tsan UNIT='$(THREADED_UNITS)'
+	$(MAKE) $(SUBMAKE_FLAGS) -O fuzz-brief VARIANT=fuzz
 	PGSLUICE_SEEDS=1 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4
 	PGSLUICE_SEEDS=2 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=1 VARIANT=asan \
 		PYTEST_ARGS='$(OTHERS_PROGRAMS:%=--ignore tests/e2e/test_%.py)'
@@ -161,6 +168,8 @@ e2e: $(OUT)/pgsluice $(NODE_PG)/node_modules/pg
 $(NODE_PG)/node_modules/pg:
 	@echo "Installing node-postgres from npm into $(NODE_PG)"
 	npm install --prefix $(NODE_PG) --ignore-scripts --no-audit --no-fund pg@$(NODE_PG_VERSION)
+
+include tests/fuzz/fuzz.mk
 
 # Checking
 

@@ -60,7 +60,9 @@ struct block_edges block_edges_of(struct span sql, struct sql_dialect dialect)
 		while (walk_next(&walk))
 			;
 	}
-	if (!walk_was_sure(&walk))
+	if (!walk_was_sure(&walk)) {
 		edges.last = BLOCK_OPENS;
+		edges.is_empty = false;
+	}
 	return edges;
 }

@@ -35,6 +35,9 @@ packages_of() {
 		unless_found node nodejs
 		unless_found npm npm
 		;;
+	fuzz)
+		echo clang libclang-rt-dev llvm python3
+		;;
 	lint)
 		echo clang-format clang-tidy libcmocka-dev flake8 mypy shellcheck python3-psycopg \
 			python3-pytest

@@ -33,6 +33,7 @@ static void the_first_and_last_edges_are_found(void **state)
 		{"BEGIN; CREATE PROCEDURE p() BEGIN ATOMIC SELECT 1; END", BLOCK_OPENS,
 	         BLOCK_OPENS},
 		{"COMMIT; SELECT 'unclosed", BLOCK_ENDS, BLOCK_OPENS},
+		{"'unclosed", BLOCK_NO_EDGE, BLOCK_OPENS},
 	};
 
 	(void)state;

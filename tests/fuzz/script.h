@@ -1,0 +1,39 @@
+/*
+ * script.h - reads the fuzzer's input as the steps of a few clients on the rig.
+ *
+ * Whatever a client sends also goes to a model backend of its own. It must hear from the pooler
+ * what it would from that direct connection, unless it has been excused.
+ */
+#pragma once
+
+#include "rig.h"
+
+#define ACTORS 4
+
+/* Among settings, it excuses all. */
+#define STRICT "; strict\n"
+
+struct actor {
+	unsigned number;
+	struct peer *peer;
+	struct backend direct;
+	struct buffer expected; /* the outline of the replies that it has not had yet */
+	uint8_t key[8];         /* from BackendKeyData */
+	bool is_excused;
+};
+
+/* A step reads its arguments from the input. */
+typedef void script_step(struct actor *actor, struct reader *input);
+
+/*
+ * The first byte chooses among the settings, which are lines for [pgsluice] and end in NULL. Each
+ * further step is a byte that names an actor and one of the usual steps or of `more`.
+ */
+void script_play(struct reader *input, const char *const *settings, script_step *const *more,
+                 size_t more_count);
+
+/* Those who come later too. */
+void script_excuse_all(void);
+
+/* Sends a command on an admin's connection to the console. */
+void script_command(const char *command);
