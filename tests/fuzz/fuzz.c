@@ -124,6 +124,11 @@ void write_columns(struct buffer *out, struct span columns)
 		write_value(out, take_until(&reader, '|'));
 }
 
+bool mentions(struct span bytes, struct span part)
+{
+	return bytes.bytes && memmem(bytes.bytes, bytes.length, part.bytes, part.length);
+}
+
 bool is_printable(struct span bytes)
 {
 	for (size_t i = 0; i < bytes.length; i++) {

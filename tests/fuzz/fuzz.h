@@ -16,6 +16,9 @@
 
 _Noreturn void check_failed(const char *condition, const char *file, int line);
 
+/* Unlike any word of the product. */
+#define PASSWORD "qzjxkwv"
+
 void fuzz(struct reader *input);
 
 /* With FUZZ_TRACE in the environment, the log and the dialogues go to stderr. */
@@ -37,6 +40,9 @@ char *copy_as_text(struct span bytes);
 /* Appends the body of a DataRow, from columns with "|" between. */
 void write_columns(struct buffer *out, struct span columns);
 
+#define LITERAL(text) ((struct span){(const uint8_t *)(text), sizeof(text) - 1})
+
+bool mentions(struct span bytes, struct span part);
 bool is_printable(struct span bytes);
 
 /* Empties it, so that check_explained() can tell whether a failure has filled it in. */

@@ -24,7 +24,7 @@ fuzz-long: $(FUZZ_TARGETS:=.long)
 fuzz-brief: $(FUZZ_TARGETS:=.brief)
 
 # Only the product's coverage guides the search.
-$(OUT)/tests/fuzz/%.o: CODE_FLAGS += -fno-sanitize=fuzzer-no-link
+$(BUILD)/fuzz/tests/fuzz/%.o: CODE_FLAGS += -fno-sanitize=fuzzer-no-link
 
 $(FUZZ_TARGETS): %: %.o $(FUZZ_SHARED:%.c=$(OUT)/%.o) $(OUT)/libpgsluice.a
 	$(LINK) -fsanitize=fuzzer $(FUZZ_REPLACED:%=-Wl,--wrap=%)

@@ -8,8 +8,6 @@
 #include "pgsluice/config/credentials.h"
 #include "pgsluice/config/describe.h"
 
-#define PASSWORD "qzjxkwv"
-
 static void check_databases(const struct config *config)
 {
 	for (const struct database_config *entry = config_next_database(config, NULL); entry;
@@ -77,7 +75,7 @@ static void fuzz_uri(struct span rest)
 {
 	struct buffer uri = {0};
 	struct error err;
-	bool repeats_password = memmem(rest.bytes, rest.length, PASSWORD, strlen(PASSWORD));
+	bool repeats_password = mentions(rest, LITERAL(PASSWORD));
 
 	buffer_append_text(&uri, "postgresql://alice:" PASSWORD "@");
 	write_bytes(&uri, rest);

@@ -9,7 +9,7 @@
 #include "rig.h"
 
 static const char ini[] = "[databases]\n"
-			  "shop = host=127.0.0.1 sslmode=disable password=qzjxkwv user=owner\n"
+			  "shop = host=127.0.0.1 sslmode=disable password=" PASSWORD " user=owner\n"
 			  "[pgsluice]\n"
 			  "workers = 1\n"
 			  "pool_mode = transaction\n"
@@ -91,8 +91,7 @@ static void check_replies(struct span heard, struct span sent)
 			check_row(body);
 	}
 	CHECK(reader_done(&replies));
-	CHECK(!memmem(heard.bytes, heard.length, "qzjxkwv", 7) ||
-	      memmem(sent.bytes, sent.length, "qzjxkwv", 7));
+	CHECK(!mentions(heard, LITERAL(PASSWORD)) || mentions(sent, LITERAL(PASSWORD)));
 }
 
 void fuzz(struct reader *input)

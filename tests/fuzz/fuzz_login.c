@@ -44,13 +44,6 @@ static bool greet(struct buffer *out, uint8_t type, struct span body)
 	return true;
 }
 
-static bool mentions(struct span bytes, struct span part)
-{
-	return bytes.bytes && memmem(bytes.bytes, bytes.length, part.bytes, part.length);
-}
-
-#define LITERAL(text) ((struct span){(const uint8_t *)(text), sizeof(text) - 1})
-
 /* The console's own user is let in on a Unix socket, since the rig runs under the same uid. */
 static void check_admission(struct span sent, struct span heard)
 {

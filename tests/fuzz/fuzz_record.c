@@ -47,6 +47,7 @@ void fuzz(struct reader *input)
 	}
 	CHECK(record.type < RECORD_STATEMENT && record_descriptors(record.type) <= 2);
 	record_write(&again, &record);
+	CHECK(again.memory);
 	CHECK(span_equals(span_after(buffer_span(&again), HEADER_SIZE),
 	                  span_after(bytes, HEADER_SIZE)));
 	check_items(record.client.statements, RECORD_STATEMENT);

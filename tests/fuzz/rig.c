@@ -495,13 +495,6 @@ void rig_stop(void)
 	}
 }
 
-static bool has_row(const struct peer *client)
-{
-	struct span received = buffer_span(&client->received);
-
-	return received.bytes && memmem(received.bytes, received.length, "healthy 1", 9);
-}
-
 void rig_check_recovery(const char *database, const char *user)
 {
 	struct peer *client = &rig.clients[0];
@@ -519,5 +512,5 @@ void rig_check_recovery(const char *database, const char *user)
 	rig_log_in(client, database, user, NULL);
 	write_query(&client->unsent, "SELECT v FROM healthy WHERE k = 1");
 	rig_settle();
-	CHECK(has_row(client));
+	CHECK(mentions(buffer_span(&client->received), LITERAL("healthy 1")));
 }
