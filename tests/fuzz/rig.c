@@ -84,6 +84,16 @@ REPLACE(void, worker_post, struct worker *worker, struct task *task)
 	__real_worker_post(worker, task);
 }
 
+/* proxy_stop() runs between turns here, and clears the control thread's alarms. */
+REPLACE(struct stream_commons *, worker_commons, void)
+{
+	static struct stream_commons *commons;
+
+	if (worker_self())
+		commons = __real_worker_commons();
+	return commons;
+}
+
 REPLACE(struct worker *, worker_create, unsigned index, struct error *err)
 {
 	if (!loop)
