@@ -86,6 +86,9 @@ $(OUT)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(CODE_FLAGS) -MMD -MP -c -o $@ $<
 
+# The assembler reads these, so the compiler does not list them.
+$(OUT)/src/admin/status_files.o: $(wildcard src/admin/page/*)
+
 -include $(wildcard $(OUT)/src/*.d $(OUT)/src/*/*.d $(OUT)/tests/*/*.d)
 
 clean:
@@ -140,7 +143,7 @@ bench:
 
 THREADED_UNITS = atom auth pool_threads resolver stats worker
 # These spend their time in other people's programs, so they run once.
-OTHERS_PROGRAMS = tools drop_in
+OTHERS_PROGRAMS = tools drop_in browser
 
 test:
 	$(NEED) build postgres test fuzz

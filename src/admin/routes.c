@@ -7,7 +7,7 @@
 #include "pgsluice/admin/routes.h"
 
 #include "pgsluice/admin/metrics.h"
-#include "pgsluice/admin/show.h"
+#include "pgsluice/admin/status.h"
 #include "pgsluice/admin/table_json.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -76,6 +76,9 @@ static const struct route routes[] = {
          .is_public = true,
          .content_type = PLAIN_TEXT,
          .serve = serve_readiness},
+	{.path = "/", .serve = status_serve_file},
+	{.path = "/page/", .is_prefix = true, .serve = status_serve_file},
+	{.path = "/api/status", .content_type = JSON, .serve = status_serve_figures},
 	{.path = "/api/", .is_prefix = true, .content_type = JSON, .serve = serve_table},
 };
 

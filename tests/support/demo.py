@@ -6,9 +6,9 @@ import signal
 import sys
 
 from . import sample
-from .pooler import ADMIN, Pooler, Table
+from .pooler import ADMIN, ADMIN_PASSWORD, Pooler, Table
 from .postgres import Postgres
-from .process import wait_until
+from .process import reserved_port, wait_until
 
 CLIENTS = 1000
 QUERIES_EACH = 100
@@ -57,15 +57,29 @@ def run_clients(postgres: Postgres, pooler: Pooler) -> None:
     say(f"\nPostgreSQL served those {CLIENTS:,} clients with {backends} connections.")
 
 
+def trickle_until_interrupted(pooler: Pooler) -> None:
+    """Gives the status page something to draw."""
+    with contextlib.suppress(KeyboardInterrupt), sample.running(
+        sample.endpoint(pooler), "pgbench", "--select-only", "--no-vacuum", "--client=50",
+        "--rate=200", "--time=86400",
+    ):
+        while True:
+            signal.pause()
+
+
 def main() -> None:
     sample.prepare_process()
     say("Starting a throwaway PostgreSQL, and pgsluice in front of it")
     with (
         sample.database(scale=1) as postgres,
-        sample.pooler(os.environ["PGSLUICE"], postgres, {"max_client_conn": 2 * CLIENTS}) as pooler,
+        reserved_port() as http_port,
+        sample.pooler(os.environ["PGSLUICE"], postgres,
+                      {"max_client_conn": 2 * CLIENTS, "http_port": http_port}) as pooler,
     ):
         run_clients(postgres, pooler)
         say(f"""
+The status page is http://127.0.0.1:{http_port}/ (user {ADMIN}, password {ADMIN_PASSWORD}).
+
 Try, in another terminal:
 
   psql {sample.endpoint(pooler).uri}
@@ -74,10 +88,8 @@ Try, in another terminal:
 The configuration is {pooler.ini}, and the log is beside it.
 """)
         if os.isatty(0):
-            say("Press Ctrl-C to stop and clean up.")
-            with contextlib.suppress(KeyboardInterrupt):
-                while True:
-                    signal.pause()
+            say("A light load goes on. Press Ctrl-C to stop and clean up.")
+            trickle_until_interrupted(pooler)
         else:
             say("There is no terminal, so the demo ends here.")
     say("\nStopped both, and removed their files.")

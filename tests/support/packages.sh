@@ -30,6 +30,7 @@ packages_of() {
 			python3-asyncpg libpostgresql-jdbc-java libhikaricp-java python3-django \
 			python3-psycopg2 ruby-activerecord ruby-pg systemd slapd \
 			pgbouncer prometheus-pgbouncer-exporter
+		echo chromium chromium-driver python3-selenium
 		unless_found promtool prometheus
 		unless_found javac default-jdk-headless
 		unless_found node nodejs
@@ -40,7 +41,7 @@ packages_of() {
 		;;
 	lint)
 		echo clang-format clang-tidy libcmocka-dev flake8 mypy shellcheck python3-psycopg \
-			python3-pytest
+			python3-pytest python3-selenium
 		;;
 	*)
 		echo "packages.sh: unknown group \"$1\"" >&2
