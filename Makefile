@@ -1,7 +1,8 @@
 # make                   build/pgsluice, optimised and hardened, and its manual page
 # make VARIANT=asan      build/asan/pgsluice; also tsan and werror
 # make SYSTEMD=no        without libsystemd; likewise PAM=no and LDAP=no; `make clean` first
-# make install           with PREFIX, SYSCONFDIR and DESTDIR
+# make install           with PREFIX, SYSCONFDIR and DESTDIR; uninstall keeps the configuration
+# make dist, deb         a source tarball, or a Debian package made from it, in build/
 # make demo              1,000 clients over 20 servers on a throwaway PostgreSQL
 # make test              unit and e2e, in the variants and worker counts that matter
 # make unit              unit tests of one VARIANT; UNIT=buffer picks tests/unit/test_buffer.c
@@ -10,7 +11,7 @@
 # make bench             against PgBouncer; PEER=path, ODYSSEY=path, BENCH_ARGS='--help'
 # make lint, format, clean
 #
-# demo, test, fuzz, bench and lint first install the Debian packages that they lack.
+# deb, demo, test, fuzz, bench and lint first install the Debian packages that they lack.
 
 VERSION = 0.1.0
 BUILD ?= build
@@ -63,7 +64,7 @@ UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard $(UNIT:%=tests/unit/test_%.c)))
 # Quiet, and parallel unless the caller has chosen.
 SUBMAKE_FLAGS = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: all install demo test unit e2e bench lint warnings format clean
+.PHONY: all install uninstall dist deb demo test unit e2e bench lint warnings format clean
 .DELETE_ON_ERROR:
 
 all: $(OUT)/pgsluice $(OUT)/pgsluice.ini.5
@@ -96,21 +97,49 @@ clean:
 
 # Installing
 
+TO = $(DESTDIR)$(PREFIX)
 ETC = $(DESTDIR)$(SYSCONFDIR)/pgsluice
+ZSH_DIR ?= $(PREFIX)/share/zsh/site-functions
 WITH_PATHS = sed -e 's|/usr/local/bin/|$(PREFIX)/bin/|g' -e 's|/etc/pgsluice|$(SYSCONFDIR)/pgsluice|g'
+PUT = install -D -m 644
 
 install: all
-	install -D -m 755 $(OUT)/pgsluice $(DESTDIR)$(PREFIX)/bin/pgsluice
-	install -D -m 644 $(OUT)/pgsluice.ini.5 $(DESTDIR)$(PREFIX)/share/man/man5/pgsluice.ini.5
-	$(WITH_PATHS) man/pgsluice.1 | \
-		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/share/man/man1/pgsluice.1
-	$(WITH_PATHS) systemd/pgsluice.service | \
-		install -D -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/pgsluice.service
-	install -m 644 systemd/pgsluice.socket $(DESTDIR)$(PREFIX)/lib/systemd/system
-	install -D -m 644 systemd/pgsluice.sysusers $(DESTDIR)$(PREFIX)/lib/sysusers.d/pgsluice.conf
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/pgsluice etc/prometheus-*.yml etc/grafana-*.json
-	test -e $(ETC)/pgsluice.ini || install -D -m 644 -t $(ETC) etc/pgsluice.ini
+	install -D -m 755 $(OUT)/pgsluice $(TO)/bin/pgsluice
+	$(WITH_PATHS) man/pgsluice.1 | $(PUT) /dev/stdin $(TO)/share/man/man1/pgsluice.1
+	$(PUT) -t $(TO)/share/man/man5 $(OUT)/pgsluice.ini.5
+	$(WITH_PATHS) systemd/pgsluice.service | $(PUT) /dev/stdin $(TO)/lib/systemd/system/pgsluice.service
+	$(PUT) -t $(TO)/lib/systemd/system systemd/pgsluice.socket
+	$(PUT) systemd/pgsluice.sysusers $(TO)/lib/sysusers.d/pgsluice.conf
+	$(PUT) completion/pgsluice.bash $(TO)/share/bash-completion/completions/pgsluice
+	$(PUT) completion/pgsluice.zsh $(DESTDIR)$(ZSH_DIR)/_pgsluice
+	$(PUT) -t $(TO)/share/pgsluice etc/prometheus-alerts.yml etc/grafana-dashboard.json
+	test -e $(ETC)/pgsluice.ini || $(PUT) -t $(ETC) etc/pgsluice.ini
 	test -e $(ETC)/userlist.txt || install -D -m 640 -t $(ETC) etc/userlist.txt
+
+uninstall:
+	$(RM) -r $(DESTDIR)$(ZSH_DIR)/_pgsluice $(addprefix $(TO)/,bin/pgsluice share/pgsluice \
+		share/man/man1/pgsluice.1 share/man/man5/pgsluice.ini.5 lib/sysusers.d/pgsluice.conf \
+		lib/systemd/system/pgsluice.service lib/systemd/system/pgsluice.socket \
+		share/bash-completion/completions/pgsluice)
+
+# Shipping
+
+DIST = pgsluice-$(VERSION)
+DIST_FILES = .ci .clang-format .clang-tidy .flake8 .gitignore .mypy.ini CHANGELOG.md LICENSE \
+	Makefile README.md completion debian docs etc include man src systemd tests
+
+# The same files give the same bytes, whoever owns them and whenever they were written.
+dist:
+	@mkdir -p $(BUILD)
+	tar -cf $(BUILD)/$(DIST).tar.gz -I 'gzip -9n' --transform 's|^|$(DIST)/|S' --format=gnu \
+		--sort=name --mtime=2020-01-01Z --owner=0 --group=0 --numeric-owner \
+		--mode=u=rwX,go=rX,a-s --exclude=__pycache__ --exclude='.*_cache' $(DIST_FILES)
+
+deb: dist
+	$(NEED) build deb
+	$(RM) -r $(BUILD)/$(DIST)
+	tar -xf $(BUILD)/$(DIST).tar.gz -C $(BUILD)
+	cd $(BUILD)/$(DIST) && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign
 
 # Running
 
@@ -184,7 +213,7 @@ lint:
 	$(PYTHON) tests/support/layers.py
 	$(PYTHON) -m flake8 tests
 	$(PYTHON) -m mypy --cache-dir $(BUILD)/mypy
-	shellcheck .ci/run tests/support/*.sh
+	shellcheck .ci/run tests/support/*.sh completion/*.bash debian/post*
 	$(MAKE) $(SUBMAKE_FLAGS) -O -k warnings VARIANT=werror
 
 warnings: $(patsubst %.c,$(OUT)/%.tidy,$(filter %.c,$(C_FILES)))

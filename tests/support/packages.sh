@@ -13,9 +13,15 @@ unless_found() {
 packages_of() {
 	case $1 in
 	build)
-		echo gcc libc6-dev pkgconf libevent-dev libssl-dev libpq-dev libinih-dev \
+		echo make gcc libc6-dev pkgconf libevent-dev libssl-dev libpq-dev libinih-dev \
 			libxxhash-dev libidn-dev libjansson-dev libsystemd-dev uthash-dev \
 			libpam0g-dev libldap-dev libaio-dev
+		;;
+	psql)
+		unless_found psql postgresql-client
+		;;
+	deb)
+		echo build-essential debhelper
 		;;
 	postgres)
 		# The server brings psql and pgbench; the Python scripts drive all three.
@@ -29,7 +35,7 @@ packages_of() {
 		echo libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-timeout \
 			python3-asyncpg libpostgresql-jdbc-java libhikaricp-java python3-django \
 			python3-psycopg2 ruby-activerecord ruby-pg systemd slapd \
-			pgbouncer prometheus-pgbouncer-exporter
+			pgbouncer prometheus-pgbouncer-exporter bash-completion zsh
 		echo chromium chromium-driver python3-selenium
 		unless_found promtool prometheus
 		unless_found javac default-jdk-headless
