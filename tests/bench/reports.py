@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from support import sample, wire
 from support.client import Client
-from support.pooler import ADMIN, Pooler
+from support.pooler import ADMIN, ADMIN_PASSWORD, Pooler
 from support.process import reserved_port, wait_until
 from support.web import Web
 
@@ -22,6 +22,7 @@ SHARED_TABLES = "CLIENTS SOCKETS FDS SERVERS LISTS MEM POOLS DATABASES STATS USE
 OWN_TABLES = "BUDGETS WORKLOADS BATCHING HAZARDS PINS HOLDERS TOP INCIDENTS".split()
 REPEATS = 7
 REST = 0.02
+STATUS_IS_KEPT = 1.0  # asked any sooner, /api/status repeats its last reply
 READY = wire.message("Z", b"I")
 
 Interval = tuple[float, float]
@@ -42,6 +43,11 @@ def timed(action: Callable[[], object]) -> Interval:
     start = time.time()
     action()
     return start, time.time()
+
+
+def timed_turn(reports: dict[str, Callable[[], object]]) -> dict[str, Interval]:
+    time.sleep(STATUS_IS_KEPT)
+    return {name: timed(report) for name, report in reports.items()}
 
 
 @dataclass(frozen=True)
@@ -65,9 +71,9 @@ class Reports:
                 reports[table] = functools.partial(show, console, table)
             if not pooler.is_pgbouncer:
                 reports["/metrics"] = web.metrics_text
+                reports["/api/status"] = lambda: web.table("status", ADMIN, ADMIN_PASSWORD)
             with self._probes(this):
-                turns = [{name: timed(report) for name, report in reports.items()}
-                         for _ in range(REPEATS)]
+                turns = [timed_turn(reports) for _ in range(REPEATS)]
         queries = list(Pgbench(1).transactions(this.directory))
 
         def slowest(start: float, stop: float) -> float:
