@@ -29,16 +29,28 @@ static bool is_comparison(const struct token *token)
 	return false;
 }
 
-static bool ends_operand(const struct token *token)
+static bool is_keyword(const struct token *token, const char *word)
 {
-	static const char *const words[] = {"and", "or", "order", "group", "limit"};
+	return token_is_name(token, word) && token->quoting == QUOTING_NONE;
+}
 
-	for (size_t i = 0; token->quoting == QUOTING_NONE && i < ARRAY_LENGTH(words); i++) {
-		if (token_is_name(token, words[i]))
-			return true;
+/* These find an expression again by its form, in which two parameters are never equal. */
+static bool matches_expressions(const struct token *token)
+{
+	return is_keyword(token, "group") || is_keyword(token, "distinct");
+}
+
+static bool ends_operand(const struct token *operand, const struct token *next)
+{
+	static const char *const words[] = {"and", "or", "order", "limit"};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
+		/* From PostgreSQL 15 on, `1and` is an error. */
+		if (is_keyword(next, words[i]))
+			return operand->kind != TOKEN_NUMBER || next->start != operand->end;
 	}
-	return token->kind == TOKEN_END || token->kind == TOKEN_SEMICOLON ||
-	       token->kind == TOKEN_CLOSE;
+	return next->kind == TOKEN_END || next->kind == TOKEN_SEMICOLON ||
+	       next->kind == TOKEN_CLOSE;
 }
 
 static bool read_integer(struct span text, struct value *value)
@@ -95,24 +107,28 @@ bool template_write(struct span sql, struct sql_dialect dialect, struct buffer *
 	uint16_t count = 0;
 	const uint8_t *copied = sql.bytes;
 	bool follows_comparison = false;
+	bool follows_number = false;
 	struct lexer lexer;
 	struct token token;
 	struct token next;
 
 	lexer_start(&lexer, sql, dialect);
 	for (lexer_next(&lexer, &token); token.kind != TOKEN_END; token = next) {
-		if (token.kind == TOKEN_UNSURE || token.kind == TOKEN_PARAMETER)
+		if (token.kind == TOKEN_UNSURE || token.kind == TOKEN_PARAMETER ||
+		    matches_expressions(&token))
 			return false;
 		lexer_next(&lexer, &next);
 		if (follows_comparison && count < MOST_VALUES &&
-		    read_literal(&token, &found[count]) && ends_operand(&next)) {
+		    read_literal(&token, &found[count]) && ends_operand(&token, &next)) {
 			const uint8_t parameter[] = {'$', (uint8_t)('1' + count++), ' '};
 
 			buffer_append(definition, copied, (size_t)(token.start - copied));
 			buffer_append(definition, parameter, sizeof(parameter));
 			copied = token.end;
 		}
-		follows_comparison = is_comparison(&token);
+		/* The planner must see through `1 = 1`: a FULL JOIN on it has no plan otherwise. */
+		follows_comparison = is_comparison(&token) && !follows_number;
+		follows_number = token.kind == TOKEN_NUMBER;
 	}
 	buffer_append(definition, copied, (size_t)(sql.bytes + sql.length - copied));
 	write_tails(found, count, definition, values);

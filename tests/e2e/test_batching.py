@@ -200,6 +200,32 @@ def test_in_lists_of_any_length_are_one_shape(stage):
     assert len(stage.show("SHAPES")) == 1
 
 
+def test_sharing_a_parse_changes_no_result_and_causes_no_error(stage):
+    stage.riders += [stage.rider(), stage.rider()]  # enough for a generic plan
+    for sql in (
+        "SELECT (k = 1), count(*) FROM a GROUP BY GROUPING SETS (k, (k = 1)) ORDER BY 1, 2",
+        "SELECT k = 1, count(*) FROM a GROUP BY k = 1 ORDER BY 1",
+        "SELECT DISTINCT (k = 1) FROM a ORDER BY (k = 1)",
+        "SELECT * FROM a FULL JOIN b ON 1 = 1 ORDER BY 1, 3",
+        """SELECT ('a' < 'B'), (v::name < 'P'), (v COLLATE "C" < 'P'), (v::char(5) = 'one '),
+           (v::varchar(2) = 'onx'), (k::numeric(3, 1) = '1.04'), (k::oid = 4294967295),
+           (ARRAY[k] = '{1}'), (v = 'é') FROM a ORDER BY k""",
+    ):
+        stage.train(lambda: stage.reads(sql), len(stage.riders))
+    assert not stage.counts()["evacuated_error"]
+
+
+@pytest.mark.parametrize("bad", ["1and", "'x' and"])
+def test_sharing_a_parse_hides_no_error(stage, bad):
+    sql = "SELECT v FROM a WHERE k = {} true"
+
+    def requests():
+        return stage.reads(sql.format("1 and"))
+
+    stage.train(requests)
+    stage.round([*requests()[1:], query(sql.format(bad))])
+
+
 def test_clients_that_differ_only_in_application_name_share_a_batch(stage):
     stage.riders = [stage.rider(application_name=f"pod-{n}") for n in range(RIDERS)]
     stage.train(lambda: mixed(stage, FROM_A))

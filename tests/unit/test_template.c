@@ -53,7 +53,8 @@ static void a_compared_literal_becomes_a_parameter_of_its_own_type(void **state)
 static void every_other_literal_stays(void **state)
 {
 	static const char *const texts[] = {
-		"SELECT 1, 'a'::varchar(3) GROUP BY 1 ORDER BY 2",
+		"SELECT 1, 'a'::varchar(3) ORDER BY 2",
+		"WHERE 1 = 1 AND (1=0) AND a = 1and b = 0or c = 2limit 1",
 		"WHERE a = 1 + 2 AND b = -1 AND c = 1.5 AND d = 1e3 AND e = 1234567890123456789",
 		"WHERE a = '1'::int AND b = 'x' COLLATE \"C\" AND c = date '2020-01-01'",
 		"WHERE a = 'it''s' AND b = E'x' AND c = $$x$$ AND d = 'a\\b' AND e = B'1' AND f = N'x'",
@@ -73,12 +74,21 @@ static void a_text_with_parameters_or_doubts_is_refused(void **state)
 	expect("WHERE a = 'open", "refused");
 }
 
+static void a_text_that_matches_expressions_is_refused(void **state)
+{
+	(void)state;
+	expect("SELECT (a = 1) FROM t Group BY ROLLUP (a, (a = 1))", "refused");
+	expect("SELECT DISTINCT ON (a = 1) b FROM t ORDER BY a = 1", "refused");
+	expect("SELECT \"group\" = 1", "SELECT \"group\" = $1 |23:1");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_compared_literal_becomes_a_parameter_of_its_own_type),
 		cmocka_unit_test(every_other_literal_stays),
 		cmocka_unit_test(a_text_with_parameters_or_doubts_is_refused),
+		cmocka_unit_test(a_text_that_matches_expressions_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

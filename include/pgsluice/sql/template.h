@@ -12,7 +12,8 @@
 
 /*
  * Appends the body of a Parse after its name to `definition`, and that of a Bind after its
- * names to `values`. False, with both in disorder, if the text has parameters or cannot be lexed.
+ * names to `values`. False, with both in disorder, if the text has parameters, GROUP or DISTINCT,
+ * or cannot be lexed.
  */
 bool template_write(struct span sql, struct sql_dialect dialect, struct buffer *definition,
                     struct buffer *values);
