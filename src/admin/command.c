@@ -59,6 +59,7 @@ static const struct command {
 		.run = run_shutdown,
 	},
 	{.name = "DRAIN", .usage = "", .run = run_drain},
+	{.name = "UPGRADE", .usage = "", .run = run_upgrade},
 };
 
 enum access command_access(const struct dialogue *dialogue)

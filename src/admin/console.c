@@ -12,10 +12,12 @@
 
 #include "pgsluice/admin/dialogue.h"
 #include "pgsluice/admin/lease.h"
+#include "pgsluice/admin/moving.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/net/alarm.h"
 #include "pgsluice/net/stream.h"
 #include "pgsluice/net/worker.h"
+#include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/proxy.h"
 #include "pgsluice/wire/messages.h"
 
@@ -36,6 +38,7 @@ static struct console console;
 static struct alarm stats_alarm;
 static struct alarm lease_alarm;
 static bool running;
+static bool is_retired;
 
 static struct connection *connection_of(struct stream *stream)
 {
@@ -57,10 +60,15 @@ static void close_connection(struct connection *connection)
 	worker_after_turn(&connection->release);
 }
 
+static bool should_move(const struct connection *connection)
+{
+	return is_retired && moving_is_possible(&connection->dialogue);
+}
+
 static bool can_read(struct connection *connection)
 {
 	return dialogue_wants_input(&connection->dialogue) && !connection->is_killed &&
-	       !stream_is_full(&connection->stream);
+	       !stream_is_full(&connection->stream) && !should_move(connection);
 }
 
 /* For a connection that cannot read: arranges what it is waiting for. */
@@ -73,6 +81,8 @@ static void stop_reading(struct connection *connection)
 	stream_pause(&connection->stream);
 	if (connection->dialogue.state == DIALOGUE_WAITING)
 		alarm_by(&connection->poll, worker_now() + POLL_INTERVAL);
+	else if (should_move(connection))
+		alarm_by(&connection->poll, worker_now());
 }
 
 static void carry_on(struct connection *connection)
@@ -139,7 +149,11 @@ static void on_poll(struct alarm *alarm)
 	if (connection->is_killed) {
 		fail(&err, "admin forced disconnect");
 		dialogue_break_off(&connection->dialogue, &err, out);
-	} else {
+	} else if (should_move(connection)) {
+		moving_send(&connection->dialogue, &connection->stream);
+		close_connection(connection);
+		return;
+	} else if (connection->dialogue.state == DIALOGUE_WAITING) {
 		dialogue_poll(&connection->dialogue, clock_now(), out);
 	}
 	carry_on(connection);
@@ -169,7 +183,9 @@ bool console_kill_client(int id)
 	return false;
 }
 
-void console_open(struct stream *stream, const struct console_login *login)
+/* `moved` is NULL unless it has been greeted by another process. */
+static void open_connection(struct stream *stream, const struct console_login *login,
+                            const struct record *moved)
 {
 	struct connection *connection = running ? calloc(1, sizeof(*connection)) : NULL;
 
@@ -189,9 +205,76 @@ void console_open(struct stream *stream, const struct console_login *login)
 	connection->dialogue.peer = login->peer;
 	address_of_self(connection->stream.fd, &connection->dialogue.local);
 	tls_describe(stream_tls(&connection->stream), connection->dialogue.tls);
-	dialogue_begin(&connection->dialogue, &console, login, worker_now(),
-	               stream_output(&connection->stream));
+
+	struct buffer greeting = {0};
+
+	dialogue_begin(&connection->dialogue, &console, login, worker_now(), &greeting);
+	if (moved && connection->dialogue.state != DIALOGUE_OVER)
+		moving_restore(&connection->dialogue, moved);
+	else
+		stream_send(&connection->stream, buffer_span(&greeting));
+	stream_output(&connection->stream)->failed |= greeting.failed;
+	buffer_free(&greeting);
 	carry_on(connection);
+}
+
+void console_open(struct stream *stream, const struct console_login *login)
+{
+	open_connection(stream, login, NULL);
+}
+
+void console_receive(int fd, const struct record *record)
+{
+	struct console_login login = moving_login(record);
+	struct stream stream;
+
+	stream_open(&stream, fd, &handler);
+	unpack_stream(&stream, &record->caller);
+	stream_detach(&stream);
+	open_connection(&stream, &login, record);
+}
+
+void console_retire(void)
+{
+	struct dialogue *dialogue;
+
+	is_retired = true;
+	alarm_clear(&stats_alarm);
+	leases_clear(&console);
+	TAILQ_FOREACH(dialogue, &console.dialogues, link) {
+		struct connection *connection = CONTAINER_OF(dialogue, struct connection, dialogue);
+
+		if (should_move(connection))
+			stop_reading(connection);
+	}
+}
+
+bool console_is_empty(void)
+{
+	return TAILQ_EMPTY(&console.dialogues);
+}
+
+bool console_awaits_servers(void)
+{
+	const struct dialogue *dialogue;
+
+	TAILQ_FOREACH(dialogue, &console.dialogues, link) {
+		if (dialogue->state == DIALOGUE_WAITING &&
+		    strcmp(dialogue->wait.tag, "UPGRADE") != 0)
+			return true;
+	}
+	return false;
+}
+
+int64_t console_pause_due(const char *database)
+{
+	return lease_due(&console, database);
+}
+
+bool console_set_pause_due(const char *database, int64_t due)
+{
+	alarm_by(&lease_alarm, due);
+	return lease_set(&console, database, due);
 }
 
 static int64_t next_tick(void)

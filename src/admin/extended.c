@@ -5,6 +5,7 @@
 
 #include "pgsluice/admin/command.h"
 #include "pgsluice/wire/messages.h"
+#include "pgsluice/wire/writer.h"
 
 /* A statement or a portal. */
 struct shelved {
@@ -65,6 +66,20 @@ void shelf_clear(struct shelf *shelf)
 	for (struct shelved *item = LIST_FIRST(&shelf->items), *next; item; item = next) {
 		next = LIST_NEXT(item, link);
 		discard(shelf, item);
+	}
+}
+
+void shelf_write_parses(const struct shelf *statements, struct buffer *out)
+{
+	const struct shelved *item;
+
+	LIST_FOREACH(item, &statements->items, link) {
+		size_t mark = write_begin(out, 'P');
+
+		write_string(out, item->name);
+		write_string(out, item->query);
+		write_u16(out, 0);
+		write_end(out, mark);
 	}
 }
 

@@ -56,6 +56,11 @@ bool lease_exists(const struct console *console, const char *database)
 	return lease && lease->due != NEVER && lease->pause == pools_pause_number(database);
 }
 
+int64_t lease_due(const struct console *console, const char *database)
+{
+	return lease_exists(console, database) ? find(console, database)->due : NEVER;
+}
+
 void leases_clear(struct console *console)
 {
 	struct lease *next = LIST_FIRST(&console->leases);

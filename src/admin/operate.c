@@ -110,3 +110,22 @@ bool run_drain(struct request *request)
 	request_hooks(request)->shutdown(SHUTDOWN_DRAIN);
 	return true;
 }
+
+static enum progress check_upgrade(struct request *request)
+{
+	enum upgrade_progress progress = request_hooks(request)->upgrade_progress(&request->error);
+
+	if (progress == UPGRADE_UNDER_WAY)
+		return PROGRESS_WAITING;
+	if (progress == UPGRADE_DONE)
+		return PROGRESS_DONE;
+	fail_within(&request->error, "UPGRADE failed, so nothing has changed");
+	return PROGRESS_FAILED;
+}
+
+bool run_upgrade(struct request *request)
+{
+	log_line(LEVEL_LOG, "UPGRADE command issued");
+	return request_hooks(request)->upgrade(&request->error) &&
+	       request_wait(request, (struct wait){.tag = "UPGRADE", .check = check_upgrade});
+}

@@ -1,6 +1,8 @@
 /* lookup.c - answers questions about a finished snapshot. Threads: any. */
 #include <string.h>
 
+#include "pgsluice/base/hash.h"
+#include "pgsluice/base/macros.h"
 #include "pgsluice/config/draft.h"
 #include "pgsluice/config/hosts.h"
 #include "pgsluice/net/tls.h"
@@ -169,22 +171,32 @@ const char *database_config_dbname(const struct database_config *database, const
 	return database->dbname ? database->dbname : requested;
 }
 
-static bool same(const char *a, const char *b)
+uint64_t database_config_hash_server(const struct database_config *entry, const char *requested)
 {
-	return a && b ? strcmp(a, b) == 0 : a == b;
+	const int numbers[] = {entry->target_session_attrs, entry->load_balance_hosts,
+	                       entry->sslmode, entry->channel_binding};
+	const char *const texts[] = {entry->host,
+	                             database_config_dbname(entry, requested),
+	                             entry->user,
+	                             entry->password,
+	                             entry->tls_name,
+	                             entry->connect_query,
+	                             entry->client_encoding,
+	                             entry->datestyle,
+	                             entry->timezone,
+	                             entry->application_name};
+	uint64_t hash = XXH3_64bits_withSeed(numbers, sizeof(numbers),
+	                                     XXH3_64bits(&entry->ports, sizeof(entry->ports)));
+
+	for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+		hash = XXH3_64bits_withSeed(texts[i], texts[i] ? strlen(texts[i]) + 1 : 0, hash);
+	return hash;
 }
 
 bool database_config_same_server(const struct database_config *a, const struct database_config *b,
                                  const char *requested)
 {
-	return same(a->host, b->host) && memcmp(&a->ports, &b->ports, sizeof(a->ports)) == 0 &&
-	       a->target_session_attrs == b->target_session_attrs &&
-	       a->load_balance_hosts == b->load_balance_hosts &&
-	       same(database_config_dbname(a, requested), database_config_dbname(b, requested)) &&
-	       same(a->user, b->user) && same(a->password, b->password) &&
-	       a->sslmode == b->sslmode && a->channel_binding == b->channel_binding &&
-	       same(a->tls_name, b->tls_name) && tls_context_equals(a->tls, b->tls) &&
-	       same(a->connect_query, b->connect_query) &&
-	       same(a->client_encoding, b->client_encoding) && same(a->datestyle, b->datestyle) &&
-	       same(a->timezone, b->timezone) && same(a->application_name, b->application_name);
+	return database_config_hash_server(a, requested) ==
+	               database_config_hash_server(b, requested) &&
+	       tls_context_equals(a->tls, b->tls);
 }

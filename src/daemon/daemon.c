@@ -17,11 +17,14 @@
 #include "pgsluice/daemon/detach.h"
 #include "pgsluice/daemon/doors.h"
 #include "pgsluice/daemon/pidfile.h"
+#include "pgsluice/daemon/predecessors.h"
 #include "pgsluice/daemon/process.h"
 #include "pgsluice/daemon/service.h"
 #include "pgsluice/daemon/settings.h"
 #include "pgsluice/daemon/shutdown.h"
 #include "pgsluice/daemon/signals.h"
+#include "pgsluice/daemon/succession.h"
+#include "pgsluice/daemon/takeover.h"
 #include "pgsluice/daemon/version.h"
 #include "pgsluice/daemon/watchdog.h"
 #include "pgsluice/monitor/conninfo.h"
@@ -70,6 +73,8 @@ static void stop(struct task *task)
 {
 	signals_unwatch();
 	watchdog_stop();
+	succession_stop();
+	predecessors_stop();
 	http_stop();
 	doors_close();
 	console_stop();
@@ -79,7 +84,7 @@ static void stop(struct task *task)
 	worker_post(worker_self(), task);
 }
 
-static bool start(struct error *err)
+static bool start(const struct options *options, struct error *err)
 {
 	static const struct console_hooks console_hooks = {
 		.config = settings_current,
@@ -88,6 +93,8 @@ static bool start(struct error *err)
 		.resume = resume_unless_shutting_down,
 		.shutdown = shutdown_begin,
 		.set = settings_set,
+		.upgrade = succession_begin,
+		.upgrade_progress = succession_progress,
 		.visit_listeners = doors_visit,
 	};
 	struct proxy_hooks proxy_hooks = {.control = worker_self(),
@@ -98,7 +105,8 @@ static bool start(struct error *err)
 	if (!signals_watch(err) || !proxy_start(settings_current(), &proxy_hooks, err))
 		return false;
 	console_start(&console_hooks);
-	if (!http_start(doors_http(), shutdown_has_begun, err)) {
+	if (!http_start(doors_http(), shutdown_has_begun, err) || !takeover_commit(err)) {
+		http_stop();
 		console_stop();
 		proxy_stop();
 		return false;
@@ -106,6 +114,7 @@ static bool start(struct error *err)
 	doors_visit(monitor_note_listener, NULL);
 	monitor_configure(settings_current());
 	doors_open();
+	succession_start(options);
 	version_log();
 	service_notify("READY=1");
 	watchdog_start((unsigned)settings_current()->workers);
@@ -115,6 +124,7 @@ static bool start(struct error *err)
 
 struct launch {
 	struct task task;
+	const struct options *options;
 	struct error *err;
 	bool ok;
 };
@@ -123,16 +133,16 @@ static void run_launch(struct task *task)
 {
 	struct launch *launch = CONTAINER_OF(task, struct launch, task);
 
-	launch->ok = start(launch->err);
+	launch->ok = start(launch->options, launch->err);
 	if (!launch->ok) {
 		signals_unwatch();
 		worker_stop(worker_self());
 	}
 }
 
-static bool serve(struct error *err)
+static bool serve(const struct options *options, struct error *err)
 {
-	struct launch launch = {.task.run = run_launch, .err = err};
+	struct launch launch = {.task.run = run_launch, .options = options, .err = err};
 	struct worker *control = worker_create((unsigned)settings_current()->workers, err);
 
 	if (!control)
@@ -172,26 +182,39 @@ static bool run(const struct options *options, struct error *err)
 		return false;
 	signals_hold();
 	if (!settle_in(options, settings_current(), err) ||
-	    !pidfile_create(settings_current()->pidfile, err))
+	    !(takeover_begin(options, err) &&
+	      (takeover_is_under_way() || pidfile_create(settings_current()->pidfile, err)))) {
+		doors_close();
 		return false;
+	}
 
-	bool ok = doors_bind(settings_current(), err) && serve(err);
+	bool ok = doors_bind(settings_current(), err) && serve(options, err);
 
 	doors_close();
 	pidfile_remove(settings_current()->pidfile);
 	return ok;
 }
 
-bool daemon_run(const struct options *options, struct error *err)
+static bool load_and_run(const struct options *options, struct error *err)
 {
-	if (!process_prepare(err) || !conninfo_clear_environment(err) || !service_init(err) ||
-	    !settings_load(options, err))
+	if (!conninfo_clear_environment(err) || !service_init(err) || !settings_load(options, err))
 		return false;
 
 	bool ok = run(options, err);
 
-	if (!ok && options->reboot && strcmp(err->sqlstate, SQLSTATE_IN_USE) == 0)
-		fail_within(err, "-R cannot take over from a running pooler; stop that one first");
+	if (!ok && options->reboot && strcmp(err->sqlstate, SQLSTATE_IN_USE) == 0 &&
+	    !takeover_is_under_way())
+		fail_within(err,
+		            "-R found no pgsluice with this file or address to take over from");
 	settings_free();
+	return ok;
+}
+
+bool daemon_run(const struct options *options, struct error *err)
+{
+	bool ok = process_prepare(err) && takeover_prepare(err) && load_and_run(options, err);
+
+	if (!ok)
+		takeover_abandon(err);
 	return ok;
 }

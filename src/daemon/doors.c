@@ -8,15 +8,19 @@
 #include "pgsluice/daemon/doors.h"
 
 #include "pgsluice/base/log.h"
+#include "pgsluice/daemon/rendezvous.h"
 #include "pgsluice/daemon/service.h"
 #include "pgsluice/net/listener.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/proxy/proxy.h"
+#include "pgsluice/wire/writer.h"
 
 static struct listeners tcp;
 static struct listeners local;
-static struct listeners http; /* never started, and so this thread's */
-static struct worker *keeper; /* NULL unless open */
+static struct listeners http;      /* never started, and so this thread's */
+static struct listeners inherited; /* from an older process, until that has let go */
+static bool is_activated;          /* tcp and local are the service manager's */
+static struct worker *keeper;      /* NULL unless open */
 
 static void on_keeper(void (*call)(void *argument), void *argument)
 {
@@ -31,13 +35,14 @@ bool doors_are_configured(const struct config *config)
 	return config->listen_addr.count > 0 || *config->unix_socket_dir;
 }
 
-static bool adopt(const struct inheritance *inherited, const struct tcp_options *options,
+static bool adopt(const struct inheritance *given, const struct tcp_options *options,
                   struct error *err)
 {
 	log_line(LEVEL_LOG,
 	         "using the service manager's sockets in place of listen_addr and unix_socket_dir");
-	for (int i = 0; i < inherited->socket_count; i++) {
-		int fd = inherited->first_socket + i;
+	is_activated = true;
+	for (int i = 0; i < given->socket_count; i++) {
+		int fd = given->first_socket + i;
 		struct address address;
 
 		address_of_self(fd, &address);
@@ -49,10 +54,16 @@ static bool adopt(const struct inheritance *inherited, const struct tcp_options 
 }
 
 /* Never with so_reuseport: a scrape would reach a different process each time. */
+static struct listen_options options_for_http(const struct config *config)
+{
+	return (struct listen_options){.port = config->http_port,
+	                               .backlog = config->listen_backlog,
+	                               .inherited = &inherited};
+}
+
 static bool bind_http(const struct config *config, struct error *err)
 {
-	const struct listen_options options = {.port = config->http_port,
-	                                       .backlog = config->listen_backlog};
+	const struct listen_options options = options_for_http(config);
 
 	if (config->http_port == 0)
 		return true;
@@ -65,18 +76,26 @@ static bool bind_http(const struct config *config, struct error *err)
 	            config->http_addr.text);
 }
 
-static bool bind_for_clients(const struct config *config, struct error *err)
+static struct listen_options options_for_clients(const struct config *config)
 {
-	const struct name_list *hosts = &config->listen_addr;
-	struct listen_options options = {
+	return (struct listen_options){
 		.port = config->listen_port,
 		.backlog = config->listen_backlog,
 		.reuse_port = config->so_reuseport,
 		.tcp = proxy_tcp_options(config),
 		.file_mode = (mode_t)config->unix_socket_mode,
 		.file_group = config->unix_socket_group,
+		.inherited = &inherited,
 	};
+}
 
+static bool bind_for_clients(const struct config *config, struct error *err)
+{
+	const struct name_list *hosts = &config->listen_addr;
+	struct listen_options options = options_for_clients(config);
+
+	if (is_activated)
+		return true;
 	if (service_inheritance()->socket_count > 0)
 		return adopt(service_inheritance(), &options.tcp, err);
 	if (!doors_are_configured(config))
@@ -98,7 +117,10 @@ static bool bind_for_clients(const struct config *config, struct error *err)
 
 bool doors_bind(const struct config *config, struct error *err)
 {
-	return bind_for_clients(config, err) && bind_http(config, err);
+	if (!bind_for_clients(config, err) || !bind_http(config, err))
+		return false;
+	rendezvous_bind(config, &inherited);
+	return true;
 }
 
 const struct listeners *doors_http(void)
@@ -161,5 +183,83 @@ void doors_close(void)
 	doors_close_tcp();
 	on_keeper(close_set, &local);
 	listeners_close(&http);
+	listeners_close(&inherited);
+	rendezvous_close();
 	keeper = NULL;
+}
+
+/* Live upgrade */
+
+struct offering {
+	void (*offer)(int fd, enum door_kind kind);
+	enum door_kind kind;
+};
+
+static void offer_one(int fd, const struct address *address, void *context)
+{
+	const struct offering *offering = context;
+
+	(void)address;
+	offering->offer(fd, offering->kind);
+}
+
+void doors_offer(void (*offer)(int fd, enum door_kind kind))
+{
+	doors_visit(offer_one,
+	            &(struct offering){offer, is_activated ? DOOR_ACTIVATED : DOOR_BOUND});
+	listeners_visit(&http, offer_one, &(struct offering){offer, DOOR_BOUND});
+	rendezvous_visit(offer_one, &(struct offering){offer, DOOR_BOUND});
+}
+
+static void give_up(void *is_shared)
+{
+	bool (**test)(const struct address *) = is_shared;
+
+	listeners_give_up(&tcp, *test);
+	listeners_give_up(&local, *test);
+}
+
+void doors_give_up(bool (*is_shared)(const struct address *address))
+{
+	on_keeper(give_up, &is_shared);
+	doors_close();
+}
+
+bool doors_inherit(int fd, unsigned kind, struct error *err)
+{
+	struct address address;
+
+	if (kind != DOOR_ACTIVATED)
+		return listeners_inherit(&inherited, fd, err);
+	is_activated = true;
+	address_of_self(fd, &address);
+	return listeners_inherit(address.any.sa_family == AF_UNIX ? &local : &tcp, fd, err);
+}
+
+static void list_one(int fd, const struct address *address, void *addresses)
+{
+	char text[ADDRESS_TEXT_SIZE];
+
+	(void)fd;
+	address_format(address, text);
+	write_string(addresses, text);
+}
+
+void doors_list(struct buffer *addresses)
+{
+	doors_visit(list_one, addresses);
+}
+
+void doors_take_over(const struct config *config)
+{
+	struct listen_options options = options_for_clients(config);
+	struct listen_options for_http = options_for_http(config);
+	struct error err;
+	bool ok = listeners_take_over(&local, &options, &err);
+
+	ok &= is_activated ? doors_tune(config, &err) : listeners_take_over(&tcp, &options, &err);
+	ok &= listeners_take_over(&http, &for_http, &err);
+	if (!ok)
+		log_line(LEVEL_WARNING, "%s", err.text);
+	listeners_close(&inherited);
 }

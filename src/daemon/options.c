@@ -41,7 +41,7 @@ static const struct flag flags[] = {
 	{'d', "daemon", NULL, RUN, "go into the background; needs pidfile", COUNT(daemon)},
 	{'q', "quiet", NULL, RUN, "do not log to standard error", COUNT(quiet)},
 	{'v', "verbose", NULL, RUN, "log more; twice, more still", COUNT(verbose)},
-	{'R', "reboot", NULL, RUN, "start, unless a pooler is running", COUNT(reboot)},
+	{'R', "reboot", NULL, RUN, "take over from the running process, if any", COUNT(reboot)},
 	{'u', "user", "NAME", ANY, "run as this system user", TEXT(user)},
 	{'V', "version", NULL, ANY, "print the version and exit", take_action, ACTION_VERSION},
 	{'h', "help", NULL, ANY, "print this help and exit", take_action, ACTION_HELP},

@@ -74,6 +74,37 @@ bool pidfile_create(const char *path, struct error *err)
 
 void pidfile_remove(const char *path)
 {
-	if (*path)
+	struct error ignored;
+	long pid;
+
+	if (*path && read_pid(path, &pid, &ignored) && pid == getpid())
 		unlink(path);
+}
+
+/* Whoever reads it meanwhile finds one process or the other. */
+static bool write_over(const char *path, struct error *err)
+{
+	char draft[PATH_MAX];
+
+	snprintf(draft, sizeof(draft), "%s.new", path);
+	unlink(draft);
+	if (!write_pid(draft, err))
+		return false;
+	if (rename(draft, path) == 0)
+		return true;
+	fail_errno(err, "could not replace it");
+	unlink(draft);
+	return false;
+}
+
+bool pidfile_replace(const char *path, pid_t other, struct error *err)
+{
+	struct error ignored;
+	long pid = 0;
+
+	if (*path)
+		read_pid(path, &pid, &ignored);
+	if (pid == 0 || (pid != other && pid != getpid()))
+		return pidfile_create(path, err);
+	return pid == getpid() || write_over(path, err) || fail_within(err, "pidfile \"%s\"", path);
 }

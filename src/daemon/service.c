@@ -11,6 +11,7 @@
 #define NOTICE_SIZE 256
 
 static struct inheritance inheritance;
+static bool has_handed_over;
 
 const struct inheritance *service_inheritance(void)
 {
@@ -73,5 +74,17 @@ void service_notify(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(notice, sizeof(notice), format, args);
 	va_end(args);
-	send_notice(notice);
+	if (!has_handed_over)
+		send_notice(notice);
+}
+
+bool service_is_managed(void)
+{
+	return getenv("NOTIFY_SOCKET") != NULL;
+}
+
+void service_hand_over(pid_t successor)
+{
+	service_notify("MAINPID=%d\nWATCHDOG=1", (int)successor);
+	has_handed_over = true;
 }

@@ -8,11 +8,13 @@
 
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/predecessors.h"
 #include "pgsluice/daemon/service.h"
 #include "pgsluice/daemon/settings.h"
 #include "pgsluice/net/alarm.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/drain.h"
 #include "pgsluice/proxy/proxy.h"
 #include "pgsluice/proxy/sweep.h"
@@ -49,7 +51,8 @@ static void look(struct alarm *alarm)
 {
 	bool awaits_clients = phase != PHASE_WAITING_FOR_SERVERS;
 
-	bool is_busy = awaits_clients ? proxy_client_count() > 0 : pools_are_busy(NULL);
+	bool is_busy = awaits_clients ? proxy_client_count() > 0 || predecessors_exist()
+	                              : pools_are_busy(NULL);
 
 	if (worker_now() >= deadline) {
 		log_line(LEVEL_WARNING, "drain_timeout has passed, closing %zu clients and exiting",
@@ -92,6 +95,7 @@ static void begin_waiting(void)
 	if (phase == PHASE_DRAINING) {
 		deadline = clock_deadline(worker_now(), settings_current()->drain_timeout);
 		drain_at_boundaries();
+		courier_tell(TO_PREDECESSORS, &(struct record){.type = RECORD_DRAIN});
 	}
 	alarm_by(&next_look, worker_now() + LOOK_INTERVAL);
 }

@@ -14,6 +14,7 @@
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/settings.h"
 #include "pgsluice/daemon/shutdown.h"
+#include "pgsluice/daemon/succession.h"
 #include "pgsluice/net/worker.h"
 
 static void reload(const char *name)
@@ -102,6 +103,19 @@ static sigset_t ours;
 static int descriptor = -1;
 static struct event event;
 
+/* systemd signals every process of a unit, and an old one has to outlast the new one's clients. */
+static void act_when_retired(const struct reaction *reaction)
+{
+	struct error err;
+
+	if (reaction->number != SIGHUP)
+		log_line(LEVEL_LOG,
+		         "got %s, but this old process ends with its clients, or on SIGQUIT",
+		         reaction->name);
+	else if (!settings_open_log(settings_current(), &err))
+		log_line(LEVEL_WARNING, "%s", err.text);
+}
+
 static void on_signal(evutil_socket_t fd, short what, void *argument)
 {
 	struct signalfd_siginfo info;
@@ -111,7 +125,11 @@ static void on_signal(evutil_socket_t fd, short what, void *argument)
 	if (read(fd, &info, sizeof(info)) != sizeof(info))
 		return;
 	for (size_t i = 0; i < ARRAY_LENGTH(reactions); i++) {
-		if (reactions[i].number == (int)info.ssi_signo)
+		if (reactions[i].number != (int)info.ssi_signo)
+			continue;
+		if (succession_has_retired() && reactions[i].number != SIGQUIT)
+			act_when_retired(&reactions[i]);
+		else
 			reactions[i].act(reactions[i].name);
 	}
 }

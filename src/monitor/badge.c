@@ -1,8 +1,8 @@
 /*
  * badge.c - this instance's name, and the text in which instances show theirs.
  *
- * The name comes from the oldest listening socket, which a process that takes over
- * inherits and no other has. Threads: the control thread; any for monitor_peer_id().
+ * The name comes from the oldest listening socket, and a process that takes over
+ * inherits it. Threads: the control thread; any for monitor_peer_id().
  */
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -27,6 +27,7 @@
 
 static ino_t oldest_socket;
 static uint64_t seed;
+static bool is_inherited;
 static struct address listeners[MOST_LISTENERS];
 static size_t listener_count;
 static atomic_int drawn_id;
@@ -49,12 +50,24 @@ void monitor_note_listener(int fd, const struct address *address, void *unused)
 	struct stat socket;
 
 	(void)unused;
-	if (fstat(fd, &socket) == 0 && (oldest_socket == 0 || socket.st_ino < oldest_socket)) {
+	if (!is_inherited && fstat(fd, &socket) == 0 &&
+	    (oldest_socket == 0 || socket.st_ino < oldest_socket)) {
 		oldest_socket = socket.st_ino;
 		seed = XXH3_64bits_withSeed(&oldest_socket, sizeof(oldest_socket), hash_of_boot());
 	}
 	if (address->any.sa_family != AF_UNIX && listener_count < MOST_LISTENERS)
 		listeners[listener_count++] = *address;
+}
+
+uint64_t monitor_seed(void)
+{
+	return seed;
+}
+
+void monitor_inherit_seed(uint64_t inherited)
+{
+	seed = inherited;
+	is_inherited = true;
 }
 
 static int id_of_seed(void)

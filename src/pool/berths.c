@@ -241,6 +241,15 @@ bool budget_berth(struct berth *berth, struct quota *host, const void *door)
 	return has_berth;
 }
 
+void budget_moor(struct berth *berth, struct quota *host, const void *door)
+{
+	budget_lock();
+	berth->door = door;
+	berth_leave(berth);
+	moor(berth, host);
+	budget_settle_and_unlock();
+}
+
 void budget_logged_in(struct berth *berth)
 {
 	budget_lock();

@@ -260,6 +260,24 @@ struct pressure account_pressure(const struct account *account)
 	return (struct pressure){.demand = account->demand, .in_reserve = account->in_reserve};
 }
 
+static void take_slot(struct account *account)
+{
+	for (int level = 0; level < CHAIN_LENGTH; level++)
+		account->chain[level]->used++;
+	account->sized++;
+	account->slots++;
+	own_one_more(account);
+}
+
+void budget_take_anyway(struct account *account)
+{
+	budget_lock();
+	take_slot(account);
+	for (int level = 0; level < CHAIN_LENGTH; level++)
+		pressure_watch(account->chain[level]);
+	budget_settle_and_unlock();
+}
+
 enum take_result budget_take(struct account *account, enum want want)
 {
 	enum take_result result = TAKE_QUEUED;
@@ -275,11 +293,7 @@ enum take_result budget_take(struct account *account, enum want want)
 			draw_ticket(account);
 		withdraw(account);
 		hosts_book(account);
-		for (int level = 0; level < CHAIN_LENGTH; level++)
-			account->chain[level]->used++;
-		account->sized++;
-		account->slots++;
-		own_one_more(account);
+		take_slot(account);
 		result = size->terms.limit > 0 && size->used > size->terms.limit
 		                 ? TAKE_DONE_FROM_RESERVE
 		                 : TAKE_DONE;

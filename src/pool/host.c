@@ -41,8 +41,8 @@ void host_leave(struct pool_member *member, int64_t now)
 	if (!member->host)
 		return;
 	leave_locked(directory_lock(), member->host, member->was_spared, now);
-	directory_unlock();
 	member->host = NULL;
+	directory_unlock();
 }
 
 static void note_knock(const struct directory *directory, struct machine *machine, int64_t now)
@@ -89,7 +89,7 @@ enum host_entry host_enter(struct pool_member *member, const char *address, int6
 	return entry;
 }
 
-static void note_last_login(struct host *host, const struct pool_member *member)
+void host_note_login(struct host *host, const struct pool_member *member)
 {
 	const struct database *database = pool_database(member->pool);
 
@@ -108,7 +108,7 @@ bool host_wants_report(struct pool_member *member, int64_t now)
 	struct machine *machine = member->host->machine;
 	bool wants = machine->asked_from <= now && directory->config->host_budget;
 
-	note_last_login(member->host, member);
+	host_note_login(member->host, member);
 	if (wants && machine->inquiry.spares_next) {
 		wants = machine->inquiry.spares_next = false;
 		member->was_spared = true;

@@ -9,6 +9,8 @@
  */
 #include "pgsluice/pool/state.h"
 
+#include "pgsluice/pool/adoption.h"
+
 #define PARALLEL_LOGINS 4
 
 #define FIRST_BACK_OFF (25 * MILLISECOND)
@@ -183,7 +185,7 @@ static enum want current_want(struct pool *pool)
 	unsigned room = rules->size + (want == WANT_RESERVE ? rules->reserve_size : 0);
 	bool trusted = pool->logins.proven && !pool->logins.has_error;
 
-	if (rules->paused || pool->removal || pool->now < retry_at(pool))
+	if (rules->paused || !pools_may_open() || pool->removal || pool->now < retry_at(pool))
 		return WANT_NOTHING;
 	if (rules->size > 0 && pool->account.sized >= room)
 		return WANT_NOTHING;

@@ -267,11 +267,8 @@ static void take_up_order(struct pool *pool)
 	pool->members[MEMBER_ORDERED]--;
 }
 
-void pool_opening(struct pool *pool, struct pool_member *member, unsigned worker, int64_t now)
+void member_init(struct pool_member *member, struct pool *pool)
 {
-	INVARIANT(worker < pool->lane_count);
-	pool_lock(pool, now);
-	take_up_order(pool);
 	*member = (struct pool_member){
 		.pool = pool,
 		.affinity = member->affinity,
@@ -279,6 +276,14 @@ void pool_opening(struct pool *pool, struct pool_member *member, unsigned worker
 		.jitter = (uint8_t)(pool->opened * JITTER_STEP),
 	};
 	berth_init(&member->berth, &pool->account);
+}
+
+void pool_opening(struct pool *pool, struct pool_member *member, unsigned worker, int64_t now)
+{
+	INVARIANT(worker < pool->lane_count);
+	pool_lock(pool, now);
+	take_up_order(pool);
+	member_init(member, pool);
 	member_become(member, MEMBER_OPENING, &pool->lanes[worker]);
 	/* A removal since the order must make it stale like the others. */
 	if (pool->removal)

@@ -2,7 +2,10 @@
 #include "pgsluice/proxy/cancel.h"
 
 #include <openssl/crypto.h>
+#include <unistd.h>
 
+#include "pgsluice/net/bridge.h"
+#include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/encryption.h"
 #include "pgsluice/proxy/handover.h"
 #include "pgsluice/proxy/link.h"
@@ -20,6 +23,7 @@ struct cancel {
 	struct parcel requester; /* libpq waits for its stream to close; zeroed if it is ours */
 	uint32_t pid;
 	uint32_t shown_pid; /* as it came */
+	bool was_passed_on; /* by another process of a live upgrade */
 	size_t key_length;
 	uint8_t key[CANCEL_KEY_SIZE];
 
@@ -200,12 +204,35 @@ static bool may_be_consoles(const struct cancel *cancel)
 	return cancel->key_length == sizeof((struct console_key){0}.secret) && !shard->is_stopping;
 }
 
+/* Its client may be in another process. The requester waits until all have closed its socket. */
+static void pass_on(struct cancel *cancel)
+{
+	enum destination to = shard->is_retired ? TO_SUCCESSOR : TO_PREDECESSORS;
+
+	if (cancel->was_passed_on || !courier_reaches(to) || shard->is_stopping)
+		return;
+
+	struct packet *packet = courier_pack(&(struct record){
+		.type = RECORD_CANCEL,
+		.caller = {.pid = cancel->pid, .key = {cancel->key, cancel->key_length}}});
+	int fd = packet ? bridge_export(&cancel->requester.stream) : -1;
+
+	if (fd < 0) {
+		packet_free(packet);
+		return;
+	}
+	courier_attach(packet, fd);
+	courier_send(to, packet);
+}
+
 static void deliver(struct task *task)
 {
 	struct cancel *cancel = CONTAINER_OF(task, struct cancel, requester.task);
 	struct client *client = owner_of(cancel);
 	struct server *server = client ? client->server : NULL;
 
+	if (!client)
+		pass_on(cancel);
 	if (server && !link_is_between_transactions(server)) {
 		if (link_owes_client(server) && send_to(server, cancel))
 			return;
@@ -231,14 +258,34 @@ void cancel_request(struct client *requester, uint32_t pid, struct span key)
 	cancel->key_length = key.length;
 	memcpy(cancel->key, key.bytes, key.length);
 
-	struct shard *owner = shard_at(pid % MOST_SHARDS);
+	struct shard *owner = shard_of_pid(pid);
 
-	if (!peers_forward(requester, &cancel->pid, cancel->key, key.length) && owner) {
+	if (!peers_forward(requester, &cancel->pid, cancel->key, key.length)) {
 		handover_send(requester, &cancel->requester, owner->worker, deliver);
 		return;
 	}
 	free(cancel);
 	client_close(requester, NULL);
+}
+
+void cancel_receive(int fd, uint32_t pid, struct span key)
+{
+	static const struct stream_handler unread;
+	struct cancel *cancel =
+		key.length > 0 && key.length <= CANCEL_KEY_SIZE ? calloc(1, sizeof(*cancel)) : NULL;
+
+	if (!cancel) {
+		close(fd);
+		return;
+	}
+	cancel->pid = cancel->shown_pid = pid;
+	cancel->key_length = key.length;
+	cancel->was_passed_on = true;
+	memcpy(cancel->key, key.bytes, key.length);
+	stream_open(&cancel->requester.stream, fd, &unread);
+	stream_detach(&cancel->requester.stream);
+	cancel->requester.task.run = deliver;
+	worker_post(shard_of_pid(pid)->worker, &cancel->requester.task);
 }
 
 void cancel_forget_server(struct server *server)

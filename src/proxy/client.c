@@ -7,6 +7,7 @@
 
 #include "pgsluice/auth/crypto.h"
 #include "pgsluice/config/database.h"
+#include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/admission.h"
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/begin.h"
@@ -18,6 +19,7 @@
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/parting.h"
 #include "pgsluice/proxy/peers.h"
+#include "pgsluice/proxy/rejoin.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/tally.h"
@@ -52,6 +54,12 @@ bool client_count_in(struct client *client)
 	return false;
 }
 
+void client_count_in_anyway(struct client *client)
+{
+	counted_clients++;
+	client->is_counted = true;
+}
+
 struct client *client_find(uint32_t pid)
 {
 	struct client *client;
@@ -80,27 +88,27 @@ static bool make_key(struct client *client)
 	uint8_t random[sizeof(client->pid) + CANCEL_KEY_SIZE];
 	struct error ignored;
 
-	do {
+	while (client->pid == 0 || client_find(client->pid)) {
 		if (!crypto_random(random, sizeof(random), &ignored))
 			return false;
 		memcpy(&client->pid, random, sizeof(client->pid));
 		client->pid = (client->pid << SHARD_BITS | shard->index) & INT32_MAX;
-	} while (client->pid == 0 || client_find(client->pid));
-	memcpy(client->cancel_key, random + sizeof(client->pid), CANCEL_KEY_SIZE);
-	peers_mark_key(client);
+		memcpy(client->cancel_key, random + sizeof(client->pid), CANCEL_KEY_SIZE);
+		peers_mark_key(client);
+	}
 	HASH_ADD(hh, shard->clients, pid, sizeof(client->pid), client);
 	return HASH_WAS_ADDED(client);
 }
 
-static void arrive(struct task *task)
+/* False if it has been closed. */
+static bool begin_life(struct client *client)
 {
-	struct client *client = CONTAINER_OF(task, struct client, task);
 	struct address peer;
 
 	if (shard->is_stopping || !make_key(client)) {
 		close(client->stream.fd);
 		free(client);
-		return;
+		return false;
 	}
 	address_of_peer(client->stream.fd, &peer);
 	client->peer.network = peer.v6;
@@ -111,6 +119,30 @@ static void arrive(struct task *task)
 	client_login_start(client, client->stream.fd);
 	if (client->state != CLIENT_CLOSED)
 		timeouts_watch(client);
+	return client->state != CLIENT_CLOSED;
+}
+
+static void arrive(struct task *task)
+{
+	begin_life(CONTAINER_OF(task, struct client, task));
+}
+
+struct client *client_adopt(int fd, uint32_t pid, struct span key)
+{
+	struct client *client = calloc(1, sizeof(*client));
+
+	if (!client) {
+		log_line(LEVEL_WARNING, "out of memory: a connection was lost in the hand-over");
+		close(fd);
+		return NULL;
+	}
+	key = span_first(key, CANCEL_KEY_SIZE);
+	client->stream.fd = fd;
+	client->pid = pid;
+	client->cancel_key_length = (uint8_t)key.length;
+	if (key.length > 0)
+		memcpy(client->cancel_key, key.bytes, key.length);
+	return begin_life(client) ? client : NULL;
 }
 
 void client_accept(int fd, struct shard *owner)
@@ -141,7 +173,7 @@ void client_hold(struct client *client)
 
 void client_resume(struct client *client)
 {
-	if (!client->is_held)
+	if (!client->is_held || client->is_moving)
 		return;
 	client->is_held = false;
 	stream_resume(&client->stream);
@@ -323,6 +355,7 @@ static void free_client(struct task *task)
 	free(client->likeness);
 	atom_unref(client->timing.limits);
 	atom_unref(client->user);
+	tls_session_free(client->relayed);
 	free(client->refusal);
 	free(client);
 }
@@ -344,6 +377,8 @@ void client_close(struct client *client, const char *reason)
 	if (client->server)
 		link_abandon(client->server);
 	client->state = CLIENT_CLOSED;
+	if (client->is_moving)
+		rejoin_on_close(client);
 	subscriber_end(client);
 	begin_forget(client);
 	if (!client->is_handed_over)

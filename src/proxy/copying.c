@@ -29,6 +29,14 @@ bool copying_start(struct error *err)
 	return true;
 }
 
+bool copying_take_prefix(const char *inherited, struct error *err)
+{
+	if (strspn(inherited, "abcdefghijklmnopqrstuvwxyz0123456789_") != PREFIX_LENGTH)
+		return fail(err, "the prefix of its statements' names is malformed");
+	memcpy(prefix, inherited, PREFIX_LENGTH);
+	return true;
+}
+
 /* Written for every Bind, so without printf. */
 void copy_name(char name[SQL_NAME_SIZE], uint32_t id)
 {

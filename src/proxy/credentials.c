@@ -173,7 +173,7 @@ static void challenge(struct client *client, enum verifier_method method, const 
 		client_fail(client, &err);
 		return;
 	}
-	verifier_bind(login->verifier, tls_binding(stream_tls(&client->stream), binding));
+	verifier_bind(login->verifier, tls_binding(client_tls(client), binding));
 	follow(client, verifier_start(login->verifier, client_output(client), &err), &err);
 }
 
@@ -207,7 +207,7 @@ static const struct login_method *method_for(const struct client *client, const 
 	const struct client_login *login = client->login;
 	const struct login_facts facts = {
 		.address = client_address(client),
-		.has_tls = stream_tls(&client->stream) != NULL,
+		.has_tls = client_tls(client) != NULL,
 		.is_physical_replication = login->startup.replication == REPLICATION_PHYSICAL,
 		.database = login->startup.database,
 		.user = user,
@@ -315,7 +315,7 @@ static bool check_certificate(const struct client *client, struct error *err)
 	bool is_by_subject = method->client_name && strcmp(method->client_name, "DN") == 0;
 	struct tls_names names;
 
-	return tls_peer_names(stream_tls(&client->stream), &names, err) &&
+	return tls_peer_names(client_tls(client), &names, err) &&
 	       (!method_checks_certificate_name(method) ||
 	        credentials_match_name(login->config, method,
 	                               is_by_subject ? names.subject : names.common_name,
@@ -331,7 +331,7 @@ static bool is_process_owner(const struct client *client)
 	pid_t pid;
 
 	return config_is_console_name(startup->database) && config_is_console_name(startup->user) &&
-	       socket_peer_identity(client->stream.fd, &uid, &pid) && uid == getuid();
+	       socket_peer_identity(client_own_socket(client), &uid, &pid) && uid == getuid();
 }
 
 static void follow_method(struct client *client, const struct login_method *method)

@@ -3,6 +3,7 @@
 
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/begin.h"
+#include "pgsluice/proxy/departure.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/listening.h"
@@ -12,6 +13,7 @@
 #include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/probe.h"
+#include "pgsluice/proxy/rejoin.h"
 #include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/sequences.h"
@@ -246,6 +248,10 @@ static void release(struct server *server)
 	server->member.affinity = server->settings;
 	copies_trim(&server->copies, (unsigned)shard->config->max_prepared_statements);
 	ledger_trim(&server->ledger);
+	if (shard->is_retired) {
+		departure_send_server(server);
+		return;
+	}
 
 	struct pool_order order = pool_release(&server->member, worker_now());
 
@@ -310,6 +316,8 @@ static enum next choose_next(struct server *server)
 	struct client *client = server->client;
 	struct link *link = &server->link;
 
+	if (client->is_moving)
+		return rejoin_on_server(server) ? NEXT_RELEASE : NEXT_NOTHING;
 	if (link->channels != CHANNELS_ABSENT && listening_is_placing(server))
 		return NEXT_NOTHING;
 	if (link->overdue && !timeouts_settle(server))

@@ -156,7 +156,7 @@ bool listening_may_tell(const struct client *client)
 {
 	const struct server *server = client->server;
 
-	if (client->begin.state != BEGIN_NONE)
+	if (client->begin.state != BEGIN_NONE || client->is_moving)
 		return false;
 	if (!server)
 		return client->skip == SKIP_NOTHING;

@@ -40,6 +40,11 @@ struct shard *shard_at(unsigned index)
 	return index < shard_count ? shards[index] : NULL;
 }
 
+struct shard *shard_of_pid(uint32_t pid)
+{
+	return shards[pid % MOST_SHARDS % shard_count];
+}
+
 const struct proxy_hooks *proxy_hooks(void)
 {
 	return &hooks;
@@ -98,10 +103,15 @@ void shards_call(void (*call)(void *argument), void *argument)
 		worker_call(shards[i]->worker, call, argument);
 }
 
+static _Atomic uint64_t last_id;
+
+void proxy_skip_ids(uint64_t last)
+{
+	last_id = last;
+}
+
 uint64_t proxy_next_id(void)
 {
-	static _Atomic uint64_t last_id;
-
 	return ++last_id;
 }
 

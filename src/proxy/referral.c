@@ -89,7 +89,8 @@ static bool submit(struct referral *referral, struct error *err)
 	pid_t pid;
 
 	if (referral->method->type == AUTH_TYPE_PEER)
-		return (socket_peer_identity(referral->client->stream.fd, &referral->uid, &pid) ||
+		return (socket_peer_identity(client_own_socket(referral->client), &referral->uid,
+		                             &pid) ||
 		        fail(err, "could not tell who is at the other end of the socket")) &&
 		       side_submit(SIDE_RESOLVE, &referral->side, err);
 	if (waiting > MOST_BYTES_WAITING)

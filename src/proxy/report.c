@@ -46,7 +46,7 @@ static void visit_client(const struct client *client, void *argument)
 		.database = client_database_name(client),
 		.state = states[client->state],
 		.application_name = application_name_in(client->session.heard),
-		.tls = tls_describe(stream_tls(&client->stream), tls),
+		.tls = tls_describe(client_tls(client), tls),
 		.peer = client_address(client),
 		.connected_at = client->connected_at,
 		.requested_at = began,
@@ -65,7 +65,8 @@ static void visit_client(const struct client *client, void *argument)
 	};
 
 	describe_stream(&row, &client->stream);
-	if (client->peer.family == AF_UNIX && socket_peer_identity(client->stream.fd, &uid, &pid))
+	if (client->peer.family == AF_UNIX &&
+	    socket_peer_identity(client_own_socket(client), &uid, &pid))
 		row.remote_pid = pid;
 	if (server && server->link.pins) {
 		pins_describe(server->link.pins, pins);

@@ -11,6 +11,7 @@
 
 #include "pgsluice/proxy/batch.h"
 #include "pgsluice/proxy/cancel.h"
+#include "pgsluice/proxy/departure.h"
 #include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/hub.h"
 #include "pgsluice/proxy/link.h"
@@ -18,8 +19,10 @@
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/orders.h"
 #include "pgsluice/proxy/placement.h"
+#include "pgsluice/proxy/replies.h"
 #include "pgsluice/proxy/shortcut.h"
 #include "pgsluice/proxy/silence.h"
+#include "pgsluice/proxy/slots.h"
 #include "pgsluice/proxy/tour.h"
 
 /* A backend that neither ends nor takes a cancel for this long is out of reach. */
@@ -84,7 +87,20 @@ void server_open(struct pool *pool)
 	alarm_by(&server->alarm, server->gone_by);
 	LIST_INSERT_HEAD(&shard->servers, server, sibling);
 	pool_opening(pool, &server->member, shard->index, worker_now());
+	slots_enrol(server);
 	server_login_start(server);
+}
+
+void server_adopt(struct server *server, int fd)
+{
+	server->state = SERVER_BUSY;
+	server->status = 'I';
+	server->has_served = true;
+	server->requested_at = worker_now();
+	server->gone_by = NEVER;
+	alarm_init(&server->alarm, on_alarm);
+	LIST_INSERT_HEAD(&shard->servers, server, sibling);
+	stream_open(&server->stream, fd, &replies_handler);
 }
 
 /* Moving */
@@ -105,6 +121,8 @@ static void arrive(struct task *task)
 	struct pool_order order = pool_arrived(&server->member, shard->index, worker_now());
 
 	orders_obey(&order);
+	if (shard->is_retired && server->state == SERVER_IDLE)
+		departure_send_server(server);
 	moving--;
 }
 
@@ -169,6 +187,7 @@ void server_finish(struct server *server)
 	cancel_forget_server(server);
 	tour_skip_server(server);
 	LIST_REMOVE(server, sibling);
+	slots_strike(server, true);
 	pool_closed(&server->member, worker_now());
 	server->task.run = free_server;
 	worker_after_turn(&server->task);

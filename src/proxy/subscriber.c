@@ -3,7 +3,9 @@
 
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/listening.h"
+#include "pgsluice/proxy/rejoin.h"
 
+#define REJOIN_MARK (1U << 31)
 #define MOST_UNREAD ((size_t)16 * 1024 * 1024)
 
 /* Of one hub, on one shard. */
@@ -67,6 +69,12 @@ static void close_if_unused(struct hub *hub, struct channel *channel)
 }
 
 /* Subscriptions */
+
+/* A hub may hear the markers of its client's last process late, so a move has its own. */
+static uint32_t marker_of(const struct client *client)
+{
+	return client->is_moving ? client->pid | REJOIN_MARK : client->pid;
+}
 
 bool subscriber_begin(struct client *client, struct hub *hub)
 {
@@ -135,7 +143,7 @@ bool subscriber_add_joining(struct client *client, const struct name_item *chann
 			write_string(&names, channels->name);
 	}
 	subscriber->has_marker = false;
-	ok = hub_subscribe(subscriber->hub, &names, client->pid) && ok;
+	ok = hub_subscribe(subscriber->hub, &names, marker_of(client)) && ok;
 	buffer_free(&names);
 	return ok;
 }
@@ -235,6 +243,11 @@ static struct notification notification_in(struct span message)
 	return notification_read(span_after(message, MESSAGE_HEADER_SIZE));
 }
 
+struct buffer *subscriber_waiting(struct client *client)
+{
+	return &client->subscriber->waiting;
+}
+
 void subscriber_flush(struct client *client)
 {
 	struct subscriber *subscriber = client->subscriber;
@@ -265,16 +278,20 @@ static bool tell(struct subscriber *subscriber, struct span message)
 
 static void pass_marker(struct hub *hub, uint32_t pid)
 {
-	struct client *client = pid % MOST_SHARDS == shard->index ? client_find(pid) : NULL;
+	struct client *client = client_find(pid & ~REJOIN_MARK);
 
-	if (client && client->subscriber && client->subscriber->hub == hub && client->server) {
+	if (client && client->subscriber && client->subscriber->hub == hub &&
+	    pid == marker_of(client) && (client->server || client->is_moving)) {
 		struct subscriber *subscriber = client->subscriber;
 
 		if (subscriber->is_stepping_aside)
 			set_all(subscriber, SUBSCRIPTION_JOINING);
 		subscriber->has_marker = !subscriber->is_stepping_aside;
 		subscriber->is_stepping_aside = false;
-		link_advance(client->server);
+		if (client->is_moving)
+			rejoin_on_marker(client);
+		else
+			link_advance(client->server);
 	}
 }
 

@@ -10,7 +10,9 @@
 #include "pgsluice/config/hosts.h"
 #include "pgsluice/net/name_cache.h"
 #include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/slots.h"
 #include "pgsluice/proxy/timeouts.h"
 
 #define STALE "database configuration changed"
@@ -106,6 +108,8 @@ bool sweep_kill(const char *database, struct error *err)
 	if (!pools_pause_each(database, clock_now(), err))
 		return false;
 	run((struct sweep){.database = database, .client = kill_client, .server = kill_server});
+	courier_tell(TO_PREDECESSORS,
+	             &(struct record){.type = RECORD_KILL, .pool.database = database});
 	return true;
 }
 
@@ -165,7 +169,8 @@ static bool is_stale(struct server *server)
 
 bool sweep_finds_stale_servers(const char *database)
 {
-	return run((struct sweep){.database = database, .server = is_stale});
+	return run((struct sweep){.database = database, .server = is_stale}) ||
+	       slots_hold_stale(database);
 }
 
 bool sweep_finds_abandoned_work(const char *database)

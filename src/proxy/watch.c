@@ -53,10 +53,15 @@ static bool is_outdated(const struct watch *watch)
 	return watch->epoch != target_of(watch)->epoch;
 }
 
+static void aim(struct watch *watch, int port, const char *dbname)
+{
+	watch->target = XXH3_64bits_withSeed(dbname, strlen(dbname), (uint64_t)port) %
+	                ARRAY_LENGTH(targets);
+}
+
 void watch_aim(struct pool *pool, int port, const char *dbname)
 {
-	watch_of(pool)->target = XXH3_64bits_withSeed(dbname, strlen(dbname), (uint64_t)port) %
-	                         ARRAY_LENGTH(targets);
+	aim(watch_of(pool), port, dbname);
 }
 
 void watch_free(struct watch *watch)
@@ -115,6 +120,36 @@ struct hazard_row report_hazards(struct database *database)
 		row.state = "unconfirmed";
 	pthread_mutex_unlock(&watch->lock);
 	return row;
+}
+
+struct hazards *watch_export(struct database *database, int64_t *good_until)
+{
+	struct watch *watch = &((struct database_shared *)database_extra(database))->watch;
+
+	pthread_mutex_lock(&watch->lock);
+	bool is_valid = !is_outdated(watch) && watch->generation == database_generation(database);
+	struct hazards *list = is_valid ? hazards_ref(watch->list) : NULL;
+
+	*good_until = watch->good_until;
+	pthread_mutex_unlock(&watch->lock);
+	return list;
+}
+
+void watch_import(struct database *database, int port, const char *dbname, struct hazards *list,
+                  int64_t good_until)
+{
+	struct watch *watch = &((struct database_shared *)database_extra(database))->watch;
+
+	pthread_mutex_lock(&watch->lock);
+	aim(watch, port, dbname);
+	hazards_unref(watch->list);
+	watch->list = hazards_ref(list);
+	watch->version++;
+	watch->generation = database_generation(database);
+	watch->epoch = target_of(watch)->epoch;
+	watch->refresh_at = good_until - REFRESH_INTERVAL;
+	watch->good_until = good_until;
+	pthread_mutex_unlock(&watch->lock);
 }
 
 /* Refreshing */

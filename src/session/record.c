@@ -84,8 +84,9 @@ struct field {
 		SETTINGS(server.reported), SETTINGS(server.defaults), NUMBER(server.last_client),  \
 		FLAG(server.is_tainted), FLAG(server.needs_discard),                               \
 		FLAG(server.needs_reset_query), FLAG(server.is_spent), NUMBER(server.sequences),   \
-		FLAG(server.sequences_are_mixed), NUMBER(server.unnamed),                          \
-		NUMBER(server.last_copy), FIELD(FIELD_ITEMS, server.copies, RECORD_COPY),          \
+		FLAG(server.sequences_are_mixed), UP_TO(server.role, 2),                           \
+		FLAG(server.is_read_only), NUMBER(server.unnamed), NUMBER(server.last_copy),       \
+		FIELD(FIELD_ITEMS, server.copies, RECORD_COPY),                                    \
 		FIELD(FIELD_ITEMS, server.aliases, RECORD_ALIAS)
 
 #define KEY_FIELDS                                                                                 \
@@ -103,6 +104,7 @@ static const struct layout {
                           0},
 	[RECORD_REFUSAL] = {FIELDS(TEXT(text, TEXT_LIMIT)), 0},
 	[RECORD_OFFER] = {FIELDS(UP_TO(process.pid, INT32_MAX), NUMBER(process.descriptors),
+                                 NUMBER(process.instance),
                                  TEXT(process.copy_prefix, SQL_NAME_SIZE - 1),
                                  BYTES(secret.label, KEY_LIMIT)),
                           0},
@@ -115,7 +117,8 @@ static const struct layout {
 	[RECORD_SLOT] = {FIELDS(POOL_FIELDS, NUMBER(pool.target), SLOT_FIELDS), 0},
 	[RECORD_DATABASE] = {FIELDS(TEXT(pool.database, NAME_LIMIT), NUMBER(pool.target),
                                     FLAG(database.is_paused), UP_TO(database.resumes_at, INT64_MAX),
-                                    FLAG(database.is_disabled), BYTES(database.hazards, NO_LIMIT)),
+                                    FLAG(database.is_disabled), BYTES(database.hazards, NO_LIMIT),
+                                    TIME(database.hazards_good_until)),
                              0},
 	[RECORD_PREDECESSOR] = {FIELDS(UP_TO(process.pid, INT32_MAX),
                                        NUMBER(process.newest_version)),

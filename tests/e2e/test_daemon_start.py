@@ -127,13 +127,13 @@ def test_a_second_instance_is_refused_and_harms_nothing(make_pooler, refusal):
 
 
 @pytest.mark.parametrize("absent", [[], ["pidfile"], ["pidfile", "unix_socket_dir"]])
-def test_reboot_starts_plainly_but_does_not_take_over(make_pooler, refusal, absent):
+def test_reboot_starts_plainly_or_takes_over(make_pooler, absent):
     pooler = make_pooler()
     with_pidfile(pooler)
     pooler.settings |= dict.fromkeys(absent, "")
     pooler.write_config()
     pooler.start(["-R", str(pooler.ini)])
-    assert "-R cannot take over from a running pooler" in refusal("-R", pooler.ini)
+    assert pooler.take_over()
     assert pooler.connect().value("SELECT 1") == "1"
 
 

@@ -94,6 +94,19 @@ def test_a_cancel_sent_to_any_instance_finds_its_query(start_instance, backends)
             cancel_through(pooler, client, backends)
 
 
+def test_an_instance_stays_the_same_one_through_an_upgrade(start_instance, backends):
+    upgraded, other = start_instance(), start_instance()
+    wait_for_monitor(other, instances="2")
+    client = upgraded.hold_server()
+    upgraded.settings["unix_socket_dir"] = ""
+    upgraded.write_config()
+    assert upgraded.take_over()
+    wait_for_monitor(upgraded, instances="2")
+    wait_for_monitor(other, instances="2")
+    client.query("COMMIT")
+    cancel_through(other, client, backends)
+
+
 def test_a_client_from_before_the_monitor_can_still_cancel(start_instance, backends):
     pooler = start_instance(monitor_user=None, instances=None)
     early = pooler.connect()

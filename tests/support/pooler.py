@@ -59,6 +59,7 @@ class Pooler:
         self.users = dict(users or {})
         self.workloads: dict[str, str] = {}  # that section, which PgBouncer lacks
         self._process: subprocess.Popen[bytes] | None = None
+        self.retired: list[subprocess.Popen[bytes]] = []  # that take_over() has replaced
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -87,7 +88,11 @@ class Pooler:
 
     def close(self) -> None:
         with self._cleanup:
-            self.stop()
+            try:
+                self.stop()
+            finally:
+                statuses = [end(old, signal.SIGQUIT) for old in self.retired]
+            assert not any(statuses), f"old processes ended with {statuses}:\n{self.log[-20000:]}"
 
     def write_config(self) -> None:
         defaults = {
@@ -127,6 +132,18 @@ class Pooler:
         command = [*wrapper, str(self.binary), *(arguments or [str(self.ini)])]
         self._process = spawn(command, self.log_file, self.is_pgbouncer, env)
         wait_until(lambda: self._is_listening(listening), "the pooler to listen")
+
+    def take_over(self, wrapper: Sequence[str] = ()) -> bool:
+        """Runs a new process with -R, on the files as they are. False if that has exited."""
+        assert self._process, "the pooler is not running"
+        new = spawn([*wrapper, self.binary, "-R", self.ini], self.log_file, False)
+        news = f"process {new.pid} has taken over"
+        wait_until(lambda: news in self.log or new.poll() is not None, "the take-over")
+        if news not in self.log:
+            return False
+        self.retired.append(self._process)
+        self._process = new
+        return True
 
     def _is_listening(self, announcement: str) -> bool:
         if not self.running:

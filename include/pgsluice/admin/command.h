@@ -90,6 +90,7 @@ bool run_kill_client(struct request *request);
 bool run_shutdown(struct request *request);
 
 bool run_drain(struct request *request);
+bool run_upgrade(struct request *request);
 bool run_pause(struct request *request);
 bool run_suspend(struct request *request);
 bool run_kill(struct request *request);

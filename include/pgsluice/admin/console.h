@@ -15,6 +15,7 @@ struct config;
 struct console;
 struct console_key;
 struct console_login;
+struct record;
 struct stream;
 
 enum shutdown_mode {
@@ -22,6 +23,12 @@ enum shutdown_mode {
 	SHUTDOWN_WAIT_FOR_SERVERS,
 	SHUTDOWN_WAIT_FOR_CLIENTS,
 	SHUTDOWN_DRAIN,
+};
+
+enum upgrade_progress {
+	UPGRADE_UNDER_WAY,
+	UPGRADE_DONE,
+	UPGRADE_FAILED,
 };
 
 /*
@@ -49,6 +56,10 @@ struct console_hooks {
 	/* Like reload, for one setting. */
 	bool (*set)(const char *name, const char *value, struct error *err);
 
+	/* The first starts a new process, and the second says how that is going. */
+	bool (*upgrade)(struct error *err);
+	enum upgrade_progress (*upgrade_progress)(struct error *err);
+
 	void (*visit_listeners)(listener_visitor *visit, void *context);
 };
 
@@ -72,3 +83,19 @@ bool console_kill_client(int id);
 
 /* After each reload that succeeded, whoever asked for it. */
 void console_reconfigured(void);
+
+/* The rest is for a live upgrade. */
+
+/* Whether a command is waiting for servers, which would seem to be gone once they had moved. */
+bool console_awaits_servers(void);
+
+/* When the TIMEOUT of a PAUSE passes, or NEVER. The second is false for lack of memory. */
+int64_t console_pause_due(const char *database);
+bool console_set_pause_due(const char *database, int64_t due);
+
+/* From now on, each client goes to the successor between two commands. */
+void console_retire(void);
+bool console_is_empty(void);
+
+/* For a CONSOLE record. Takes the socket. */
+void console_receive(int fd, const struct record *record);

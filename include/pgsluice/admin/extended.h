@@ -38,3 +38,6 @@ bool extended_answer(struct dialogue *dialogue, uint8_t type, struct span body, 
 const char *shelf_query(const struct shelf *shelf, const char *name);
 
 void shelf_clear(struct shelf *shelf);
+
+/* Writes the Parse messages that would make these statements again. */
+void shelf_write_parses(const struct shelf *statements, struct buffer *out);

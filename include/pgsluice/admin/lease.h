@@ -22,3 +22,6 @@ void leases_clear(struct console *console);
 
 /* Resumes those that are due. Returns when the next is, or NEVER. */
 int64_t leases_expire(struct console *console, int64_t now);
+
+/* NEVER if there is none. */
+int64_t lease_due(const struct console *console, const char *database);

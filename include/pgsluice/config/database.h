@@ -165,3 +165,6 @@ const char *database_config_dbname(const struct database_config *database, const
  */
 bool database_config_same_server(const struct database_config *a, const struct database_config *b,
                                  const char *requested);
+
+/* Of all that, but for the content of TLS files. */
+uint64_t database_config_hash_server(const struct database_config *entry, const char *requested);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "pgsluice/base/buffer.h"
 #include "pgsluice/config/config.h"
 #include "pgsluice/net/listener.h"
 
@@ -30,3 +31,24 @@ void doors_close_tcp(void);
 
 /* Before proxy_stop(); or after a failed start. */
 void doors_close(void);
+
+/* The rest is for a live upgrade. */
+
+/* These numbers are in the hand-over format. */
+enum door_kind {
+	DOOR_BOUND,     /* kept if the configuration still has its address */
+	DOOR_ACTIVATED, /* the service manager's, kept in any case */
+};
+
+/* In the old process: all of its listening sockets; and then it lets go of them. */
+void doors_offer(void (*offer)(int fd, enum door_kind kind));
+void doors_give_up(bool (*is_shared)(const struct address *address));
+
+/* In the new one, before doors_bind(). Takes the socket. */
+bool doors_inherit(int fd, unsigned kind, struct error *err);
+
+/* Appends every address that it has, each ending in NUL. */
+void doors_list(struct buffer *addresses);
+
+/* The old one has let go. Logs what cannot be applied to its sockets. */
+void doors_take_over(const struct config *config);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "pgsluice/base/error.h"
 
@@ -23,3 +24,8 @@ const struct inheritance *service_inheritance(void);
 
 /* Sends lines of sd_notify(3). */
 PRINTF_LIKE(1) void service_notify(const char *format, ...);
+
+bool service_is_managed(void);
+
+/* Makes that process the main one. This one sends nothing more. */
+void service_hand_over(pid_t successor);

@@ -11,6 +11,10 @@
 /* A listener_visitor, for each listener before monitor_configure(). They tell instances apart. */
 void monitor_note_listener(int fd, const struct address *address, void *unused);
 
+/* What they have given. A process that takes over keeps it, whatever its own listeners. */
+uint64_t monitor_seed(void);
+void monitor_inherit_seed(uint64_t inherited);
+
 /* After the registry has started, and again after it has taken each new snapshot. */
 void monitor_configure(const struct config *config);
 

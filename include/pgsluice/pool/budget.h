@@ -176,6 +176,9 @@ enum take_result budget_take(struct account *account, enum want want);
 /* The widest level at which it queues and finds no room, else QUOTA_POOL_SIZE. */
 enum quota_level budget_obstacle(const struct account *account);
 
+/* For a server that exists already. */
+void budget_take_anyway(struct account *account);
+
 /* Queues for a weaker reason than before; with WANT_NOTHING, withdraws. */
 void budget_want_less(struct account *account, enum want want);
 
@@ -204,6 +207,9 @@ void budget_closed(struct berth *berth);
 
 /* Leaves the host that it is at, and counts at this one if it has room. It needs no pool's lock. */
 bool budget_berth(struct berth *berth, struct quota *host, const void *door);
+
+/* The same, whether or not it has room. */
+void budget_moor(struct berth *berth, struct quota *host, const void *door);
 
 /* It has logged in. If that was at none of its pool's choices, the pool is no longer bound. */
 void budget_logged_in(struct berth *berth);

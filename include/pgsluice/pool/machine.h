@@ -84,5 +84,8 @@ void machines_review(const struct directory *directory);
 /* Frees them all, when the registry stops. */
 void machines_clear(struct directory *directory);
 
+/* host.c. The member has logged in there. */
+void host_note_login(struct host *host, const struct pool_member *member);
+
 /* host.c. With no lock held, once it has left its berth. */
 void host_leave(struct pool_member *member, int64_t now);

@@ -132,6 +132,9 @@ void pool_lock(struct pool *pool, int64_t now);
 /* Schedules whatever the changes call for. agenda_send_wakes() must follow, under no lock. */
 void pool_unlock(struct pool *pool);
 
+/* For one that takes a slot. */
+void member_init(struct pool_member *member, struct pool *pool);
+
 /* Voids the members that exist, and what was learnt about logging in. */
 void pool_lead_elsewhere(struct pool *pool);
 

@@ -11,6 +11,9 @@
 /* Closes the client that asked, but its connection only once the cancel has been delivered. */
 void cancel_request(struct client *requester, uint32_t pid, struct span key);
 
+/* The same from another process of a live upgrade. Takes the socket. The control thread. */
+void cancel_receive(int fd, uint32_t pid, struct span key);
+
 void cancel_write_request(struct buffer *out, uint32_t pid, struct span key);
 
 /* Cancels whatever the server is running. */

@@ -115,6 +115,7 @@ struct client {
 	bool is_admitted;       /* see admission.h */
 	uint8_t replication;    /* an enum startup_replication */
 	bool is_handed_over;    /* its stream has been passed on */
+	bool is_moving;         /* see rejoin.h */
 	uint8_t failed_replays;
 	bool may_pin;
 	unsigned most_pins;      /* in its pool; 0 is no limit */
@@ -135,7 +136,8 @@ struct client {
 	int64_t gone_by; /* when a client that is leaving is given up, or NEVER */
 	struct alarm alarm;
 
-	struct client_login *login; /* until it is first told ReadyForQuery */
+	struct client_login *login;  /* until it is first told ReadyForQuery */
+	struct tls_session *relayed; /* stands for its TLS, if an older process has that */
 	struct atom *user;
 	uint64_t id;
 	uint32_t pid; /* in BackendKeyData, but see peers.h */
@@ -175,6 +177,18 @@ static inline struct buffer *client_output(struct client *client)
 	return relay_output(&client->stream);
 }
 
+/* For the questions of tls.h. */
+static inline const struct tls_session *client_tls(const struct client *client)
+{
+	return client->relayed ? client->relayed : stream_tls(&client->stream);
+}
+
+/* For asking who its peer is. A relay's socket would name our own user, so that gives -1. */
+static inline int client_own_socket(const struct client *client)
+{
+	return client->relayed ? -1 : client->stream.fd;
+}
+
 static inline struct client *client_of_stream(struct stream *stream)
 {
 	return CONTAINER_OF(stream, struct client, stream);
@@ -183,6 +197,9 @@ static inline struct client *client_of_stream(struct stream *stream)
 /* Any thread: the client begins its life on that shard's worker. */
 void client_accept(int fd, struct shard *owner);
 
+/* Like a new one, but with the key that another process has given it. NULL if it is closed. */
+struct client *client_adopt(int fd, uint32_t pid, struct span key);
+
 struct client *client_find(uint32_t pid);
 
 /* A visit may close any client. */
@@ -190,6 +207,7 @@ void shard_visit_clients(void (*visit)(struct client *client, void *argument), v
 
 /* False if max_client_conn has been reached. */
 bool client_count_in(struct client *client);
+void client_count_in_anyway(struct client *client);
 
 void client_hold(struct client *client);
 

@@ -6,6 +6,9 @@
 /* Chooses the prefix of our names. Call before the workers start. */
 bool copying_start(struct error *err);
 
+/* Goes on with an older process's, before there is any server. */
+bool copying_take_prefix(const char *inherited, struct error *err);
+
 /* The name of that copy on the server. Number 0 gives one that never exists. */
 void copy_name(char name[SQL_NAME_SIZE], uint32_t id);
 

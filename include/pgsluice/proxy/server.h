@@ -217,6 +217,7 @@ struct server {
 	int64_t cancel_delay; /* between cancels of abandoned work; 0 if there is none */
 	struct alarm alarm;
 	LIST_ENTRY(server) sibling;
+	LIST_ENTRY(server) roll_link; /* see slots.c */
 	STAILQ_ENTRY(server) visit_link;
 	struct task task;
 	unsigned destination; /* of a move */
@@ -250,6 +251,9 @@ static inline void server_resume(struct server *server)
 
 /* Fills the slot of a POOL_OPEN. */
 void server_open(struct pool *pool);
+
+/* Makes it busy, on a socket that another process has logged in on. See slots_fill(). */
+void server_adopt(struct server *server, int fd);
 
 /* Passes an unlinked server to another shard, which offers it to the pool. */
 void server_move(struct server *server, unsigned destination);

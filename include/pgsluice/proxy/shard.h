@@ -25,6 +25,7 @@ struct shard {
 	const struct config *config;
 	enum proxy_drain drain;
 	const struct parting *parting; /* or NULL */
+	bool is_retired;               /* see departure.h */
 	bool is_stopping;
 	bool is_suspended;
 	uint64_t last_serial;
@@ -48,6 +49,9 @@ extern _Thread_local struct shard *shard;
 /* NULL if there is no such shard. Any thread. */
 struct shard *shard_at(unsigned index);
 
+/* Where a client lives, even one whose pid is from a process with more workers. Any thread. */
+struct shard *shard_of_pid(uint32_t pid);
+
 /* Runs call(argument) on each shard in turn, and waits. The control thread only. */
 void shards_call(void (*call)(void *argument), void *argument);
 
@@ -55,6 +59,7 @@ const struct proxy_hooks *proxy_hooks(void);
 
 /* For the console. Clients and servers take theirs from one sequence. Any thread. */
 uint64_t proxy_next_id(void);
+void proxy_skip_ids(uint64_t last);
 
 /* Never 0, and never given twice by any shard. */
 static inline uint64_t shard_serial(void)

@@ -31,6 +31,7 @@ struct pool_shared {
 	struct greetings greetings;
 	pthread_mutex_t hub_lock;
 	LIST_HEAD(, hub) hubs;
+	_Atomic int64_t next_founder_at; /* see rejoin.c */
 	_Atomic int64_t healthy_until;
 	_Atomic int64_t greeting_doubted_at;   /* or 0: see placement.h */
 	atomic_uint pinned;                    /* servers that are, or are about to be */

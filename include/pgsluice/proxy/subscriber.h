@@ -47,6 +47,9 @@ bool subscriber_is_aside(const struct client *client);
 bool subscriber_has_marker(const struct client *client);
 void subscriber_finish_joining(struct client *client);
 
+/* The whole messages that it has not been told yet. */
+struct buffer *subscriber_waiting(struct client *client);
+
 /* For the hub, on each shard: whole NotificationResponse messages; or its end. */
 void subscribers_deliver(struct hub *hub, struct span messages);
 void subscribers_dismiss(struct hub *hub);

@@ -11,6 +11,8 @@
 #include "pgsluice/catalog/hazards.h"
 #include "pgsluice/proxy/server.h"
 
+struct database;
+
 /* Private. */
 struct watch {
 	_Atomic uint64_t version; /* of the list; 0 while there is none */
@@ -54,3 +56,9 @@ void watch_invalidate(struct pool *pool);
 
 /* Starts the errand and returns true, if a refresh is due or is `urgent`. */
 bool watch_refresh(struct server *server, bool urgent);
+
+/* For a live upgrade, on any thread. A new reference, or NULL unless it may still be right. */
+struct hazards *watch_export(struct database *database, int64_t *good_until);
+
+void watch_import(struct database *database, int port, const char *dbname, struct hazards *list,
+                  int64_t good_until);

@@ -65,6 +65,7 @@ struct process_part {
 	uint16_t newest_version;
 	uint32_t descriptors; /* that it may pass */
 	const char *copy_prefix;
+	uint64_t instance; /* what its name among the instances is made from */
 	uint64_t last_serial;
 	uint64_t last_id;
 };
@@ -90,6 +91,7 @@ struct database_part {
 	int64_t resumes_at;
 	bool is_disabled;
 	struct span hazards;
+	int64_t hazards_good_until;
 };
 
 struct slot_part {
@@ -172,6 +174,8 @@ struct server_part {
 	bool is_spent;
 	uint64_t sequences;
 	bool sequences_are_mixed;
+	uint8_t role;
+	bool is_read_only;
 	uint64_t unnamed;
 	uint32_t last_copy;
 	struct span copies;  /* COPY items, least recently used first */
