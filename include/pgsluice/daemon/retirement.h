@@ -9,7 +9,7 @@
 #include "pgsluice/net/conduit.h"
 
 /* Takes the conduit's handler, and closes it in the end. */
-void retirement_begin(struct conduit *successor, uint32_t pid);
+void retirement_begin(struct conduit *conduit, uint32_t pid);
 
 /* Before proxy_stop(). */
 void retirement_stop(void);
