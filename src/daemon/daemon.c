@@ -197,7 +197,10 @@ static bool run(const struct options *options, struct error *err)
 
 static bool load_and_run(const struct options *options, struct error *err)
 {
-	if (!conninfo_clear_environment(err) || !service_init(err) || !settings_load(options, err))
+	/* libpq's variables complete a URI, at each reload too. They are no part of a file. */
+	if (!config_is_uri(options->source) && !conninfo_clear_environment(err))
+		return false;
+	if (!service_init(err) || !settings_load(options, err))
 		return false;
 
 	bool ok = run(options, err);
