@@ -186,9 +186,11 @@ void health_note_lag(const char *address, int64_t lag, int64_t now)
 	struct health *health = &record->health;
 
 	if (health->lag_at <= now) {
-		health->lag = health->lag_at
-		                      ? clock_earlier(lag, health->lag + now - health->lag_at)
-		                      : lag;
+		int64_t passed = now - health->lag_at;
+
+		/* By a subtraction, since either lag may be NEVER. */
+		health->lag =
+			health->lag_at && lag - passed > health->lag ? health->lag + passed : lag;
 		health->lag_at = now;
 	}
 	pthread_mutex_unlock(&lock);
