@@ -14,6 +14,7 @@
 #include "pgsluice/base/log.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/pool/control.h"
+#include "pgsluice/pool/health.h"
 #include "pgsluice/pool/monitoring.h"
 
 #define FIRST_DELAY (100 * MILLISECOND)
@@ -217,6 +218,7 @@ static void on_opened(void *owner)
 	line_address(post->line, &local);
 	post->findings.badge = badge_of_self(post->config, &local);
 	post->findings.status.lag = LAG_UNKNOWN;
+	post->findings.opened_at = worker_now();
 	post->state = POST_IDLE;
 	post->next_at = worker_now();
 	post_ask(post, QUESTION_SET_UP);
@@ -299,6 +301,21 @@ static void log_in(struct post *post)
 		on_failed(post, LINE_REFUSED, &err);
 }
 
+/* A smart shutdown shows only in refused logins, and would wait for this connection for ever. */
+static bool is_shutting_down(const struct post *post)
+{
+	for (const struct post *each = posts; each; each = each->hh.next) {
+		if (each != post && each->leader != post)
+			continue;
+
+		struct health health = health_read(each->address);
+
+		if (health.state == HEALTH_REFUSING && health.failed_at > post->findings.opened_at)
+			return true;
+	}
+	return false;
+}
+
 static void on_alarm(struct alarm *alarm)
 {
 	struct post *post = CONTAINER_OF(alarm, struct post, alarm);
@@ -313,6 +330,9 @@ static void on_alarm(struct alarm *alarm)
 	/* A pause is for restarting PostgreSQL, which may wait for every connection to end. */
 	if (!awaits_server && pools_are_paused() && !pools_are_busy(NULL)) {
 		disconnect(post, FIRST_DELAY);
+	} else if (post->state == POST_IDLE && is_shutting_down(post)) {
+		fail(&err, "the server is shutting down");
+		on_failed(post, LINE_BROKEN, &err);
 	} else if (post->state == POST_IDLE) {
 		ask_next(post);
 	} else if (worker_now() < due) {

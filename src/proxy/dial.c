@@ -338,9 +338,22 @@ static void leave_backend(struct dial *dial, const struct error *why)
 	await_end(dial, &handler);
 }
 
+/* Then a refusal is about one login, and must not take the entry's writes to another host. */
+static bool serves_others(const struct dial *dial)
+{
+	return has_choice(dial) && is_worth_waiting_for(dial) &&
+	       health_read(dial->address).servers > 1;
+}
+
 bool dial_elsewhere(struct dial *dial, const struct error *refusal, bool is_for_good)
 {
-	if (strcmp(refusal->sqlstate, SQLSTATE_CANNOT_CONNECT_NOW) == 0)
+	bool refuses_all = strcmp(refusal->sqlstate, SQLSTATE_CANNOT_CONNECT_NOW) == 0;
+
+	if (!refuses_all && serves_others(dial)) {
+		dial->spares_host = true;
+		return false;
+	}
+	if (refuses_all)
 		note_failure(dial, HEALTH_REFUSING, refusal);
 	else if (strncmp(refusal->sqlstate, SQLSTATE_CANNOT_CONNECT_NOW, 2) == 0)
 		note_failure(dial, HEALTH_DOWN, refusal);

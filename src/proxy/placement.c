@@ -107,8 +107,8 @@ static void hear(struct server *server, const void *argument)
 	} else if (health_read(address).state != HEALTH_REFUSING) {
 		server->placement.review_at = 0;
 		doubt(server->member.pool);
-	} else if (!server->hub && !pool_replication(server->member.pool)) {
-		/* A smart shutdown waits for them. */
+	} else if (!pool_replication(server->member.pool)) {
+		/* A smart shutdown waits for all but walsenders, and our clients wait for it. */
 		sweep_retire(server);
 	}
 }

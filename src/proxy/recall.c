@@ -49,6 +49,9 @@ void recall_request(struct server *server, bool by_backend)
 		return;
 	client_log(client, LEVEL_LOG, "its server had gone, so its request will go to another");
 	link->may_recall = link->is_used = false;
+
+	/* Closing would send it, and behind a proxy the backend may still be reading. */
+	buffer_free(server_output(server));
 	stream_unread(&client->stream,
 	              (struct span){server->recall.request, server->recall.length});
 	client->has_request |= server->recall.length > 0;

@@ -92,6 +92,20 @@ def test_writes_follow_a_promotion_and_stay_when_the_old_primary_returns(
     assert host_row(pooler, standby)["role"] == "primary"
 
 
+@pytest.mark.parametrize("target", ["read-write", "any"])
+def test_one_refused_login_does_not_move_writes_to_a_second_primary(
+    start_pooler, primary, postgres, target
+):
+    """Only the second host has the role `other`."""
+    entry = entry_for(primary, postgres, target_session_attrs=target, load_balance_hosts="disable")
+    pooler = start_pooler({"app": entry})
+    assert pooler.hold_server().value(PORT) == str(primary.port)
+    with pytest.raises(ServerError) as refusal:
+        pooler.connect(user="other")
+    assert refusal.value.sqlstate == "28P01"
+    assert pooler.hold_server().value(PORT) == str(primary.port)
+
+
 def test_a_primary_that_is_made_read_only_is_left(start_pooler, primary, standby):
     pooler = start_pooler({"app": entry_for(primary, standby, target_session_attrs="read-write")})
     client, cautious, listener = pooler.connect(), pooler.connect(), pooler.connect()
@@ -118,16 +132,19 @@ def test_a_promotion_reaches_greetings_and_ends_the_use_as_a_standby(start_poole
                            query_wait_timeout=1),
     })
     reader = pooler.connect(database="reads")
-    assert pooler.connect().parameters["in_hot_standby"] == "on"
+    with as_app(standby).connect() as direct:
+        is_reported = "in_hot_standby" in direct.parameters  # from PostgreSQL 14
+    assert pooler.connect().parameters.get("in_hot_standby") == ("on" if is_reported else None)
     unused = start_pooler({"app": entry_for(standby)}, monitor_user="app", monitor_interval="50ms")
     wait_until(lambda: host_row(unused, standby)["role"] == "standby", "the monitor to see it")
     standby.promote()
     wait_until(lambda: host_row(unused, standby)["role"] == "primary", "the monitor to see that")
 
     # A driver that wants a primary logs in, reads the greeting, and leaves.
-    wait_until(lambda: pooler.connect().parameters["in_hot_standby"] == "off", "the greeting")
-    pooler.wait_for_log(f"host 127.0.0.1:{standby.port} is now a primary")
+    if is_reported:
+        wait_until(lambda: pooler.connect().parameters["in_hot_standby"] == "off", "the greeting")
     wait_until(lambda: reader.outline(query(PORT)) == "E:53S01 Z:I", "the standby to be left")
+    pooler.wait_for_log(f"host 127.0.0.1:{standby.port} is now a primary")
     assert "is a primary, and target_session_attrs=standby" in pooler.log
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from support import wire
 from support.checked_load import IDLE, LOGIN, QUEUED, CheckedLoad, wait_for_hazard_list
+from support.monitoring import wait_for_monitor
 from support.process import wait_until
 from support.standby import entry_for
 from support.wire import SYNC, errors, outline, query
@@ -59,6 +60,22 @@ def test_a_request_that_is_given_to_a_dead_server_goes_to_another(
     assert outline(client.until("Z", expected.count("Z"))) == expected
     assert RECALLED in pooler.log
     assert client.value("SHOW work_mem") == "5MB"
+    assert superuser.value("SELECT count(*) FROM t") == "1"
+
+
+def test_a_request_that_goes_to_another_is_not_sent_to_the_first_as_well(
+    start_relayed, backends, superuser
+):
+    """Behind a proxy, the backend may outlive the end that the pooler sees."""
+    pooler, relay = start_relayed(default_pool_size=1, workers=1)
+    client = pooler.connect()
+    first = client.value("CREATE TABLE t (n int); SELECT pg_backend_pid()")
+    pooler.wait_for_pools(sv_idle=1)
+    with frozen(pooler.pid):
+        client.send(query(INSERT))
+        relay.stop_sending()
+    assert outline(client.until("Z")) == "C Z:I"
+    backends.wait_for(0, f"pid = {first}")
     assert superuser.value("SELECT count(*) FROM t") == "1"
 
 
@@ -124,7 +141,11 @@ def test_only_what_is_in_flight_fails(start_pooler, primary, kind):
 
 
 def test_a_smart_shutdown_gets_its_connections_back_and_logins_wait(start_pooler, primary):
-    pooler = start_pooler({"app": entry_for(primary)}, query_wait_notify=0)
+    pooler = start_pooler({"app": entry_for(primary)}, query_wait_notify=0, monitor_user="app",
+                          monitor_interval="50ms")
+    wait_for_monitor(pooler, state="connected")
+    listener = pooler.connect()
+    listener.query("LISTEN news")
     holder, waiter = pooler.hold_server(), pooler.connect()
     os.kill(primary.pid, signal.SIGTERM)
     wait_until(lambda: "smart shutdown" in primary.log, "the shutdown to begin")
@@ -133,6 +154,7 @@ def test_a_smart_shutdown_gets_its_connections_back_and_logins_wait(start_pooler
     wait_until(lambda: "1" in [row["close_needed"] for row in pooler.console("SHOW SERVERS")],
                "the news")
     assert holder.outline(query("COMMIT")) == "C Z:I"
+    assert errors(listener.until_closed())[0]["C"] == "08006"
     primary.stop(signal.SIGTERM)
     assert "database system is shut down" in primary.log.rpartition("smart shutdown")[2]
     with ThreadPoolExecutor() as threads:

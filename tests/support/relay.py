@@ -39,6 +39,11 @@ class Listener:
         for sock in self._sockets:
             _shut(sock, socket.SHUT_RDWR)
 
+    def stop_sending(self) -> None:
+        """Each peer sees the end of its input, and what it sends is still read."""
+        for sock in self._sockets:
+            _shut(sock, socket.SHUT_WR)
+
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:

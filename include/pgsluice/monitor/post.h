@@ -67,6 +67,7 @@ struct post {
 		unsigned failing;
 		enum question asked;
 		int64_t asked_at;
+		int64_t opened_at;
 
 		struct badge badge;
 		struct host_report report;
