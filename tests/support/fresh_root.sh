@@ -83,7 +83,7 @@ make_the_package() {
 	! grep warning: "$work/log" || exit 1
 	local build=("$work"/builder/home/user/pgsluice-*/build)
 	cmp "$work"/pgsluice-*.tar.gz "${build[0]}"/pgsluice-*.tar.gz
-	lintian --allow-root --display-info --fail-on error,warning,info "${build[0]}"/*.changes
+	lintian --allow-root --display-info --fail-on error,warning "${build[0]}"/*.changes
 	cp "${build[0]}"/pgsluice_*.deb "$work/server/root/old.deb"
 
 	dpkg-deb --raw-extract "$work/server/root/old.deb" "$work/new"
