@@ -10,6 +10,7 @@ from .outages import DroppedLink, Failover, Restart
 from .scaling import Scaling
 from .reports import Reports
 from .surges import JobFlood, Surge
+from .upgrades import Upgrades
 
 ROUNDS = 3
 DIRECT_CLIENTS = 200
@@ -106,6 +107,13 @@ WORKLOADS = [
              DroppedLink(200, timeout=3), rounds=1, ours_only=True),
     Workload("instances", "from 1 to 6 instances and back, with one killed, under a checked load",
              Scaling(most=6, clients=20), rounds=1, ours_only=True),
+    Workload("upgrades", "ten live upgrades with 1,000 clients, half of them on TLS, checked",
+             Upgrades(count=10, clients=1000, rate=2000),
+             {"client_tls_sslmode": "allow", "server_tls_sslmode": "disable"},
+             tls=True, rounds=1, ours_only=True),
+    Workload("upgrades-tls", "upgrades, with TLS to the server too",
+             Upgrades(count=10, clients=1000, rate=2000), {"client_tls_sslmode": "allow"},
+             tls=True, rounds=1, ours_only=True),
     Workload("tpcb", "pgbench's TPC-B, 100 clients", Pgbench(100, "@tpcb-like", writes=True)),
     Workload("large", "100 KB results (100 rows of 1,000 bytes), 20 clients", LARGE_RESULTS),
     Workload("parameter-1mb", "a parameter of 1 MB, 4 clients",
