@@ -216,6 +216,7 @@ static void knock(struct berth *berth, struct quota *host)
 	}
 	/* Even with a booking, since the limit may have been lowered. */
 	if (!quota_is_full(host, host->used, 0)) {
+		account->was_turned_away = false;
 		moor(berth, host);
 		return;
 	}
@@ -270,6 +271,7 @@ void budget_turned_away(struct berth *berth)
 			drop_choice(each);
 		account->is_bound |= each->quota != NULL;
 	}
+	account->was_turned_away = true;
 	account->keeps_ticket = !account->queued;
 	budget_settle_and_unlock();
 }

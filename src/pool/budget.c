@@ -308,6 +308,8 @@ enum quota_level budget_obstacle(const struct account *account)
 
 	budget_lock();
 	unsigned full = account->queued ? account_full_levels(account) : 0;
+	if (!account->queued && account->was_turned_away)
+		full = LEVEL_BIT(QUOTA_HOST);
 	pthread_mutex_unlock(&budget.lock);
 	while (level > QUOTA_POOL_SIZE && !(full & LEVEL_BIT(level)))
 		level--;
@@ -381,11 +383,26 @@ void budget_set_ceiling(struct berth *berth, enum pool_failure failure)
 	budget_settle_and_unlock();
 }
 
-void budget_set_aside(struct berth *berth)
+static bool has_slot_to_spare(const struct account *account)
+{
+	for (int level = QUOTA_POOL_SIZE + 1; level < CHAIN_LENGTH; level++) {
+		const struct quota *quota = account->chain[level];
+
+		if (quota->terms.limit > 0 && quota->aside + 1 >= quota->terms.limit)
+			return false;
+	}
+	return true;
+}
+
+bool budget_set_aside(struct berth *berth)
 {
 	struct account *account = berth->account;
 
 	budget_lock();
+	if (!has_slot_to_spare(account)) {
+		pthread_mutex_unlock(&budget.lock);
+		return false;
+	}
 	berth_become(berth, SLOT_ASIDE, false);
 	for (int level = QUOTA_POOL_SIZE + 1; level < CHAIN_LENGTH; level++)
 		account->chain[level]->aside++;
@@ -394,6 +411,7 @@ void budget_set_aside(struct berth *berth)
 	account->sized--;
 	own_one_less(account);
 	budget_settle_and_unlock();
+	return true;
 }
 
 static int first_level(enum slot_kind slot)
@@ -405,6 +423,9 @@ static void closing_locked(struct berth *berth, enum slot_kind slot)
 {
 	struct account *account = berth->account;
 
+	/* It reached no host. If that was for want of room, budget_turned_away() comes next. */
+	if (!berth->quota)
+		account->was_turned_away = false;
 	berth_cancel_booking(berth);
 	berth_become(berth, slot, true);
 	for (int level = first_level(slot); level < CHAIN_LENGTH; level++) {

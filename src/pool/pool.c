@@ -350,16 +350,19 @@ struct pool_order pool_arrived(struct pool_member *member, unsigned worker, int6
 	return order;
 }
 
-void pool_set_aside(struct pool_member *member, int64_t now)
+bool pool_set_aside(struct pool_member *member, int64_t now)
 {
 	struct pool *pool = member->pool;
 
 	pool_lock(pool, now);
 	INVARIANT(member->state == MEMBER_LENT);
-	member_stop_aging(member);
-	budget_set_aside(&member->berth);
-	member_become(member, MEMBER_ASIDE, member_lane(member));
+	bool is_aside = budget_set_aside(&member->berth);
+	if (is_aside) {
+		member_stop_aging(member);
+		member_become(member, MEMBER_ASIDE, member_lane(member));
+	}
 	finish(pool);
+	return is_aside;
 }
 
 void pool_closing(struct pool_member *member, int64_t now)

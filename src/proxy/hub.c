@@ -352,21 +352,21 @@ struct hub *hub_found(struct server *server, const char *encoding, const struct 
 		return NULL;
 	pthread_mutex_lock(&shared->hub_lock);
 
-	bool is_first = !find_locked(shared, encoding);
+	bool is_founded =
+		!find_locked(shared, encoding) && pool_set_aside(&server->member, worker_now());
 
-	if (is_first) {
+	if (is_founded) {
 		LIST_INSERT_HEAD(&shared->hubs, hub, sibling);
 		hub->is_listed = true;
 		count_in_locked(hub);
 	}
 	pthread_mutex_unlock(&shared->hub_lock);
-	if (!is_first) {
+	if (!is_founded) {
 		hub_free(hub);
 		return NULL;
 	}
 	hub->server = server;
 	server->hub = hub;
-	pool_set_aside(&server->member, worker_now());
 	buffer_append_text(&sql, settle_in);
 	write_channel_command(&sql, "LISTEN", NULL);
 	run(server, &sql);

@@ -144,6 +144,26 @@ def test_a_wait_that_times_out_names_the_budget_in_its_way(start_pooler, level, 
     assert holder.value(PID)
 
 
+def test_a_wait_names_the_host_even_as_its_pool_looks_for_another(start_pooler):
+    """It looks once a second, which is just when these waits end."""
+    pooler = start_pooler(max_host_connections=1, query_wait_timeout=1)
+    client = pooler.connect(database="second")
+    pooler.hold_server()
+    for _ in range(2):
+        (error,) = errors(client.ask(query("SELECT 1 FROM pg_sleep(0)")))
+        assert "The budget of its host is in use" in error["D"]
+
+
+@pytest.mark.parametrize("limit", ["max_db_connections", "max_user_connections"])
+def test_a_listener_is_not_locked_out_by_its_own_connection(start_pooler, limit):
+    pooler = start_pooler(**{limit: 1})
+    listener = pooler.connect()
+    listener.query("LISTEN news")
+    assert listener.outline(query("NOTIFY news")) == "C A Z:I"
+    listener.query("UNLISTEN news")
+    assert pooler.connect().value(PID)
+
+
 @pytest.fixture(scope="module")
 def tiny():
     with Postgres({"max_connections": 10}) as server:

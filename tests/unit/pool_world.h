@@ -425,8 +425,7 @@ static inline void withdraw(struct client *client)
 
 static inline void set_aside(struct client *client)
 {
-	client->server->aside = true;
-	pool_set_aside(&client->server->member, world.now);
+	client->server->aside = pool_set_aside(&client->server->member, world.now);
 }
 
 static inline void leave(struct client *client)

@@ -187,10 +187,14 @@ SCENARIO(a_server_set_aside_frees_pool_size_but_no_other_limit)
 	start(1, "default_pool_size = 1\nmax_db_connections = 2" SHOP);
 	struct client *first = shopper(0);
 	set_aside(first);
-	set_aside(shopper(0));
+	struct client *second = shopper(0);
+	set_aside(second);
+	assert_true(first->server->aside);
+	assert_false(second->server->aside); /* the last slot stays for queries */
 	struct client *third = shopper(0);
 	assert_true(third->waiting);
 	leave(first);
+	set_aside(second);
 	pass(0);
 	assert_non_null(third->server);
 }

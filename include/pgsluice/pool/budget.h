@@ -134,7 +134,8 @@ struct account {
 	TAILQ_ENTRY(account) queue_link;
 	LIST_ENTRY(account) holder_link[CHAIN_LENGTH];
 
-	bool is_bound; /* to its choices */
+	bool is_bound;        /* to its choices */
+	bool was_turned_away; /* in its last login, even if it is looking again */
 	uint64_t refusals;
 	struct quota *kept_host;
 	struct quota *capped_host;
@@ -173,7 +174,7 @@ enum take_result {
 
 enum take_result budget_take(struct account *account, enum want want);
 
-/* The widest level at which it queues and finds no room, else QUOTA_POOL_SIZE. */
+/* The widest level at which it finds no room for a server that it wants, else QUOTA_POOL_SIZE. */
 enum quota_level budget_obstacle(const struct account *account);
 
 /* For a server that exists already. */
@@ -195,7 +196,7 @@ void berth_init(struct berth *berth, struct account *account);
 void budget_set_ceiling(struct berth *berth, enum pool_failure failure);
 void budget_lift_ceilings(struct account *account);
 
-void budget_set_aside(struct berth *berth);
+bool budget_set_aside(struct berth *berth);
 void budget_closing(struct berth *berth);
 
 /* As budget_closing(), under pressure; unless its berth_pressure() is no longer the one seen. */

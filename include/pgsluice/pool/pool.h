@@ -157,8 +157,11 @@ struct pool_order pool_release(struct pool_member *member, int64_t now);
 /* Ends a POOL_MOVE, with the same outcomes. */
 struct pool_order pool_arrived(struct pool_member *member, unsigned worker, int64_t now);
 
-/* A lent member stops counting against pool_size, but no other limit. It is never released. */
-void pool_set_aside(struct pool_member *member, int64_t now);
+/*
+ * A lent member stops counting against pool_size, but no other limit. It is never released.
+ * False, and it stays lent, if that would leave its database or user no slot for queries.
+ */
+bool pool_set_aside(struct pool_member *member, int64_t now);
 
 /* Its owner gives it up, from any state but a move. No order will name it. Safe to repeat. */
 void pool_closing(struct pool_member *member, int64_t now);

@@ -26,7 +26,8 @@ struct hub *hub_join(struct pool *pool, const char *encoding);
 
 /*
  * Makes a hub with one member out of a server that is listening to `channels`, and
- * is about to lose its client. NULL if there is a hub after all, or for lack of memory.
+ * is about to lose its client. NULL if there is a hub after all, if the pool cannot
+ * spare the server, or for lack of memory.
  */
 struct hub *hub_found(struct server *server, const char *encoding,
                       const struct name_item *channels);
