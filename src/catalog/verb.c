@@ -220,11 +220,20 @@ static void look_at_do(struct scan *scan, struct walk *at)
 		scan_add(scan, EFFECT_UNKNOWN);
 }
 
+/* These run no code but what their text names. */
+static bool is_plain_object(const struct token *word)
+{
+	return word->keyword == KEYWORD_TABLE || token_is_name(word, "unlogged") ||
+	       token_is_name(word, "index") || token_is_name(word, "unique") ||
+	       token_is_name(word, "sequence");
+}
+
 /* CREATE and ALTER of anything but what is plainly temporary. */
 static void look_at_definition(struct scan *scan, struct walk *at)
 {
 	scan_add(scan, EFFECT_DDL);
 	scan->redefined = true;
+	scan->out->adds_code |= !is_plain_object(&at->next);
 	if (at->next.keyword == KEYWORD_EXTENSION)
 		scan_add(scan, EFFECT_UNKNOWN);
 	if (at->next.keyword == KEYWORD_FUNCTION || at->next.keyword == KEYWORD_PROCEDURE)

@@ -57,6 +57,13 @@ static enum read_class read_class_of(const struct verdict *verdict)
 	return verdict->effects ? READ_FUNCTION : READ_PLAIN;
 }
 
+/* Any CREATE may be temporary, which passes nothing on to those who use its table. */
+static bool ddl_names_state(const struct hearing *hearing, uint32_t effects)
+{
+	return (effects & EFFECTS_OF_STATE & ~(uint32_t)EFFECT_TEMP) ||
+	       (hearing->reached.effects & (EFFECT_TEMP | EFFECT_DDL));
+}
+
 void judge(const struct hazards *list, struct span sql, struct sql_dialect dialect,
            struct verdict *out)
 {
@@ -76,6 +83,8 @@ void judge(const struct hazards *list, struct span sql, struct sql_dialect diale
 		add_reached_settings(&hearing, out);
 	if (out->setting_changes.failed || out->setting_parameters.failed || out->references.failed)
 		out->effects |= EFFECT_UNKNOWN;
+	if (out->effects & EFFECT_DDL)
+		out->adds_code |= ddl_names_state(&hearing, out->effects);
 	if (out->statements != 1 || out->effects)
 		out->kind = out->statements || out->effects ? TEXT_OTHER : TEXT_EMPTY;
 	out->read = read_class_of(out);

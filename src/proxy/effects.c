@@ -29,7 +29,7 @@ static struct watched_list list_for(struct server *server)
 	return watched;
 }
 
-/* An outdated list vouches for nothing, but still shows a call of a function that is new. */
+/* An outdated list spares no probe, but shows a new function, and whether a probe may be lost. */
 static void judge_by(struct watched_list watched, struct span sql, struct sql_dialect dialect,
                      struct verdict *verdict)
 {
@@ -40,6 +40,11 @@ static void judge_by(struct watched_list watched, struct span sql, struct sql_di
 		return;
 	judge(watched.list, sql, dialect, &by_outdated);
 	verdict->effects |= by_outdated.effects & EFFECT_NEW_FUNCTION;
+	if (watched.bounding_version &&
+	    !(by_outdated.effects & EFFECTS_OF_STATE & ~(verdict->effects & EFFECT_TEMP))) {
+		verdict->effects |= EFFECT_PRECAUTION;
+		verdict->adds_code = by_outdated.adds_code;
+	}
 	verdict_free(&by_outdated);
 }
 
@@ -51,7 +56,8 @@ void effects_judge(struct server *server, struct span sql, struct sql_dialect di
 
 static uint32_t effects_in(const struct verdict *verdict)
 {
-	return verdict->effects | (verdict->may_begin ? EFFECT_BEGIN : 0);
+	return verdict->effects | (verdict->may_begin ? EFFECT_BEGIN : 0) |
+	       (verdict->adds_code ? EFFECT_NEW_CODE : 0);
 }
 
 static bool has_details(const struct verdict *verdict)
@@ -70,6 +76,7 @@ struct statement_verdict effects_of_text(struct watched_list watched, struct spa
 
 	struct statement_verdict summary = {
 		.list_version = watched.version,
+		.bounding_version = watched.bounding_version,
 		.effects = effects_in(&verdict),
 		.shape = verdict.shape,
 		.read = verdict.read,
@@ -92,7 +99,8 @@ const struct statement_verdict *effects_by_list(struct watched_list watched,
 
 	if (!statement->key.definition)
 		return &unread;
-	if (!known->is_known || known->list_version != watched.version)
+	if (!known->is_known || known->list_version != watched.version ||
+	    known->bounding_version != watched.bounding_version)
 		*known = effects_of_text(watched, statement_text(statement), statement->dialect);
 	return known;
 }
@@ -232,6 +240,8 @@ enum step effects_admit(struct server *server, uint32_t effects, uint64_t shape)
 	    effects_prepare(server, effects) == STEP_WAIT)
 		return STEP_WAIT;
 	sequences_note(server, effects, shape);
+	if ((effects & (EFFECT_UNKNOWN | EFFECT_PRECAUTION)) == EFFECT_UNKNOWN)
+		effects |= EFFECT_UNSEEN;
 	server->link.effects |= effects;
 
 	/* How later texts are read may change, and only ReadyForQuery will say. */
@@ -255,6 +265,7 @@ enum step effects_admit_verdict(struct server *server, const struct verdict *ver
 		}
 		effects_touch_settings(server, verdict);
 		effects |= touch_bound_settings(&server->link, verdict, bound);
+		effects &= ~(uint32_t)EFFECT_PRECAUTION;
 	}
 	return effects_admit(server, effects, verdict->shape);
 }
@@ -264,6 +275,18 @@ enum step effects_admit_verdict(struct server *server, const struct verdict *ver
 static bool begins_with(const char *text, const char *word)
 {
 	return strncmp(text, word, strlen(word)) == 0;
+}
+
+void effects_announce_ddl(struct server *server)
+{
+	uint32_t effects = server->link.effects;
+
+	if (!(effects & EFFECT_DDL))
+		return;
+	if (effects & (EFFECT_NEW_CODE | EFFECT_UNSEEN))
+		watch_invalidate(server->member.pool);
+	else
+		watch_invalidate_plainly(server->member.pool);
 }
 
 void effects_on_undo(struct server *server)
@@ -285,15 +308,14 @@ void effects_on_tag(struct server *server, const char *tag)
 		effects_on_undo(server);
 	} else if (strcmp(tag, "COMMIT") == 0) {
 		link->has_set = link->has_ended_block = true;
-		if (link->effects & EFFECT_DDL)
-			watch_invalidate(server->member.pool);
+		effects_announce_ddl(server);
 	} else {
 		link->has_ended_block = false;
 
 		/* Other pools may share the database's list. */
 		if (server->client->mode == POOL_MODE_SESSION &&
 		    (begins_with(tag, "CREATE") || begins_with(tag, "ALTER")))
-			link->effects |= EFFECT_DDL;
+			link->effects |= EFFECT_DDL | EFFECT_NEW_CODE;
 	}
 }
 
@@ -305,8 +327,9 @@ void effects_on_idle(struct server *server)
 	/* It may have waited for another's DDL, and so have met code that the list lacked. */
 	bool has_met_ddl = link->ddl_epoch != watch_epoch(pool);
 
-	if (link->effects & EFFECT_DDL)
-		watch_invalidate(pool);
+	if (has_met_ddl && !watch_is_plain_since(pool, link->ddl_epoch))
+		link->effects |= EFFECT_UNSEEN;
+	effects_announce_ddl(server);
 	if (server->client->mode == POOL_MODE_SESSION) {
 		link->effects = 0;
 		return;
@@ -335,7 +358,7 @@ bool effects_confirm_list(struct server *server)
 		struct watched_list watched = watch_list(server->member.pool);
 
 		if (!watched.is_recent || watched.version != link->unconfirmed_list) {
-			link->effects |= EFFECT_UNKNOWN;
+			link->effects |= EFFECT_UNKNOWN | EFFECT_UNSEEN;
 			sequences_on_idle(server);
 		}
 		link->unconfirmed_list = 0;

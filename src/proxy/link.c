@@ -81,8 +81,8 @@ bool link_holds_anything(const struct server *server)
 
 	return link->is_used &&
 	       (!link_is_between_transactions(server) || link->pins ||
-	        (link->effects & EFFECTS_OF_STATE) || link->takeover != TAKEOVER_NONE ||
-	        server->client->mode == POOL_MODE_SESSION);
+	        effects_may_hide_state(server) || pinning_has_large_statement(server) ||
+	        link->takeover != TAKEOVER_NONE || server->client->mode == POOL_MODE_SESSION);
 }
 
 static void unlink_client(struct server *server)
@@ -128,6 +128,7 @@ void link_cut(struct server *server)
 	if (!ledger_is_empty(&server->ledger) ||
 	    (client->request_left > 0 && client->request_is_passed))
 		server->has_lost_work = true;
+	effects_announce_ddl(server);
 	ask_drop_all(server);
 	unlink_client(server);
 	if (client->login)
@@ -140,14 +141,13 @@ void link_abandon(struct server *server)
 {
 	const struct link *link = &server->link;
 
-	if (link->effects & EFFECT_DDL)
-		watch_invalidate(server->member.pool);
 	if (!link_is_between_transactions(server)) {
 		link_cut(server);
 		server_close(server, "client disconnect while server was not ready");
 		return;
 	}
 
+	effects_announce_ddl(server);
 	if ((link->pins & PIN_STICKY) || (link->effects & EFFECT_STICKY))
 		server->is_spent = true;
 	if (link->pins || (link->effects & EFFECTS_OF_STATE) || link->unconfirmed_list ||

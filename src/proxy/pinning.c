@@ -49,6 +49,11 @@ enum step pinning_admit(struct server *server)
 	return STEP_WAIT;
 }
 
+bool pinning_has_large_statement(const struct server *server)
+{
+	return server->client->session.statements.oversized > 0 || server->keeps_unnamed;
+}
+
 bool pinning_settle(struct server *server)
 {
 	struct link *link = &server->link;
@@ -56,7 +61,7 @@ bool pinning_settle(struct server *server)
 	struct error err;
 
 	link->pins &= ~(unsigned)PIN_LARGE_STATEMENT;
-	if (server->client->session.statements.oversized > 0 || server->keeps_unnamed)
+	if (pinning_has_large_statement(server))
 		link->pins |= PIN_LARGE_STATEMENT;
 	if (!link->pins) {
 		pinning_end(server);

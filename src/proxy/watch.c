@@ -23,6 +23,9 @@
 #define QUICK_BUILD (100 * MILLISECOND)
 #define REBUILD_SHARE 4
 
+/* Plain DDL moves an epoch on by 1 and any other by this, so one read tells of both. */
+#define CODE_STEP 256
+
 /* Hosts have many names, so only port and dbname choose one. Sharing it costs a needless check. */
 static struct target {
 	atomic_uint epoch;
@@ -79,8 +82,12 @@ struct watched_list watch_list(struct pool *pool)
 
 	/* Read first: a list is published before the time until which it is good. */
 	int64_t good_until = watch->good_until;
-	bool is_valid = good_until > 0 && !is_outdated(watch) &&
-	                watch->generation == database_generation(pool_database(pool));
+	unsigned epoch = watch->epoch;
+	unsigned behind = target_of(watch)->epoch - epoch;
+	bool is_ours =
+		good_until > 0 && watch->generation == database_generation(pool_database(pool));
+	bool is_valid = is_ours && behind == 0;
+	bool is_bounding = is_ours && behind > 0 && behind < CODE_STEP;
 
 	if (*version != watch->version) {
 		hazards_unref(*list);
@@ -90,7 +97,8 @@ struct watched_list watch_list(struct pool *pool)
 		pthread_mutex_unlock(&watch->lock);
 	}
 	return (struct watched_list){*list, is_valid ? *version : 0,
-	                             is_valid && worker_now() < good_until};
+	                             is_valid && worker_now() < good_until,
+	                             is_bounding ? (uint32_t)*version : 0};
 }
 
 unsigned watch_epoch(struct pool *pool)
@@ -98,7 +106,17 @@ unsigned watch_epoch(struct pool *pool)
 	return target_of(watch_of(pool))->epoch;
 }
 
+bool watch_is_plain_since(struct pool *pool, unsigned epoch)
+{
+	return watch_epoch(pool) - epoch < CODE_STEP;
+}
+
 void watch_invalidate(struct pool *pool)
+{
+	target_of(watch_of(pool))->epoch += CODE_STEP;
+}
+
+void watch_invalidate_plainly(struct pool *pool)
 {
 	target_of(watch_of(pool))->epoch++;
 }

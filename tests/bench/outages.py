@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from support import sample
-from support.checked_load import (
-    IN_FLIGHT, TRANSACTION, WRITE, CheckedLoad, Report, wait_for_hazard_list,
-)
+from support.checked_load import IN_FLIGHT, TRANSACTION, WRITE, CheckedLoad, Report
 from support.network import FAR, Network
 from support.pooler import Pooler
 from support.postgres import Postgres
@@ -33,7 +31,6 @@ def loaded(this: Round, entry: str, clients: int, **settings: object) -> Iterato
         CheckedLoad(sample.endpoint(pooler), clients=clients // 2, silent=clients // 2,
                     rate=2000, prepared=True, sets=True) as load,
     ):
-        wait_for_hazard_list(pooler)
         load.wait_for_progress()
         yield load
         load.wait_for_progress()

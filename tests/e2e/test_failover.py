@@ -9,7 +9,7 @@ import time
 import psycopg2
 import pytest
 
-from support.checked_load import IDLE, IN_FLIGHT, LOGIN, QUEUED, CheckedLoad, wait_for_hazard_list
+from support.checked_load import IDLE, IN_FLIGHT, LOGIN, QUEUED, CheckedLoad
 from support.client import ServerError
 from support.network import FAR, Network
 from support.process import wait_until
@@ -74,7 +74,6 @@ def test_writes_follow_a_promotion_and_stay_when_the_old_primary_returns(
     entry = entry_for(primary, standby, target_session_attrs="read-write", dbname="app")
     pooler = start_pooler({"app": entry, "unused": entry}, default_pool_size=4, auth_type="plain")
     with CheckedLoad(pooler.app(), clients=20, silent=5, prepared=True, sets=True) as load:
-        wait_for_hazard_list(pooler)
         load.wait_for_progress()
         primary.stop(signal.SIGQUIT)
         gone = time.monotonic()

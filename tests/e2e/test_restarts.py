@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import wire
-from support.checked_load import IDLE, LOGIN, QUEUED, CheckedLoad, wait_for_hazard_list
+from support.checked_load import IDLE, LOGIN, QUEUED, CheckedLoad
 from support.monitoring import wait_for_monitor
 from support.process import wait_until
 from support.standby import entry_for
@@ -79,19 +79,84 @@ def test_a_request_that_goes_to_another_is_not_sent_to_the_first_as_well(
     assert superuser.value("SELECT count(*) FROM t") == "1"
 
 
-def test_a_write_whose_reply_is_lost_is_not_run_again(start_relayed, superuser):
+def cut_at(tag):
     def cut(data):
-        if b"INSERT 0 1" in data:
+        if tag in data:
             raise OSError
         return [data]
 
-    pooler, _ = start_relayed(cut)
+    return cut
+
+
+def test_a_write_whose_reply_is_lost_is_not_run_again(start_relayed, superuser):
+    pooler, _ = start_relayed(cut_at(b"INSERT 0 1"))
     client = pooler.connect()
     client.query("CREATE TABLE t (n int)")
     client.send(query(INSERT))
     assert errors(client.until_closed())[0]["S"] == "FATAL"
     assert pooler.connect().value("SELECT count(*) FROM t") == "1"
     assert RECALLED not in pooler.log
+
+
+NEW_TABLE = "DROP TABLE IF EXISTS u; CREATE TABLE u (n serial PRIMARY KEY)"
+LOUD = "RETURNS int LANGUAGE sql AS $$SELECT set_config('app.n', '1', false)::int$$"
+
+
+@pytest.mark.parametrize("ddl, value, overlaps, stays", [
+    (NEW_TABLE, "1", False, True),
+    ("ALTER TABLE t ALTER n SET DEFAULT 2", "quiet()", True, True),
+    (NEW_TABLE, "loud()", False, False),
+    (NEW_TABLE, "1 /* beside a large statement */", False, False),
+    ("ALTER TABLE t ALTER n SET DEFAULT loud()", "DEFAULT", False, False),
+    (f"CREATE OR REPLACE FUNCTION quiet() {LOUD}", "quiet()", True, False),
+], ids=["table", "default", "loud call", "large", "loud default", "loud body"])
+def test_a_client_outlives_the_reading_of_its_session_unless_it_may_have_made_state(
+    start_relayed, direct, ddl, value, overlaps, stays
+):
+    """DDL has put the hazard list out of date, and the server goes just after the reply."""
+    seen = []
+
+    def cut_after_insert(data):
+        if len(seen) == 1 or b"INSERT 0 1" in data:
+            seen.append(data)
+            if len(seen) == 2:
+                raise OSError
+        return [data]
+
+    with direct.connect() as owner:
+        owner.query(f"CREATE TABLE t (n int); CREATE FUNCTION loud() {LOUD};"
+                    "CREATE FUNCTION quiet() RETURNS int LANGUAGE sql AS 'SELECT 1'")
+    pooler, _ = start_relayed(cut_after_insert)
+    client, migration = pooler.connect(), pooler.connect()
+    client.query("SET work_mem = '5MB'")
+    if overlaps:
+        client.query("BEGIN; SELECT 1")
+
+    # A server that is never released does not refresh the list, unless it has grown old.
+    migration.query("SELECT pg_advisory_lock(1)")
+
+    def outdate():
+        migration.query(ddl)
+        migration.query("SHOW work_mem")
+        return "outdated" in [row["state"] for row in pooler.console("SHOW HAZARDS")]
+
+    wait_until(outdate, "the list to be out of date")
+    if "large" in value:
+        client.send(wire.parse("large", f"SELECT '{'x' * 5_000_000}'"))
+    client.query(f"INSERT INTO t VALUES ({value})" + "; COMMIT" * overlaps)
+    pooler.wait_for_log("closing because: server conn crashed?")
+    if stays:
+        assert client.value("SELECT count(*) || current_setting('work_mem') FROM t") == "15MB"
+    else:
+        assert errors(client.until_closed())[0]["S"] == "FATAL"
+
+
+def test_ddl_whose_reply_is_lost_puts_the_hazard_list_out_of_date(start_relayed):
+    pooler, _ = start_relayed(cut_at(b"CREATE FUNCTION\0"))
+    client = pooler.connect()
+    client.send(query(f"CREATE FUNCTION loud() {LOUD}"))
+    assert errors(client.until_closed())[0]["S"] == "FATAL"
+    assert "outdated" in [row["state"] for row in pooler.console("SHOW HAZARDS")]
 
 
 def kill_a_backend(server):
@@ -126,7 +191,6 @@ OUTAGES = {
 def test_only_what_is_in_flight_fails(start_pooler, primary, kind):
     pooler = start_pooler({"app": entry_for(primary)}, default_pool_size=3, auth_type="plain")
     with CheckedLoad(pooler.app(), clients=30, silent=5, prepared=True, sets=True) as load:
-        wait_for_hazard_list(pooler)
         load.wait_for_progress()
         OUTAGES[kind](primary)
         gone = time.monotonic()

@@ -23,7 +23,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from .client import Endpoint
-from .pooler import Pooler
 from .process import PATIENCE, wait_until
 
 TABLE = "checked_load"
@@ -158,10 +157,3 @@ class CheckedLoad:
         wait_until(
             lambda: all(now >= then + turns for now, then in zip(self._ask("turns"), before)),
             "every client of the load to be answered", timeout)
-
-
-def wait_for_hazard_list(pooler: Pooler) -> None:
-    """After TABLE is made, and until then, a session is read back after each reply. A client that
-    loses its server in that moment is disconnected, although it seems idle."""
-    wait_until(lambda: "current" in [row["state"] for row in pooler.console("SHOW HAZARDS")],
-               "the hazard list")

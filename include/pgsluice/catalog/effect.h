@@ -35,6 +35,15 @@ enum effect {
 
 	/* Open a transaction block. A verdict has this apart, as may_begin. */
 	EFFECT_BEGIN = 1 << 18,
+
+	/* With DDL: give some name a way to make state. A verdict has this apart, as adds_code. */
+	EFFECT_NEW_CODE = 1 << 19,
+
+	/* With UNKNOWN: that is only because plain DDL has put the hazard list out of date. */
+	EFFECT_PRECAUTION = 1 << 20,
+
+	/* Among the effects of several statements: the UNKNOWN of one was no mere precaution. */
+	EFFECT_UNSEEN = 1 << 21,
 };
 
 /* A statement with none of these leaves nothing behind but the values of sequences. */

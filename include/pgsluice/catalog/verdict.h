@@ -71,6 +71,7 @@ struct verdict {
 	enum text_kind kind;
 	enum read_class read;
 	bool may_begin;         /* a transaction block, in any of its statements */
+	bool adds_code;         /* its DDL is not plain: a name that was quiet may now make state */
 	bool begin_has_options; /* for TEXT_BEGIN and TEXT_START */
 
 	/* These own no memory while they are empty. */

@@ -38,6 +38,15 @@ enum step effects_admit_verdict(struct server *server, const struct verdict *ver
 /* Notes the settings that it names. */
 void effects_touch_settings(struct server *server, const struct verdict *verdict);
 
+/* Whether its client may have made state there that has not been read back. */
+static inline bool effects_may_hide_state(const struct server *server)
+{
+	return server->link.effects & ((EFFECTS_OF_STATE & ~EFFECT_UNKNOWN) | EFFECT_UNSEEN);
+}
+
+/* If its client has sent DDL, which may have committed, the hazard list is out of date. */
+void effects_announce_ddl(struct server *server);
+
 /* At an error or a rollback of the client's. */
 void effects_on_undo(struct server *server);
 

@@ -17,3 +17,6 @@ bool pinning_settle(struct server *server);
 
 /* The link is ending. */
 void pinning_end(struct server *server);
+
+/* Whether only this server has a statement of its client's, even if that is not a pin yet. */
+bool pinning_has_large_statement(const struct server *server);

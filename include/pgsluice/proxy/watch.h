@@ -41,6 +41,9 @@ struct watched_list {
 	const struct hazards *list; /* the latest, or NULL; valid until the next call */
 	uint64_t version;           /* 0 if it is known to be out of date */
 	bool is_recent;             /* else it has to be confirmed before it is relied on */
+
+	/* Of a list that only plain DDL has put out of date, or 0. What it finds quiet still is. */
+	uint32_t bounding_version;
 };
 
 struct watched_list watch_list(struct pool *pool);
@@ -48,11 +51,17 @@ struct watched_list watch_list(struct pool *pool);
 /* A server has logged in there. Entries for one database learn of each other's DDL. */
 void watch_aim(struct pool *pool, int port, const char *dbname);
 
-/* Rises with each watch_invalidate(). */
+/* Rises with each DDL. */
 unsigned watch_epoch(struct pool *pool);
+
+/* False if any DDL since then may have added code. */
+bool watch_is_plain_since(struct pool *pool, unsigned epoch);
 
 /* DDL has committed. */
 void watch_invalidate(struct pool *pool);
+
+/* The same for plain DDL, which gives no name a new way to make state. */
+void watch_invalidate_plainly(struct pool *pool);
 
 /* Starts the errand and returns true, if a refresh is due or is `urgent`. */
 bool watch_refresh(struct server *server, bool urgent);

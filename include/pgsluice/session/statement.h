@@ -27,6 +27,7 @@ struct statement_key {
 struct statement_verdict {
 	uint64_t list_version;
 	uint32_t effects;
+	uint32_t bounding_version; /* see struct watched_list */
 	uint64_t shape;
 	uint8_t read; /* enum read_class */
 	uint8_t kind; /* enum text_kind */
