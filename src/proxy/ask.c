@@ -77,6 +77,9 @@ void ask_drop_all(struct server *server)
 /* The unnamed statement and portal need no Close, so we use them when the client cannot be. */
 static bool may_use_unnamed(const struct server *server)
 {
+	/* In session mode nobody follows what the client's unnamed statement is. */
+	if (server->client && server->client->mode == POOL_MODE_SESSION)
+		return false;
 	return server->status == 'I' && server->group != GROUP_CLIENTS && !server->keeps_unnamed;
 }
 

@@ -9,6 +9,7 @@
  */
 #include "pgsluice/proxy/replay.h"
 
+#include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/refusal.h"
 #include "pgsluice/proxy/sequences.h"
 #include "pgsluice/proxy/shared.h"
@@ -225,6 +226,11 @@ void replay_settings(struct server *server)
 	bool differs = server->settings != client->session.settings;
 	bool scrubs = server->is_tainted && (differs || server->last_client != client->session.id);
 
+	/* Session mode passes a Bind on unseen, so it must find no statement of somebody else's. */
+	if (client->mode == POOL_MODE_SESSION && server->unnamed != UNNAMED_NONE) {
+		write_target(ask_for(server, REQUEST_CLOSE, &for_nobody), 'C', 'S', "");
+		server->unnamed = UNNAMED_NONE;
+	}
 	if (!differs && !scrubs && !sequences_need_discarding(server))
 		return;
 	if (must_wait(server)) {

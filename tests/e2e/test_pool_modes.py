@@ -30,6 +30,26 @@ def test_session_mode_is_the_default_and_lends_until_the_client_leaves(start_poo
     assert b.outline() == f"T D:{pid} C Z:I"
 
 
+def test_session_mode_shows_no_unnamed_statement_of_the_poolers(start_pooler):
+    pooler = start_pooler(pool_mode="session", default_pool_size=1)
+    for _ in range(2):  # the second is greeted without a server, so its settings go ahead unawaited
+        with pooler.connect(application_name="mine") as client:
+            assert client.outline(run(""), SYNC) == "E:26000 Z:I"
+            client.query("PREPARE pgsluice AS SELECT 1")
+            client.query("RESET application_name")
+            assert client.outline(run(""), SYNC) == "E:26000 Z:I"
+            client.query("BEGIN; RESET application_name")
+            assert client.value("EXECUTE pgsluice") == "1"
+
+
+def test_session_mode_shows_no_unnamed_statement_of_another_mode(start_pooler, direct):
+    shared = f"host={direct.host} port={direct.port} dbname=app user=app"
+    pooler = start_pooler(databases={"app": shared}, users={"other": "pool_mode=session"},
+                          passwords={"app": direct.password, "other": "x"}, default_pool_size=1)
+    assert pooler.connect().outline(extended("SELECT 1"), SYNC) == "1 2 D:1 C Z:I"
+    assert pooler.connect("other", "x").outline(run(""), SYNC) == "E:26000 Z:I"
+
+
 def test_session_state_lasts_for_the_session_and_no_longer(start_pooler):
     pooler = start_pooler(pool_mode="session", default_pool_size=1)
     state = """SELECT current_setting('work_mem'), to_regclass('scratch') IS NOT NULL,

@@ -141,7 +141,7 @@ static void check_replies(struct actor *actor)
 			memcpy(actor->key, body.bytes, body.length);
 
 		/* RECONNECT ends the connection that listens for the pool, and so its listeners. */
-		if (type == 'E' && has_reconnected && strstr(report_field(body, 'M'), "listened"))
+		if (type == 'E' && has_reconnected && actor->may_listen && report_is_fatal(body))
 			actor->is_excused = true;
 		if (!is_excused(actor))
 			compare(actor, type, body);
@@ -182,6 +182,7 @@ static void check_all_are_answered(void)
 static void send_bytes(struct actor *actor, struct buffer *bytes)
 {
 	write_bytes(&actor->peer->unsent, buffer_span(bytes));
+	actor->may_listen |= mentions(buffer_span(bytes), LITERAL("LISTEN news"));
 	write_bytes(&actor->direct.input, buffer_span(bytes));
 	buffer_free(bytes);
 	backend_work(&actor->direct);

@@ -19,6 +19,7 @@ struct actor {
 	struct backend direct;
 	struct buffer expected; /* the outline of the replies that it has not had yet */
 	uint8_t key[8];         /* from BackendKeyData */
+	bool may_listen;
 	bool is_excused;
 };
 

@@ -594,7 +594,7 @@ bool statement_parse(struct backend *backend, const char *sql)
 {
 	struct reader rest;
 
-	if (!kind_of(sql, &rest) || (backend->is_extended && strchr(sql, ';')))
+	if (!kind_of(sql, &rest) || (backend->is_extended && strstr(sql, "; ")))
 		return backend_fail(backend, "42601");
 	return statement_is_allowed(backend, sql);
 }

@@ -50,8 +50,8 @@ void ask_flush(struct server *server);
 /* Ends every entry as skipped. */
 void ask_drop_all(struct server *server);
 
-/* Of our own statement and portal, where they need a name. */
-#define OWN_NAME "pgsluice"
+/* Of our own statement and portal, where they need a name. No client would choose it. */
+#define OWN_NAME "pgsluice at work"
 
 /*
  * Our own SQL. It leaves the client's statements and portals alone, and shares
