@@ -9,6 +9,7 @@
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/macros.h"
 #include "pgsluice/net/alarm.h"
+#include "pgsluice/net/tls.h"
 #include "pgsluice/net/worker.h"
 
 /* How long one side may take over the last bytes, once the other has ended. */
@@ -22,7 +23,7 @@ struct pier {
 };
 
 struct bridge {
-	struct pier outer; /* the client, in TLS */
+	struct pier outer; /* the client or the server, in TLS */
 	struct pier inner;
 	struct alarm linger;
 	struct task release;
@@ -85,8 +86,12 @@ static void on_end(struct stream *stream, const struct error *err)
 
 	(void)err;
 	pier->has_ended = true;
-	if (bridge->inner.has_ended &&
-	    (bridge->outer.has_ended || !stream_has_output(&bridge->outer.stream))) {
+
+	/* A server's own end is waited for: it tells that its backend has stopped. */
+	const struct stream *outer = &bridge->outer.stream;
+	bool is_owed = stream_has_output(outer) || *tls_host(outer->tls);
+
+	if (bridge->inner.has_ended && (bridge->outer.has_ended || !is_owed)) {
 		take_down(bridge);
 		return;
 	}
@@ -125,6 +130,11 @@ static int build(struct stream *stream)
 	LIST_INSERT_HEAD(&bridges, bridge, link);
 	count++;
 	return ends[1];
+}
+
+bool bridge_can_export(const struct stream *stream)
+{
+	return !stream->tls || worker_commons()->delivering != stream;
 }
 
 int bridge_export(struct stream *stream)

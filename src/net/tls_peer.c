@@ -12,6 +12,11 @@
 #include "pgsluice/wire/writer.h"
 #include "tls_internal.h"
 
+const char *tls_host(const struct tls_session *session)
+{
+	return session->host;
+}
+
 bool tls_host_is_address(const char *host)
 {
 	struct in_addr unused;

@@ -7,10 +7,15 @@
 
 #include <stdio.h>
 
+#include "pgsluice/base/clock.h"
 #include "pgsluice/pool/budget.h"
 #include "pgsluice/pool/directory.h"
 #include "pgsluice/pool/machine.h"
 #include "pgsluice/pool/state.h"
+
+/* Replacing them all at once would hold up every client. */
+#define REPLACEMENT_SPACING (100 * MILLISECOND)
+#define REPLACEMENT_TURNS 32
 
 static atomic_bool opening_is_stopped;
 
@@ -39,7 +44,7 @@ void pool_portray(struct pool_member *member, struct member_portrait *portrait)
 	*portrait = (struct member_portrait){
 		.is_aside = member->berth.slot == SLOT_ASIDE,
 		.is_stale = pool_member_is_stale(member),
-		.logged_in = member->logged_in,
+		.logged_in = member->logged_in < 0 ? 1 : member->logged_in,
 		.used_at = member->used_at,
 	};
 	pthread_mutex_unlock(&member->pool->lock);
@@ -98,6 +103,13 @@ static void take_portrait(struct pool_member *member, const struct member_portra
 	struct pool *pool = member->pool;
 
 	member->logged_in = portrait->logged_in ? portrait->logged_in : pool->now;
+	if (portrait->ends_soon) {
+		int64_t due =
+			pool->now + (1 + pool->opened++ % REPLACEMENT_TURNS) * REPLACEMENT_SPACING;
+
+		member->jitter = 0;
+		member->logged_in = clock_earlier(member->logged_in, due - pool->rules.lifetime);
+	}
 	member->used_at = portrait->used_at;
 	if (portrait->is_stale)
 		member->generation = pool->generation - 1;

@@ -88,6 +88,7 @@ static struct server *receive_server(struct delivery *delivery)
 	if (!server)
 		return NULL;
 	slot_read(&record->slot, &portrait);
+	portrait.ends_soon = record->server.tls_host.bytes != NULL;
 	pool_receive(&server->member, shard->index, &portrait, worker_now());
 	server_adopt(server, packet_take_descriptor(packet, packet->descriptor_count - 1));
 	if (!unpack_server(server, &record->server)) {

@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 #include <unistd.h>
 
+#include "pgsluice/config/database.h"
 #include "pgsluice/net/bridge.h"
 #include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/encryption.h"
@@ -117,6 +118,19 @@ void cancel_write_request(struct buffer *out, uint32_t pid, struct span key)
 	write_end(out, mark);
 }
 
+/* For a server whose own session is in an older process. */
+static bool connect_like_relayed(const struct server *server, struct cancel *cancel,
+                                 struct error *err)
+{
+	const struct database_config *entry = config_find_database(
+		shard->config, database_name(pool_database(server->member.pool)));
+
+	if (!entry || !entry->tls)
+		return fail(err, "its database no longer has TLS settings");
+	cancel->tls = tls_connect(entry->tls, atom_text(server->relayed_host));
+	return cancel->tls || fail_out_of_memory(err);
+}
+
 /* The key of a server that is reached by TLS never travels without it. */
 static bool prepare(const struct server *server, struct cancel *cancel, struct error *err)
 {
@@ -127,6 +141,8 @@ static bool prepare(const struct server *server, struct cancel *cancel, struct e
 	                     (struct span){server->key, server->key_length});
 	if (model)
 		cancel->tls = tls_connect_again(model);
+	else if (server->relayed_host && !connect_like_relayed(server, cancel, err))
+		return false;
 	return (!out->failed && (cancel->tls || !model)) || fail_out_of_memory(err);
 }
 

@@ -106,10 +106,17 @@ struct process_part departure_numbering(void)
 
 /* Servers */
 
-/* The packet has been made. Its slot is the successor's to give back from now on. */
+/* Takes the packet. Its slot is the successor's to give back from now on. */
 static void let_go(struct server *server, struct packet *packet)
 {
-	courier_attach(packet, bridge_export(&server->stream));
+	int fd = packet ? bridge_export(&server->stream) : -1;
+
+	if (fd < 0) {
+		packet_free(packet);
+		server_close(server, "it could not be handed over");
+		return;
+	}
+	courier_attach(packet, fd);
 	courier_send(TO_SUCCESSOR, packet);
 	slots_strike(server, false);
 	server_finish(server);
@@ -117,14 +124,13 @@ static void let_go(struct server *server, struct packet *packet)
 
 void departure_send_server(struct server *server)
 {
-	struct packet *packet = stream_tls(&server->stream) || server->reply_is_partial
-	                                ? NULL
-	                                : packing_pack(NULL, server);
-
-	if (packet)
-		let_go(server, packet);
-	else
-		server_close(server, "the new process opens its own");
+	if (bridge_can_export(&server->stream)) {
+		let_go(server, server->reply_is_partial ? NULL : packing_pack(NULL, server));
+		return;
+	}
+	/* It has just been released, and its alarm releases it again. */
+	server->state = SERVER_BUSY;
+	alarm_by(&server->alarm, worker_now());
 }
 
 /* Clients */

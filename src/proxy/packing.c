@@ -249,6 +249,7 @@ bool unpack_client(struct client *client, const struct client_part *part)
 
 static void pack_server(struct suitcase *suitcase, struct server *server)
 {
+	const struct tls_session *tls = stream_tls(&server->stream);
 	struct buffer *aliases = &suitcase->lists[PACKED_ALIASES];
 
 	copies_visit(&server->copies, pack_copy, &suitcase->lists[PACKED_COPIES]);
@@ -258,10 +259,11 @@ static void pack_server(struct suitcase *suitcase, struct server *server)
 		                                            .statement.serial = each->number});
 	slot_describe(server, &suitcase->portrait, &suitcase->record.slot);
 	suitcase->record.server = (struct server_part){
+		.tls_host = tls ? span_of_text(tls_host(tls)) : pack_atom(server->relayed_host),
 		.backend_pid = server->backend_pid,
 		.key = {server->key, server->key_length},
 		.address = pack_address(&server->address),
-		.output = stream_unwritten_output(&server->stream),
+		.output = tls ? (struct span){0} : stream_unwritten_output(&server->stream),
 		.connected_at = server->connected_at,
 		.settings = pack_atom(server->settings),
 		.base = pack_atom(server->base),
@@ -313,7 +315,8 @@ bool unpack_server(struct server *server, const struct server_part *part)
 			return false;
 		alias->number = item.statement.serial;
 	}
-	return unpack_atom(&server->settings, part->settings) &&
+	return unpack_atom(&server->relayed_host, part->tls_host) &&
+	       unpack_atom(&server->settings, part->settings) &&
 	       unpack_atom(&server->base, part->base) &&
 	       unpack_atom(&server->reported, part->reported) &&
 	       unpack_atom(&server->defaults, part->defaults);

@@ -173,6 +173,7 @@ static void free_server(struct task *task)
 	atom_unref(server->base);
 	atom_unref(server->reported);
 	atom_unref(server->defaults);
+	atom_unref(server->relayed_host);
 	free(server);
 }
 

@@ -78,13 +78,13 @@ struct field {
 		FIELD(FIELD_STRINGS, client.channels, 1)
 
 #define SERVER_FIELDS                                                                              \
-	SLOT_FIELDS, NUMBER(server.backend_pid), BYTES(server.key, KEY_LIMIT),                     \
-		BYTES(server.address, ADDRESS_LIMIT), BYTES(server.output, NO_LIMIT),              \
-		TIME(server.connected_at), SETTINGS(server.settings), SETTINGS(server.base),       \
-		SETTINGS(server.reported), SETTINGS(server.defaults), NUMBER(server.last_client),  \
-		FLAG(server.is_tainted), FLAG(server.needs_discard),                               \
-		FLAG(server.needs_reset_query), FLAG(server.is_spent), NUMBER(server.sequences),   \
-		FLAG(server.sequences_are_mixed), UP_TO(server.role, 2),                           \
+	SLOT_FIELDS, BYTES(server.tls_host, TEXT_LIMIT), NUMBER(server.backend_pid),               \
+		BYTES(server.key, KEY_LIMIT), BYTES(server.address, ADDRESS_LIMIT),                \
+		BYTES(server.output, NO_LIMIT), TIME(server.connected_at),                         \
+		SETTINGS(server.settings), SETTINGS(server.base), SETTINGS(server.reported),       \
+		SETTINGS(server.defaults), NUMBER(server.last_client), FLAG(server.is_tainted),    \
+		FLAG(server.needs_discard), FLAG(server.needs_reset_query), FLAG(server.is_spent), \
+		NUMBER(server.sequences), FLAG(server.sequences_are_mixed), UP_TO(server.role, 2), \
 		FLAG(server.is_read_only), NUMBER(server.unnamed), NUMBER(server.last_copy),       \
 		FIELD(FIELD_ITEMS, server.copies, RECORD_COPY),                                    \
 		FIELD(FIELD_ITEMS, server.aliases, RECORD_ALIAS)

@@ -142,6 +142,12 @@ def test_a_server_with_tls_stays_with_its_client_or_is_replaced(start, pki):
         pinned.query("CREATE TEMP TABLE mine ()")
         backend = other.value(PID)
         upgrade(pooler, 2)
+        other.send(wire.query("SELECT pg_sleep(60)"))
+        with server.endpoint().connect() as watcher:
+            wait_until(lambda: watcher.query(
+                "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"), "the query")
+        other.cancel()
+        assert wire.outline(other.until("Z")) == "T E:57014 Z:I"
         wait_until(lambda: other.value(PID) != backend, "a new server")
         assert pinned.query("TABLE mine") == []
         pinned.query("DROP TABLE mine")

@@ -17,6 +17,9 @@
  */
 int bridge_export(struct stream *stream);
 
+/* False inside the on_data of a TLS stream. */
+bool bridge_can_export(const struct stream *stream);
+
 /* Any thread. */
 size_t bridge_count(void);
 

@@ -57,6 +57,9 @@ struct tls_session *tls_connect(const struct tls_context *context, const char *h
 /* For another connection to the same server, on the same terms. */
 struct tls_session *tls_connect_again(const struct tls_session *model);
 
+/* What tls_connect() was given. */
+const char *tls_host(const struct tls_session *session);
+
 /* For one that no stream has taken. Accepts NULL. */
 void tls_session_free(struct tls_session *session);
 

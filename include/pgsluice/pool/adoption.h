@@ -13,6 +13,7 @@
 struct member_portrait {
 	bool is_aside;
 	bool is_stale;
+	bool ends_soon;    /* a pool replaces such members one by one, within seconds */
 	int64_t logged_in; /* 0 while it is opening */
 	int64_t used_at;
 	char host[HOST_ADDRESS_SIZE]; /* "" if it counts at none */

@@ -2,7 +2,7 @@
  * departure.h - the old process's side of a live upgrade.
  *
  * Once it has retired it lends no server. A client leaves as soon as it has none, or with its
- * server between two transactions. A server leaves as it comes free, or is closed if it has TLS.
+ * server between two transactions. A server leaves as it comes free.
  *
  * Threads: the control thread, unless a function says otherwise.
  */

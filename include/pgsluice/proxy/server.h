@@ -203,7 +203,8 @@ struct server {
 
 	struct pool_member member;
 	struct server_login *login;
-	unsigned generation; /* of its database entry */
+	unsigned generation;       /* of its database entry */
+	struct atom *relayed_host; /* if an older process has its TLS: the name that it checked */
 	uint32_t backend_pid;
 	uint16_t key_length;
 	uint8_t key[LONGEST_SERVER_KEY];

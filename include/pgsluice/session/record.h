@@ -158,6 +158,7 @@ struct client_part {
 };
 
 struct server_part {
+	struct span tls_host; /* the name in its certificate, if its descriptor is a relay's */
 	uint32_t backend_pid;
 	struct span key;
 	struct span address;
