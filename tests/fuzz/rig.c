@@ -471,7 +471,7 @@ void rig_start(const struct config *config, const struct span files[FILE_COUNT])
 	running = config_ref(config);
 	sources = files;
 	now += 1000 * SECOND;
-	worker_call(loop, start, NULL);
+	rig_call(start);
 }
 
 static void stop_console(void *unused)
@@ -488,11 +488,27 @@ static void check_closed(const struct peer *peer)
 	CHECK(!peer->is_open || (poll(&event, 1, 0) == 1 && (event.revents & POLLHUP)));
 }
 
-void rig_stop(void)
+static void stop(void)
 {
-	worker_call(loop, stop_console, NULL);
+	rig_call(stop_console);
 	proxy_stop();
 	shard = NULL;
+}
+
+void rig_call(void (*function)(void *config))
+{
+	worker_call(loop, function, (void *)running);
+}
+
+void rig_restart(void)
+{
+	stop();
+	rig_call(start);
+}
+
+void rig_stop(void)
+{
+	stop();
 	config_unref(running);
 	CHECK(proxy_client_count() == 0);
 	for (size_t i = 0; i < SERVERS; i++) {

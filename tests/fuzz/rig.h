@@ -38,6 +38,12 @@ extern struct rig rig;
 /* Borrows the files, which the console may have read again. */
 void rig_start(const struct config *config, const struct span files[FILE_COUNT]);
 
+/* Runs that as mail, in one turn. */
+void rig_call(void (*function)(void *config));
+
+/* As a new process would start. Our ends of the connections stay as they are. */
+void rig_restart(void);
+
 /* Checks that every connection has been closed. */
 void rig_stop(void);
 

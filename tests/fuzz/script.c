@@ -6,6 +6,7 @@
 
 #define MOST_SETTINGS 16
 #define LONG_VALUE 70000
+#define COPY_TEXT 15
 
 /* "#" stands for the client's number. */
 static const char *const texts[] = {
@@ -24,7 +25,7 @@ static const char *const texts[] = {
 	"ROLLBACK",
 	"SAVEPOINT s",
 	"ROLLBACK TO s",
-	"COPY t FROM STDIN",
+	[COPY_TEXT] = "COPY t FROM STDIN",
 	"COPY t TO STDOUT",
 	"SET work_mem = '#MB'",
 	"SET LOCAL work_mem = '1#MB'",
@@ -196,7 +197,13 @@ static void send_message(struct actor *actor, uint8_t type, struct buffer *body)
 
 	write_message(&message, type, buffer_span(body));
 	buffer_free(body);
+
+	/* A request may follow a COPY that has had no end only once its error has been heard. */
+	if (actor->owes_copy_end && !strchr("dcfSH", type))
+		actor->is_excused |= buffer_length(&actor->expected) > 0;
 	send_bytes(actor, &message);
+	actor->owes_copy_end = actor->direct.phase == BACKEND_COPYING ||
+	                       (actor->owes_copy_end && strchr("dSH", type));
 }
 
 static void send_empty(struct actor *actor, uint8_t type)
@@ -346,6 +353,51 @@ static void parse_and_run(struct actor *actor, struct reader *input)
 	run_portal(actor, choice);
 }
 
+/* Every client makes one request, and again, which is how reads come to share a server. */
+static void crowd(struct actor *unused, struct reader *input)
+{
+	static script_step *const requests[] = {query, bind_and_run, parse_and_run};
+	uint8_t choice = read_u8(input);
+	struct reader arguments = *input;
+
+	(void)unused;
+	for (int rounds = choice >> 6; rounds >= 0; rounds--) {
+		for (struct actor *actor = actors; actor < actors + ACTORS; actor++) {
+			if (!actor->peer->is_open)
+				arrive(actor);
+		}
+		rig_settle();
+		for (struct actor *actor = actors; actor < actors + ACTORS; actor++) {
+			*input = arguments;
+			requests[choice % ARRAY_LENGTH(requests)](actor, input);
+		}
+	}
+}
+
+/* The bits say which of these messages follow the start of a COPY. */
+static void copy_in(struct actor *actor, struct reader *input)
+{
+	static const char types[] = "SdS!cS";
+	uint8_t choice = read_u8(input);
+	struct buffer body = {0};
+
+	if (choice & 1) {
+		write_string(&body, texts[COPY_TEXT]);
+		send_message(actor, 'Q', &body);
+	} else {
+		send_parse(actor, 0, COPY_TEXT);
+		send_bind(actor, 0);
+		send_execute(actor, 0);
+	}
+	for (size_t i = 0; types[i]; i++) {
+		if (!(choice >> (i + 1) & 1))
+			continue;
+		if (types[i] == 'd' || types[i] == '!')
+			write_u8(&body, (uint8_t)types[i]);
+		send_message(actor, types[i] == '!' ? 'd' : (uint8_t)types[i], &body);
+	}
+}
+
 static void depart(struct actor *actor)
 {
 	rig_close(actor->peer);
@@ -427,13 +479,45 @@ static void command(struct actor *actor, struct reader *input)
 }
 
 static script_step *const usual_steps[] = {
-	query, one_message, sync_only,     bind_and_run, parse_and_run, settle,
-	leave, trickle,     stall_servers, stop_reading, wait_a_while,  command,
+	query,   one_message,   sync_only,    bind_and_run, parse_and_run, settle, leave,
+	trickle, stall_servers, stop_reading, wait_a_while, command,       crowd,  copy_in,
 };
 
 void script_excuse_all(void)
 {
 	all_are_excused = true;
+}
+
+bool script_may_have_listeners(void)
+{
+	bool found = false;
+
+	for (size_t i = 0; i < ACTORS; i++)
+		found |= actors[i].may_listen;
+	return found;
+}
+
+void script_wind_down(void)
+{
+	for (struct actor *actor = actors; actor < actors + ACTORS; actor++) {
+		const struct backend *direct = &actor->direct;
+		struct buffer body = {0};
+
+		if (actor->is_excused)
+			depart(actor);
+		if (!actor->peer->is_open)
+			continue;
+		if (!direct->is_at_rest) {
+			send_empty(actor, 'c');
+			send_empty(actor, 'S');
+		}
+		if (direct->status != 'I') {
+			write_string(&body, "ROLLBACK");
+			send_message(actor, 'Q', &body);
+		}
+	}
+	rig_close(admin);
+	let_all_run();
 }
 
 /* The whole */

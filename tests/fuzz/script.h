@@ -19,6 +19,7 @@ struct actor {
 	struct backend direct;
 	struct buffer expected; /* the outline of the replies that it has not had yet */
 	uint8_t key[8];         /* from BackendKeyData */
+	bool owes_copy_end;
 	bool may_listen;
 	bool is_excused;
 };
@@ -35,6 +36,11 @@ void script_play(struct reader *input, const char *const *settings, script_step 
 
 /* Those who come later too. */
 void script_excuse_all(void);
+
+bool script_may_have_listeners(void);
+
+/* Has each client end its transaction, if it is in one, and closes the admin's connection. */
+void script_wind_down(void);
 
 /* Sends a command on an admin's connection to the console. */
 void script_command(const char *command);

@@ -133,9 +133,20 @@ def scrams() -> Iterator[bytes]:
 
 
 def scripts() -> Iterator[bytes]:
-    """Any bytes make a script."""
+    """Any bytes make a script. These have whole requests, and runs of reads that get batched."""
+    query, parse_and_run, settle, stall, crowd, copy, extra = 0, 16, 20, 32, 48, 52, 56
     draw = random.Random(1)
-    return (draw.randbytes(60) for _ in range(60))
+    for number in range(60):
+        script = [number]
+        if number % 2:
+            request = draw.choice([[192, 0], [194, 16, 1], [194, 1, 1, crowd, 193, 1]])
+            script += [crowd, *request, crowd, *request]
+        for _ in range(8):
+            actor, text, choice = draw.randrange(4), draw.randrange(52), draw.randrange(256)
+            script += draw.choice([[query + actor, text], [crowd, 0, text], [settle], [stall],
+                                   [parse_and_run + actor, choice % 4, text], [extra],
+                                   [copy + actor, choice | 96], [*draw.randbytes(3)]])
+        yield bytes(script)
 
 
 def records() -> Iterator[bytes]:
@@ -163,6 +174,7 @@ def targets() -> dict[str, tuple[Iterable[bytes], list[str]]]:
         "scram": (scrams(), literals("src/auth/*.c")),
         "sql": (encoded(SQL, b"\3") + encoded(SQL, b"\6"), sql_words),
         "startup": ((b"\0" + first for first in first_bytes()), literals("src/wire/*.c")),
+        "upgrade": (scripts(), []),
     }
 
 
