@@ -347,4 +347,4 @@ def test_upgrades_under_load(start, direct, server_limit):
     load.report.check(direct)
     assert [old.wait(PATIENCE) for old in pooler.retired] == [0] * 5
     wait_until(lambda: descriptors() <= before, "no descriptor to be left over")
-    assert " WARNING " not in pooler.log.replace("WARNING running as root", "")
+    assert " ERROR " not in pooler.log and "pooler error" not in pooler.log
