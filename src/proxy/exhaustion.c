@@ -51,6 +51,9 @@ void exhaustion_watch(struct pool *pool)
 
 void exhaustion_note_unserved(struct pool *pool)
 {
+	/* It has only gone to the queue of the new process. */
+	if (shard->is_retired)
+		return;
 	pool_shared(pool)->strain.unserved++;
 }
 
