@@ -8,7 +8,7 @@
 #include "pgsluice/wire/reader.h"
 
 /* The tables that call activity_find(). */
-static const char *const topics[] = {"HOLDERS"};
+static const char *const topics[] = {"ADVICE", "HOLDERS"};
 
 /* A portal's table is made at its Describe or Execute, which follow its Bind. */
 static const char *query_of(const struct dialogue *dialogue, uint8_t type, struct span body)

@@ -49,6 +49,7 @@ static const struct topic {
 	enum access access;
 } topics[] = {
 	{"ACTIVE_SOCKETS", show_active_sockets, ACCESS_READ},
+	{"ADVICE", show_advice, ACCESS_READ},
 	{"BATCHING", show_batching, ACCESS_READ},
 	{"BUDGETS", show_budgets, ACCESS_READ},
 	{"CLIENTS", show_clients, ACCESS_READ},

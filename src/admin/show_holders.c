@@ -10,9 +10,6 @@
 #include "pgsluice/proxy/diagnostics.h"
 #include "pgsluice/session/pins.h"
 
-/* A deadlock is a chain with no head. */
-#define LONGEST_CHAIN 64
-
 static const struct column holder_columns[] = {
 	{"database", COLUMN_TEXT},
 	{"user", COLUMN_TEXT},
@@ -49,14 +46,6 @@ static const struct column incident_columns[] = {
 static void add_milliseconds(struct table *table, int64_t duration)
 {
 	table_numeric(table, duration > 0 ? (uint64_t)(duration / MILLISECOND) : 0);
-}
-
-/* NULL if it is empty. Frees it. */
-static void add_buffer(struct table *table, struct buffer *text)
-{
-	table_text(table, buffer_length(text) > 0 ? buffer_text(text) : NULL);
-	table->rows.failed |= text->failed;
-	buffer_free(text);
 }
 
 /* Holders */
@@ -96,7 +85,7 @@ static void add_detail(struct table *table, const struct holder *holder)
 	} else if (holder->is_session) {
 		buffer_append_text(&text, holder->is_replication ? "replication" : "session mode");
 	}
-	add_buffer(table, &text);
+	table_buffer(table, &text);
 }
 
 /* One server may have several addresses, but each backend has one `struct activity`. */
@@ -125,16 +114,6 @@ static void write_blocker(struct buffer *text, const struct scene *scene, const 
 	}
 }
 
-static const struct activity *head_of_chain(const char *host, const struct activity *activity)
-{
-	for (int i = 0; activity && i < LONGEST_CHAIN; i++) {
-		if (activity->blocker_count == 0)
-			return i > 0 ? activity : NULL;
-		activity = activity_find(host, activity->blockers[0]);
-	}
-	return NULL;
-}
-
 static void add_wait(struct table *table, const struct scene *scene, size_t index)
 {
 	const struct activity *activity = scene->activities[index];
@@ -145,14 +124,14 @@ static void add_wait(struct table *table, const struct scene *scene, size_t inde
 		address_format(&scene->holders.rows[index].server_address, host);
 		activity_write_wait(&text, activity);
 	}
-	add_buffer(table, &text);
+	table_buffer(table, &text);
 	for (unsigned i = 0; activity && i < activity->blocker_count; i++) {
 		buffer_append_text(&text, i > 0 ? "; " : "");
 		write_blocker(&text, scene, host, activity->blockers[i]);
 	}
-	add_buffer(table, &text);
+	table_buffer(table, &text);
 
-	const struct holder *head = holder_with(scene, head_of_chain(host, activity));
+	const struct holder *head = holder_with(scene, activity_head_of_chain(host, activity));
 
 	if (head)
 		table_int4(table, holder_id(head));
@@ -203,7 +182,7 @@ static void add_incident(struct table *table, const struct incident *incident, i
 	const struct holder *first = &incident->culprits[0].longest;
 	struct buffer culprits = {0};
 
-	table_text(table, incident->kind == INCIDENT_EXHAUSTION ? "exhaustion" : "long hold");
+	table_text(table, incident_kind_name(incident->kind));
 	table_text(table, usage_name(incident->pool.database));
 	table_text(table, usage_name(incident->pool.role));
 	table_time(table, incident->began);
@@ -224,7 +203,7 @@ static void add_incident(struct table *table, const struct incident *incident, i
 	table_text(table, incident->culprit_count > 0 ? hold_state_name(first->state) : NULL);
 	table_text(table, usage_name(first->names.shape));
 	incident_write_culprits(&culprits, incident);
-	add_buffer(table, &culprits);
+	table_buffer(table, &culprits);
 }
 
 bool show_incidents(struct show *show)

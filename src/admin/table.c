@@ -100,6 +100,13 @@ void table_text(struct table *table, const char *text)
 	}
 }
 
+void table_buffer(struct table *table, struct buffer *text)
+{
+	table_text(table, buffer_length(text) > 0 ? buffer_text(text) : NULL);
+	table->rows.failed |= text->failed;
+	buffer_free(text);
+}
+
 void table_int4(struct table *table, int64_t value)
 {
 	char text[NUMBER_TEXT_SIZE];

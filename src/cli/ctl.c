@@ -4,6 +4,8 @@
  * An option comes before the configuration file, that before libpq's
  * environment, and that before the pooler's own defaults. Threads: the first.
  */
+#include "pgsluice/cli/ctl.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -83,29 +85,35 @@ static bool is_plain_shutdown(const char *command)
 	       command[length + strspn(command + length, " ;")] == '\0';
 }
 
-static enum status report(PGconn *console, PGresult *result, const struct options *options)
+enum status ctl_report_error(const PGconn *console, const PGresult *result)
 {
 	const char *refusal = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
 
+	if (refusal)
+		return print_failure(STATUS_REFUSED, refusal);
+	return print_failure(STATUS_NO_CONNECTION,
+	                     console ? PQerrorMessage(console) : "out of memory");
+}
+
+static enum status report(PGconn *console, PGresult *result, const struct options *options)
+{
 	if (PQresultStatus(result) != PGRES_FATAL_ERROR)
 		return (options->json ? print_as_json : print_as_text)(result)
 		               ? STATUS_OK
 		               : print_failure(STATUS_INVALID, "out of memory");
-	if (refusal)
-		return print_failure(STATUS_REFUSED, refusal);
-	if (is_plain_shutdown(options->command))
+	if (!PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) &&
+	    is_plain_shutdown(options->command))
 		return STATUS_OK;
-	return print_failure(STATUS_NO_CONNECTION, PQerrorMessage(console));
+	return ctl_report_error(console, result);
 }
 
-static enum status converse(PGconn *console, const struct options *options)
+static enum status run_command(PGconn *console, const struct options *options)
 {
 	enum status status = STATUS_OK;
 	PGresult *result;
 
-	if (PQstatus(console) != CONNECTION_OK || !PQsendQuery(console, options->command))
-		return print_failure(STATUS_NO_CONNECTION,
-		                     console ? PQerrorMessage(console) : "out of memory");
+	if (!PQsendQuery(console, options->command))
+		return ctl_report_error(console, NULL);
 	while (status == STATUS_OK && (result = PQgetResult(console))) {
 		status = report(console, result, options);
 		PQclear(result);
@@ -114,7 +122,8 @@ static enum status converse(PGconn *console, const struct options *options)
 }
 
 /* On the Unix socket, the pooler's own system user needs no password. */
-static enum status run(const struct options *options, const struct config *config)
+static enum status run(const struct options *options, const struct config *config,
+                       conversation *converse)
 {
 	struct door door = {
 		.host = options->host, .port = options->port, .user = options->username};
@@ -127,13 +136,14 @@ static enum status run(const struct options *options, const struct config *confi
 		return print_failure(STATUS_INVALID, err.text);
 
 	PGconn *console = open_console(&door);
-	enum status status = converse(console, options);
+	enum status status = PQstatus(console) == CONNECTION_OK ? converse(console, options)
+	                                                        : ctl_report_error(console, NULL);
 
 	PQfinish(console);
 	return status;
 }
 
-enum status cli_ctl(const struct options *options)
+enum status ctl_visit_console(const struct options *options, conversation *converse)
 {
 	const struct config *config = NULL;
 	struct error err;
@@ -141,8 +151,13 @@ enum status cli_ctl(const struct options *options)
 	if (options->source && !(config = settings_read(options->source, &err)))
 		return print_failure(STATUS_INVALID, err.text);
 
-	enum status status = run(options, config);
+	enum status status = run(options, config, converse);
 
 	config_unref(config);
 	return status;
+}
+
+enum status cli_ctl(const struct options *options)
+{
+	return ctl_visit_console(options, run_command);
 }

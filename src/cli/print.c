@@ -1,7 +1,6 @@
 /* print.c - writes results as tables or JSON, and failures. Threads: the first. */
 #include "pgsluice/cli/print.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -30,6 +29,24 @@ void print_on_one_line(FILE *out, const char *text)
 			fprintf(out, "%s%c", owes_space ? " " : "", *text);
 		owes_space = is_blank;
 	}
+}
+
+void print_paragraph(const char *text, int indent, int width)
+{
+	int column = indent;
+
+	while (*text) {
+		int length = 0;
+
+		while (text[length] && text[length] != ' ' && !is_control(text[length]))
+			length++;
+		if (length > 0 && column > indent && column + 1 + length > width)
+			column = printf("\n%*s", indent, "") - 1;
+		if (length > 0)
+			column += printf("%s%.*s", column > indent ? " " : "", length, text);
+		text += MAX(length, 1);
+	}
+	putchar('\n');
 }
 
 enum status print_failure(enum status status, const char *reason)
@@ -117,7 +134,7 @@ static json_t *json_of_cell(const PGresult *result, int row, int column)
 	return number ? number : json_string(text);
 }
 
-static json_t *json_of_rows(const PGresult *result)
+json_t *json_of_rows(const PGresult *result)
 {
 	json_t *rows = json_array();
 	bool ok = true;
@@ -136,11 +153,8 @@ static json_t *json_of_rows(const PGresult *result)
 	return NULL;
 }
 
-bool print_as_json(PGresult *result)
+bool print_json(json_t *value)
 {
-	json_t *value = PQnfields(result) > 0 ? json_of_rows(result)
-	                                      : json_pack("{s:s}", "status", PQcmdStatus(result));
-
 	if (!value)
 		return false;
 	/* main() notices a failure to write. */
@@ -148,4 +162,11 @@ bool print_as_json(PGresult *result)
 	putchar('\n');
 	json_decref(value);
 	return true;
+}
+
+bool print_as_json(PGresult *result)
+{
+	return print_json(PQnfields(result) > 0
+	                          ? json_of_rows(result)
+	                          : json_pack("{s:s}", "status", PQcmdStatus(result)));
 }

@@ -5,6 +5,9 @@
 
 #include "pgsluice/monitor/post.h"
 
+/* A deadlock is a chain with no head. */
+#define LONGEST_CHAIN 64
+
 enum column {
 	PID,
 	USER,
@@ -123,6 +126,16 @@ const struct activity *activity_find(const char *address, int pid)
 		return NULL;
 	return bsearch(&pid, post->findings.activities, (size_t)PQntuples(post->findings.backends),
 	               sizeof(struct activity), compare_pid);
+}
+
+const struct activity *activity_head_of_chain(const char *address, const struct activity *activity)
+{
+	for (int i = 0; activity && i < LONGEST_CHAIN; i++) {
+		if (activity->blocker_count == 0)
+			return i > 0 ? activity : NULL;
+		activity = activity_find(address, activity->blockers[0]);
+	}
+	return NULL;
 }
 
 void activity_write_wait(struct buffer *text, const struct activity *activity)

@@ -29,6 +29,16 @@ static unsigned count_due_a_check(const struct pool *pool, int64_t now)
 	return count;
 }
 
+/* A failure that nobody has met for a while may be over. */
+static bool is_failing(const struct pool *pool, int64_t now)
+{
+	const struct login_record *logins = &pool->logins;
+
+	return logins->has_error && logins->kind < POOL_OVER_BUDGET &&
+	       (pool->waiting > 0 || now < logins->refuse_before ||
+	        now < logins->failed_at + 5 * SECOND);
+}
+
 static void add_to_row(struct pool_row *row, struct pool *pool, int64_t now)
 {
 	const unsigned *members = pool->members;
@@ -48,6 +58,10 @@ static void add_to_row(struct pool_row *row, struct pool *pool, int64_t now)
 	row->servers_closing += members[MEMBER_CLOSING];
 	if (since < now - row->longest_wait)
 		row->longest_wait = now - since;
+	row->is_paused |= pool->rules.paused;
+	if (is_failing(pool, now))
+		snprintf(row->failure, sizeof(row->failure), "%.*s", (int)sizeof(row->failure) - 1,
+		         pool->logins.error.text);
 }
 
 /* The sums that need no walk over members or waiters. */

@@ -197,9 +197,11 @@ static inline void conclude_first(struct server *server, uint64_t time, bool is_
 	struct mention *mention = &hold->mentions[hold->first];
 
 	if (mention->calls > 0) {
-		struct usage *shape = accounts_use(shape_of_mention(server, mention, 0), now);
+		struct ranking_record *record = shape_of_mention(server, mention, 0);
+		struct usage *shape = accounts_use(record, now);
 
 		shape->of[USAGE_CALLS] += mention->calls;
+		crowding_add(&record->crowding, hold->application->users, time);
 		usage_add_durations(shape, time, mention->calls);
 		if (!mention_is_control(mention)) {
 			struct usage *application = accounts_use(hold->application, now);
@@ -376,6 +378,8 @@ void holding_on_error(struct server *server, struct span body)
 	const char *sqlstate = report_field(body, 'C');
 
 	holding_count(server, USAGE_ERRORS);
+	if (server->hold.application)
+		failures_note(&shard->accounts->failures, server->client->id, worker_now());
 	if (strcmp(sqlstate, "40P01") == 0)
 		holding_count(server, USAGE_DEADLOCKS);
 	else if (strcmp(sqlstate, "55P03") == 0)
@@ -472,6 +476,14 @@ static inline void count_wait(struct usage *application, int64_t waited)
 	application->of[USAGE_WAIT_TIME] += (uint64_t)waited;
 }
 
+static inline void count_retry(struct usage *application, const struct client *client, int64_t now)
+{
+	int64_t asked_at = client->state == CLIENT_IDLE ? now : client->active_at;
+
+	if (failures_is_retry(&shard->accounts->failures, client->id, asked_at))
+		application->of[USAGE_RETRIES]++;
+}
+
 static inline void start(struct holding *hold, int64_t now)
 {
 	hold->is_on = true;
@@ -499,6 +511,7 @@ void holding_begin(struct server *server, struct client *client)
 	struct usage *application = accounts_use(hold->application, now);
 
 	application->of[USAGE_LOANS]++;
+	count_retry(application, client, now);
 	if (client->state == CLIENT_WAITING)
 		count_wait(application, now - client->active_at);
 	long_holds_expect(now);
@@ -563,6 +576,8 @@ void holding_on_unserved(struct client *client)
 	struct usage *application = accounts_use(accounts_application(client, 0), now);
 
 	application->of[USAGE_UNSERVED]++;
+	count_retry(application, client, now);
+	failures_note(&shard->accounts->failures, client->id, now);
 	count_wait(application, now - client->active_at);
 }
 

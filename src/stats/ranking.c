@@ -12,6 +12,37 @@ struct period period_at(int64_t origin, int64_t length, int64_t now)
 	return (struct period){began > origin ? began - length : origin, began, began + length};
 }
 
+/* Beats */
+
+static void add_unfolded(const struct ranking_record *record, struct lately *lately)
+{
+	for (int counter = 0; counter < USAGE_COUNTERS; counter++) {
+		uint64_t amount = record->current.of[counter] - record->folded[counter];
+
+		if (amount > 0)
+			lately_add(lately, beat_of(record->used_at), counter, (double)amount);
+	}
+}
+
+/* After a change to `current` that is no new usage. */
+static void mark_folded(struct ranking_record *record)
+{
+	memcpy(record->folded, record->current.of, sizeof(record->folded));
+}
+
+static void fold(struct ranking_record *record)
+{
+	add_unfolded(record, &record->lately);
+	mark_folded(record);
+}
+
+void ranking_enter_beat(struct ranking_record *record, int64_t now)
+{
+	fold(record);
+	crowding_age(&record->crowding);
+	record->beat_ends = (beat_of(now) + 1) * BEAT;
+}
+
 /* Periods */
 
 static void retire(struct ranking_record *record, struct usage *usage, int64_t *since)
@@ -23,6 +54,7 @@ static void retire(struct ranking_record *record, struct usage *usage, int64_t *
 
 void ranking_enter_period(struct ranking_record *record, const struct period *period, int64_t now)
 {
+	fold(record);
 	retire(record, &record->previous, &record->previous_since);
 	if (record->used_at >= period->previous_began) {
 		record->previous = record->current;
@@ -32,6 +64,7 @@ void ranking_enter_period(struct ranking_record *record, const struct period *pe
 		retire(record, &record->current, &record->current_since);
 	}
 	record->current_since = now;
+	mark_folded(record);
 }
 
 static int64_t later(int64_t a, int64_t b)
@@ -44,10 +77,14 @@ void ranking_spread_time(struct ranking_record *record, const struct period *per
 {
 	int64_t recent_from = later(from, period->previous_began);
 
-	record->current_since = later(from, period->began);
+	/* Now it counts as folded, and is given to its beats instead. */
+	record->folded[counter] += (uint64_t)(record->used_at - from);
+	lately_add_time(&record->lately, counter, from, record->used_at);
+	record->current_since = clock_earlier(record->current_since, later(from, period->began));
 	if (from >= period->began)
 		return;
 	record->current.of[counter] -= (uint64_t)(period->began - from);
+	record->folded[counter] -= (uint64_t)(period->began - from);
 	record->previous.of[counter] += (uint64_t)(period->began - recent_from);
 	record->earlier.of[counter] += (uint64_t)(recent_from - from);
 	record->previous_since = clock_earlier(record->previous_since, recent_from);
@@ -56,8 +93,12 @@ void ranking_spread_time(struct ranking_record *record, const struct period *per
 void ranking_read(const struct ranking_record *record, const struct period *period,
                   struct ranking_reading *reading)
 {
-	*reading = (struct ranking_reading){
-		.total = record->current, .active_since = NEVER, .used_at = record->used_at};
+	*reading = (struct ranking_reading){.total = record->current,
+	                                    .active_since = NEVER,
+	                                    .used_at = record->used_at,
+	                                    .lately = record->lately,
+	                                    .crowding = record->crowding};
+	add_unfolded(record, &reading->lately);
 	usage_merge(&reading->total, &record->previous);
 	if (record->used_at >= period->began) {
 		reading->recent = reading->total;
@@ -76,6 +117,8 @@ void ranking_reading_merge(struct ranking_reading *reading, const struct ranking
 	usage_merge(&reading->recent, &more->recent);
 	reading->active_since = clock_earlier(reading->active_since, more->active_since);
 	reading->used_at = later(reading->used_at, more->used_at);
+	lately_merge(&reading->lately, &more->lately);
+	crowding_merge(&reading->crowding, &more->crowding);
 }
 
 /* Places */
@@ -87,7 +130,11 @@ static void bequeath(struct ranking *ranking, struct ranking_record *record,
 
 	ranking_use(record, period, later(record->used_at, period->began));
 	ranking_use(heir, period, later(heir->used_at, record->used_at));
+	fold(record);
+	fold(heir);
+	lately_merge(&heir->lately, &record->lately);
 	usage_merge(&heir->current, &record->current);
+	mark_folded(heir);
 	usage_merge(&heir->previous, &record->previous);
 	usage_merge(&heir->earlier, &record->earlier);
 	heir->current_since = clock_earlier(heir->current_since, record->current_since);

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Top to bottom.
-LAYERS = ("main.c cli daemon admin proxy monitor pool session catalog auth stats config net sql "
-          "wire base").split()
-SOCKET_FREE = {"pool", "session", "catalog", "sql", "wire"}
+LAYERS = ("main.c cli daemon admin advice proxy monitor pool session catalog auth stats config "
+          "net sql wire base").split()
+SOCKET_FREE = {"advice", "pool", "session", "catalog", "sql", "wire"}
 IO_HEADER = re.compile(r"pgsluice/net/|event2/|(event|netdb|poll|libpq-fe|openssl/ssl)\.h"
                        r"|sys/(socket|un|epoll|eventfd|poll|select)\.h")
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"]+)', re.MULTILINE)

@@ -59,6 +59,7 @@ bool show_hosts(struct show *show);
 bool show_dns_hosts(struct show *show);
 bool show_dns_zones(struct show *show);
 
+bool show_advice(struct show *show);
 bool show_holders(struct show *show);
 bool show_incidents(struct show *show);
 bool show_top(struct show *show);

@@ -37,6 +37,9 @@ void table_columns(struct table *table, const struct column *columns, size_t cou
 /* NULL makes SQL's NULL. */
 void table_text(struct table *table, const char *text);
 
+/* NULL if it is empty. Frees it. */
+void table_buffer(struct table *table, struct buffer *text);
+
 /* A value beyond the type's range becomes the nearest within it. */
 void table_int4(struct table *table, int64_t value);
 

@@ -9,9 +9,12 @@ enum status {
 	STATUS_INVALID,       /* the command line or the configuration */
 	STATUS_NO_CONNECTION, /* or no login */
 	STATUS_REFUSED,       /* the console answered with an error */
+	STATUS_UNWELL,        /* the doctor has a finding */
 };
 
 /* Reads the configuration as a start would, but binds and writes nothing. */
 enum status cli_check(const struct options *options);
 
 enum status cli_ctl(const struct options *options);
+
+enum status cli_doctor(const struct options *options);

@@ -45,6 +45,9 @@ bool activity_has_looked(int64_t ticket);
 /* Any backend of that host, ours or not; NULL if unknown. `address` is address_format()'s. */
 const struct activity *activity_find(const char *address, int pid);
 
+/* The backend that holds up this one and waits for no lock itself; or NULL. Accepts NULL. */
+const struct activity *activity_head_of_chain(const char *address, const struct activity *activity);
+
 /* Appends "Lock:transactionid", or nothing. */
 void activity_write_wait(struct buffer *text, const struct activity *activity);
 

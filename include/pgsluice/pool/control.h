@@ -58,7 +58,9 @@ struct pool_row {
 	unsigned servers_closing; /* given up, but the backend may still run */
 	unsigned cancels;         /* left 0, for the caller to count, like the next */
 	unsigned clients_cancelling;
-	int64_t longest_wait;  /* of those waiting now; 0 if none */
+	int64_t longest_wait; /* of those waiting now; 0 if none */
+	bool is_paused;
+	char failure[200];     /* why it has just been unable to connect, or "" */
 	const char *balancing; /* of database_config_balancing() */
 	struct pool_settings settings;
 };

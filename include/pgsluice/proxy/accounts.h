@@ -8,6 +8,7 @@
 
 #include "pgsluice/proxy/client.h"
 #include "pgsluice/proxy/hold.h"
+#include "pgsluice/proxy/retries.h"
 #include "pgsluice/sql/tags.h"
 
 /* For a statement whose text is not at hand, or is empty. */
@@ -25,6 +26,8 @@ struct accounts {
 	struct ranking applications;
 	struct ranking shapes;
 	struct ranking leftovers; /* for each pool, the applications that have no record */
+
+	struct failures failures;
 
 	/* Of the Parse messages of session mode, which nothing else lexes. */
 	struct {

@@ -98,6 +98,11 @@ enum incident_kind {
 	INCIDENT_KINDS,
 };
 
+static inline const char *incident_kind_name(enum incident_kind kind)
+{
+	return kind == INCIDENT_EXHAUSTION ? "exhaustion" : "long hold";
+}
+
 /* Holders with the same application, state and shape. */
 struct culprit {
 	unsigned servers;

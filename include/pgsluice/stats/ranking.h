@@ -6,12 +6,12 @@
  * that brings it there takes that place, and both weights. So heavy records stay, and
  * places change hands ever more seldom under a flood of keys that come only once.
  *
- * Nothing runs on a timer: a record moves on to a new period when it is next used.
+ * Nothing runs on a timer: a record moves on to a new beat or period when it is next used.
  * Threads: one for each ranking.
  */
 #pragma once
 
-#include "pgsluice/stats/usage.h"
+#include "pgsluice/stats/lately.h"
 
 #define RANKING_WAYS 16
 #define RANKING_SET_BITS 7
@@ -34,12 +34,18 @@ struct ranking_record {
 	bool is_control; /* the owner's too, like the next and the names */
 	bool is_cut;
 	int64_t used_at;
+	int64_t beat_ends; /* that of used_at */
 	struct usage current;
 	struct usage previous;
 	struct usage earlier;
 	int64_t current_since; /* its first use in that period, or NEVER */
 	int64_t previous_since;
 	struct usage_names names;
+	struct crowding crowding; /* the owner's to add to */
+
+	/* It lacks what has been added to `current` since that equalled `folded`. */
+	struct lately lately;
+	uint64_t folded[USAGE_COUNTERS];
 };
 
 struct ranking_set {
@@ -92,6 +98,7 @@ void ranking_age(struct ranking *ranking);
 void ranking_free(struct ranking *ranking);
 
 /* The slow halves of the two functions below. */
+void ranking_enter_beat(struct ranking_record *record, int64_t now);
 void ranking_enter_period(struct ranking_record *record, const struct period *period, int64_t now);
 void ranking_spread_time(struct ranking_record *record, const struct period *period,
                          enum usage_counter counter, int64_t from);
@@ -100,13 +107,15 @@ void ranking_spread_time(struct ranking_record *record, const struct period *per
 static inline struct usage *ranking_use(struct ranking_record *record, const struct period *period,
                                         int64_t now)
 {
+	if (now >= record->beat_ends)
+		ranking_enter_beat(record, now);
 	if (record->used_at < period->began)
 		ranking_enter_period(record, period, now);
 	record->used_at = now;
 	return &record->current;
 }
 
-/* The same, and adds a time that ends now. Each period gets the part that fell in it. */
+/* The same, and adds a time that ends now. Each beat and period gets the part that fell in it. */
 static inline struct usage *ranking_add_time(struct ranking_record *record,
                                              const struct period *period,
                                              enum usage_counter counter, int64_t time, int64_t now)
@@ -115,7 +124,7 @@ static inline struct usage *ranking_add_time(struct ranking_record *record,
 
 	record->weight += (uint64_t)time;
 	usage->of[counter] += (uint64_t)time;
-	if (now - time < record->current_since)
+	if (now - time < record->current_since || now - time < record->beat_ends - BEAT)
 		ranking_spread_time(record, period, counter, now - time);
 	return usage;
 }
@@ -125,6 +134,8 @@ struct ranking_reading {
 	struct usage recent;
 	int64_t active_since; /* its first use that is recent, or NEVER */
 	int64_t used_at;      /* its last */
+	struct lately lately;
+	struct crowding crowding;
 };
 
 void ranking_read(const struct ranking_record *record, const struct period *period,

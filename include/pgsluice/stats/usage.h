@@ -29,6 +29,7 @@ enum usage_counter {
 	USAGE_REFUSALS,  /* of the unserved, those that were timed out or shed */
 	USAGE_WAITS,     /* arrivals that had to queue */
 	USAGE_WAIT_TIME, /* counted when the wait ends */
+	USAGE_RETRIES,   /* arrivals straight after the client's last one had failed */
 
 	USAGE_ERRORS,         /* from the server, the next three included */
 	USAGE_DEADLOCKS,      /* 40P01 */
