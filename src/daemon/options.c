@@ -16,7 +16,7 @@
 
 #define RUN (1U << ACTION_RUN)
 #define CHECK (1U << ACTION_CHECK)
-#define CTL (1U << ACTION_CTL)
+#define CTL (1U << ACTION_CTL | 1U << ACTION_DOCTOR)
 #define ANY (RUN | CHECK | CTL)
 
 struct flag {
@@ -63,6 +63,7 @@ static const struct mode {
 	[ACTION_RUN] = {NULL, "the pooler"},
 	[ACTION_CHECK] = {"check", "check"},
 	[ACTION_CTL] = {"ctl", "ctl"},
+	[ACTION_DOCTOR] = {"doctor", "doctor"},
 };
 
 /* Help */
@@ -89,6 +90,7 @@ void options_write_help(FILE *out)
 	      "  pgsluice [OPTION]... postgresql://USER:PASSWORD@HOST/DATABASE\n"
 	      "  pgsluice check [OPTION]... FILE.ini   validate a configuration\n"
 	      "  pgsluice ctl [OPTION]... COMMAND      run a console command\n"
+	      "  pgsluice doctor [OPTION]...           say what is wrong, and what to do\n"
 	      "\n"
 	      "A URI pools that database in transaction mode on 127.0.0.1:6432.\n"
 	      "Its password may come from PGPASSWORD instead.\n",
@@ -211,6 +213,8 @@ static void describe_flags(struct parser *parser)
 
 static bool take_operand(struct parser *parser, char *argument, struct error *err)
 {
+	if (parser->mode == ACTION_DOCTOR)
+		return fail(err, "doctor takes only options; name a configuration file with -f");
 	return parser->mode == ACTION_CTL ? take_word(parser->options, argument, err)
 	                                  : take_source(parser->options, argument, err);
 }
