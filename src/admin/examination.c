@@ -220,6 +220,13 @@ static void add_hold(struct examination *examination, const struct holder *holde
 	application->holds = hold;
 }
 
+/* A server may have passed to another client since the monitor looked. */
+static bool is_seen_in(const struct hold_facts *hold, const struct activity *activity)
+{
+	return activity && hold->application && hold->backend_pid == activity->pid &&
+	       strcmp(hold->application->name, activity->application) == 0;
+}
+
 static const struct hold_facts *hold_of(const struct examination *examination,
                                         const struct activity *activity)
 {
@@ -227,7 +234,7 @@ static const struct hold_facts *hold_of(const struct examination *examination,
 		const struct hold_facts *hold = &examination->hold_facts[i];
 		char host[ADDRESS_TEXT_SIZE];
 
-		if (!hold->application || hold->backend_pid != activity->pid)
+		if (!is_seen_in(hold, activity))
 			continue;
 		address_format(&examination->holders.rows[i].server_address, host);
 		if (activity_find(host, activity->pid) == activity)
@@ -266,7 +273,7 @@ static void add_holds(struct examination *examination)
 
 		const struct activity *activity = activity_find(host, hold->backend_pid);
 
-		if (!activity || !hold->application)
+		if (!is_seen_in(hold, activity))
 			continue;
 		hold->lock = LOCK_FREE;
 		if (hold->state == USAGE_RUNNING && strcmp(activity->wait_type, "Lock") == 0) {

@@ -57,6 +57,7 @@ static bool is_left_alone(const struct inquiry *inquiry, const struct hold_facts
 	       (hold->state == USAGE_RUNNING ? hold->reads_slowly : hold->is_session);
 }
 
+/* Once one is that old, those that have followed it count too. */
 static struct cause leaks_older_than(const struct inquiry *inquiry,
                                      const struct application_facts *application, int64_t age)
 {
@@ -64,11 +65,11 @@ static struct cause leaks_older_than(const struct inquiry *inquiry,
 	double ended_pauses = ended_pause_time(inquiry, application);
 
 	for (const struct hold_facts *hold = application->holds; hold; hold = hold->next) {
-		if (is_left_alone(inquiry, hold) && state_age(inquiry, hold) >= age &&
+		if (is_left_alone(inquiry, hold) && state_age(inquiry, hold) >= age / 3 &&
 		    !is_usual_pause(inquiry, hold, ended_pauses))
 			count_hold(&cause, hold);
 	}
-	return cause;
+	return cause.hold && state_age(inquiry, cause.hold) >= age ? cause : (struct cause){0};
 }
 
 struct cause measure_leak(const struct inquiry *inquiry,
@@ -250,6 +251,23 @@ void describe_open_transactions(const struct inquiry *inquiry,
 	                   "Find the code that follows that statement, and move its outside call "
 	                   "(HTTP, a queue, a file, a sleep) before BEGIN or after COMMIT. "
 	                   "idle_transaction_timeout bounds the harm.");
+}
+
+/* Long pauses that are yet to prove a leak or a call are no sign of too many jobs or too few
+ * servers. */
+void excuse_pauses(struct inquiry *inquiry)
+{
+	for (struct application_facts *each = inquiry->pool->applications; each;
+	     each = each->next) {
+		double time = 0;
+
+		for (const struct hold_facts *hold = each->holds; hold; hold = hold->next) {
+			if (hold->state == USAGE_IDLE_IN_TRANSACTION &&
+			    state_age(inquiry, hold) >= LONG_PAUSE)
+				time += ongoing_time(inquiry, hold);
+		}
+		each->explained = MAX(each->explained, time / judged_time(inquiry));
+	}
 }
 
 /* Chatter */

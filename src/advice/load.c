@@ -86,13 +86,24 @@ static bool is_job(const struct application_facts *application)
 	return found;
 }
 
+static bool outlasts_a_burst(const struct inquiry *inquiry,
+                             const struct application_facts *application)
+{
+	bool does = inquiry->pool->pressure == STRAINED;
+
+	for (const struct hold_facts *hold = application->holds; hold; hold = hold->next)
+		does |= hold->state == USAGE_RUNNING &&
+		        state_age(inquiry, hold) >= SLOW_FOR_A_BURST;
+	return does;
+}
+
 struct cause measure_crowding(const struct inquiry *inquiry,
                               const struct application_facts *application)
 {
 	const struct application_facts *victim = inquiry->pool->lightest;
 
 	if (!inquiry->is_urgent || !victim || victim == application || application->is_explained ||
-	    is_job(victim))
+	    is_job(victim) || !outlasts_a_burst(inquiry, application))
 		return (struct cause){0};
 
 	double hold = mean_hold(inquiry, application);

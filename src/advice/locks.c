@@ -178,9 +178,9 @@ struct jam {
 	struct blocker_facts blocker; /* its user is NULL if nothing is known */
 	bool is_guess;
 	double waiters;
-	bool times_out; /* by lock_timeout */
+	bool times_out;     /* by lock_timeout */
 	const char *victim; /* its application */
-	const char *text; /* of the one that has waited longest */
+	const char *text;   /* of the one that has waited longest */
 	int64_t age;
 };
 
@@ -225,6 +225,20 @@ static struct blocker_facts blocker_of(const struct hold_facts *hold)
 	                              hold->application->name, hold};
 }
 
+/*
+ * Around a row that many want, the lock passes on in no order, so its holder may be the youngest.
+ * The queue moves, and yet some transaction is nearly always past the statement.
+ */
+static bool is_convoy(const struct inquiry *inquiry, const struct application_facts *application,
+                      const struct shape_facts *shape, double waiters)
+{
+	double past = held_time(inquiry, application->lately) -
+	              sum_of(inquiry, shape->lately, USAGE_RUNNING);
+
+	return waiters >= 3 && sum_of(inquiry, shape->lately, USAGE_CALLS) > 0 &&
+	       past >= judged_time(inquiry) / 2;
+}
+
 /* Of one shape: those that the monitor has not seen are judged together, by the oldest. */
 static struct jam guess_jam(const struct inquiry *inquiry, struct jams *jams,
                             const struct application_facts *application,
@@ -258,6 +272,13 @@ static struct jam guess_jam(const struct inquiry *inquiry, struct jams *jams,
 		return (struct jam){0};
 	victim.is_plainly_stuck = jam.times_out || jam.age >= STUCK / 2;
 	jam.blocker = blocker_of(likeliest_blocker(inquiry, &victim));
+	if (!jam.blocker.hold && is_convoy(inquiry, application, shape, jam.waiters)) {
+		int odds = 0;
+
+		victim.since = inquiry->now;
+		consider(application, &victim, &jam.blocker.hold, &odds);
+		jam.blocker = blocker_of(jam.blocker.hold);
+	}
 	if (jam.times_out)
 		jam.waiters = MAX(jam.waiters, running / judged_time(inquiry));
 	else if (!jam.blocker.hold && !(victim.hold && looks_blocked(inquiry, victim.hold)))
@@ -282,8 +303,9 @@ static void gather_jams(const struct inquiry *inquiry, struct application_facts 
 		double failures =
 			hold->shape ? sum_of(inquiry, hold->shape->lately, USAGE_LOCK_FAILURES) : 0;
 
-		join_jam(jams, &(struct jam){hold->blocker, false, 1, failures > 0, application->name,
-		                             hold->text, state_age(inquiry, hold)});
+		join_jam(jams,
+		         &(struct jam){hold->blocker, false, 1, failures > 0, application->name,
+		                       hold->text, state_age(inquiry, hold)});
 	}
 	for (struct shape_facts *shape = application->shapes; shape; shape = shape->next) {
 		struct jam jam = guess_jam(inquiry, jams, application, shape);
@@ -317,7 +339,8 @@ static void write_blocker(const struct inquiry *inquiry, const struct jam *jam,
 		buffer_append_text(out, " The blocker is a prepared transaction.");
 		buffer_append_text(&finding->cure, "Find it in pg_prepared_xacts, and end it. ");
 	} else if (jam->blocker.user) {
-		buffer_printf(out, " The blocker, backend pid %d, is no client of this pooler.",
+		buffer_printf(out,
+		              " The blocker, backend pid %d, is none of this pooler's holders.",
 		              jam->blocker.pid);
 		buffer_printf(&finding->cure, "SELECT pg_terminate_backend(%d) ends the blocker. ",
 		              jam->blocker.pid);

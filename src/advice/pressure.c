@@ -134,6 +134,21 @@ double waited_time(const struct inquiry *inquiry, const struct application_facts
 	return sum;
 }
 
+double queue_growth(const struct inquiry *inquiry)
+{
+	const struct pool_facts *pool = inquiry->pool;
+	double waited[BEATS] = {0};
+
+	/* The queue may have sprung up in the first beat, so this starts from the second. */
+	int64_t age = beat_of(inquiry->now) - beat_of(pool->since) - 1;
+
+	for (const struct application_facts *each = pool->applications; each; each = each->next) {
+		if (!each->is_capped)
+			add_waited(each, inquiry->now, waited);
+	}
+	return (pool->waiting - waited[age] / BEAT) / (judged_time(inquiry) - 1.5 * BEAT);
+}
+
 /* What a pool did in one beat. */
 struct stretch {
 	double length;
@@ -193,7 +208,10 @@ static int64_t time_with_queue(const struct pool_facts *pool, int64_t now)
 		add_waited(each, now, waited);
 		turns_away |= sum_since(each->lately, USAGE_UNSERVED, now - BEAT, now) > 0;
 	}
-	if (pool->is_paused || (pool->waiting == 0 && !turns_away))
+
+	bool is_full = pool->size > 0 && pool->lent >= pool->size;
+
+	if (pool->is_paused || (pool->waiting == 0 && !turns_away && !is_full))
 		return 0;
 	for (int age = 0, gap = 0; age < BEATS && gap < 2; age++) {
 		gap = had_queue(pool, now, age, waited[age]) ? 0 : gap + 1;
@@ -201,7 +219,7 @@ static int64_t time_with_queue(const struct pool_facts *pool, int64_t now)
 		if (gap == 0 && age > 0)
 			time = now % BEAT + (age - 1) * BEAT;
 	}
-	if (pool->is_starved || (pool->size > 0 && pool->lent >= pool->size))
+	if (pool->is_starved || is_full)
 		time = MAX(time, pool->longest_wait);
 	return time;
 }

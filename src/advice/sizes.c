@@ -203,8 +203,7 @@ static struct demand demand_of(const struct inquiry *inquiry, double unexplained
 		.hold = unexplained * judged_time(inquiry) / MAX(loans, 1),
 	};
 
-	if (pool->longest_wait >= SECOND && loans > 0)
-		demand.rate = MAX(demand.rate, pool->waiting / (double)pool->longest_wait);
+	demand.rate += MAX(queue_growth(inquiry), 0);
 
 	double servers = demand.rate * demand.hold;
 

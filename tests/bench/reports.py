@@ -19,7 +19,7 @@ from .loads import Pgbench, Round, conninfo, tenant_names
 from .metrics import Figures
 
 SHARED_TABLES = "CLIENTS SOCKETS FDS SERVERS LISTS MEM POOLS DATABASES STATS USERS".split()
-OWN_TABLES = "BUDGETS WORKLOADS BATCHING HAZARDS PINS HOLDERS TOP INCIDENTS".split()
+OWN_TABLES = "BUDGETS WORKLOADS BATCHING HAZARDS PINS HOLDERS TOP INCIDENTS ADVICE".split()
 REPEATS = 7
 REST = 0.02
 STATUS_IS_KEPT = 1.0  # asked any sooner, /api/status repeats its last reply

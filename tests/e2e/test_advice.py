@@ -80,7 +80,7 @@ class Stage:
             rows = self.advice()
             if [row["summary"] for row in rows] not in seen[-1:]:
                 seen.append([row["summary"] for row in rows])
-                print(*((row["finding"], row["summary"], row["evidence"]) for row in rows), sep="\n")
+                print(*rows, sep="\n")
             time.sleep(0.1)
             first = rows[0]
             wanted = finding, application, severity

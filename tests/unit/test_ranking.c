@@ -148,6 +148,39 @@ static void a_long_time_is_spread_over_the_periods_that_it_covers(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_ranking, free_ranking)
 
+static double in_beat(const struct ranking_record *record, const struct period *period,
+                      int64_t beat)
+{
+	struct ranking_reading reading;
+
+	ranking_read(record, period, &reading);
+	return lately_in(&reading.lately, beat, USAGE_RUNNING);
+}
+
+static void each_beat_gets_its_part_across_periods_and_old_ones_are_dropped(void **state)
+{
+	static const int64_t ends[] = {100 * BEAT + 10, 100 * BEAT + 30, 103 * BEAT + 7};
+	static const int64_t times[] = {10, 20, 2 * BEAT};
+	static const int64_t expected[] = {30, BEAT - 7, BEAT, 7, 0};
+	struct ranking_record record = {0};
+	struct period period;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_LENGTH(ends); i++) {
+		period = period_at(0, BEAT * 3 / 2, ends[i]);
+		ranking_add_time(&record, &period, USAGE_RUNNING, times[i], ends[i]);
+	}
+	for (int i = 0; i < 5; i++)
+		assert_int_equal(in_beat(&record, &period, 100 + i), expected[i]);
+
+	period = period_at(0, BEAT * 3 / 2, (101 + BEATS) * BEAT + 5);
+	ranking_add_time(&record, &period, USAGE_RUNNING, 5, (101 + BEATS) * BEAT + 5);
+	assert_int_equal(in_beat(&record, &period, 101), 0);
+	assert_int_equal(in_beat(&record, &period, 102), BEAT);
+	assert_int_equal(in_beat(&record, &period, 100 + BEATS), 0);
+	assert_int_equal(in_beat(&record, &period, 101 + BEATS), 5);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -157,6 +190,7 @@ int main(void)
 		TEST(what_was_heavy_long_ago_gives_way),
 		TEST(recent_is_this_period_and_the_one_before),
 		TEST(a_long_time_is_spread_over_the_periods_that_it_covers),
+		TEST(each_beat_gets_its_part_across_periods_and_old_ones_are_dropped),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

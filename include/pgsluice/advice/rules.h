@@ -36,6 +36,9 @@ double waited_time(const struct inquiry *inquiry, const struct application_facts
 double pool_sum(const struct inquiry *inquiry, enum usage_counter counter);
 double pool_held_time(const struct inquiry *inquiry);
 
+/* In clients a microsecond. */
+double queue_growth(const struct inquiry *inquiry);
+
 /* The part of the hold's current state that lies in it. */
 double ongoing_time(const struct inquiry *inquiry, const struct hold_facts *hold);
 
@@ -120,6 +123,7 @@ typedef void describe_function(const struct inquiry *inquiry, struct application
 /* idle.c */
 measure_function measure_leak, measure_open_transactions, measure_chatter, measure_pins;
 describe_function describe_leak, describe_open_transactions, describe_chatter, describe_pins;
+void excuse_pauses(struct inquiry *inquiry);
 
 /* load.c */
 measure_function measure_storm, measure_crowding, measure_slow_query;
