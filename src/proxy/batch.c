@@ -40,7 +40,7 @@ static struct client *vacate(struct seat *seat)
 void batch_drop_rider(struct client *client)
 {
 	vacate(client->seat);
-	client->ride.shape = 0;
+	client->ride_shape = 0;
 	client_become_idle(client);
 }
 
@@ -56,7 +56,7 @@ static void answer(struct client *client, const struct glance *glance, struct sp
 {
 	struct span input = stream_unused_input(&client->stream);
 
-	client->ride.shape = 0;
+	client->ride_shape = 0;
 	client_become_idle(client);
 	write_bytes(client_output(client), reply);
 	counters_add(client->counters, COUNTER_BYTES_RECEIVED, input.length);
@@ -264,7 +264,7 @@ static void arrive(struct server *server)
 
 static bool may_depart(const struct client *first, const struct server *server)
 {
-	if (!first->ride.is_listed || server->is_tainted || !shard->config->read_batching ||
+	if (!first->is_listed || server->is_tainted || !shard->config->read_batching ||
 	    shard->config->server_reset_query_always)
 		return false;
 

@@ -238,7 +238,7 @@ void client_stop_waiting(struct client *client)
 		batch_drop_rider(client);
 	} else if (client->state == CLIENT_WAITING) {
 		client_leave_queue(client);
-		client->ride.shape = 0;
+		client->ride_shape = 0;
 		client_become_idle(client);
 	}
 }

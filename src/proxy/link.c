@@ -170,7 +170,7 @@ bool link_before_ready(struct server *server)
 	holding_on_ready(server);
 	if (client->session.heard != server->reported)
 		client_hear(client, server->reported);
-	if (client->ride.shape)
+	if (client->ride_shape)
 		rider_note_solo_run(server);
 	if (server->status == 'I') {
 		effects_on_idle(server);

@@ -33,10 +33,9 @@ static void name_shape(struct shape_record *record, const struct client *client,
 
 void rider_consider(struct client *client, struct span input)
 {
-	struct ride *ride = &client->ride;
 	struct glance glance;
 
-	ride->shape = 0;
+	client->ride_shape = 0;
 	if (!shard->config->read_batching || !glance_read(client, input, &glance))
 		return;
 	if (!shard->shapes)
@@ -58,30 +57,30 @@ void rider_consider(struct client *client, struct span input)
 
 	struct riding *riding = riding_of(client->pool);
 
-	ride->shape = key;
+	client->ride_shape = key;
 	client->listing.list_version = verdict.list_version;
 	riding->wants_round_trip = true;
 	if (shape_fitness(record, worker_now()) == SHAPE_FIT) {
-		ride->is_listed = true;
+		client->is_listed = true;
 		TAILQ_INSERT_TAIL(&riding->riders, client, listing.link);
 	}
 }
 
 uint64_t rider_shape(const struct client *client)
 {
-	return client->ride.shape ^ (uintptr_t)pool_database(client->pool);
+	return client->ride_shape ^ (uintptr_t)pool_database(client->pool);
 }
 
 void rider_withdraw(struct client *client)
 {
-	if (client->ride.is_listed)
+	if (client->is_listed)
 		TAILQ_REMOVE(&riding_of(client->pool)->riders, client, listing.link);
-	client->ride.is_listed = false;
+	client->is_listed = false;
 }
 
 struct shape_record *rider_fit_shape(const struct client *client)
 {
-	struct shape_record *record = shapes_find(shard->shapes, client->ride.shape);
+	struct shape_record *record = shapes_find(shard->shapes, client->ride_shape);
 
 	return record && shape_fitness(record, worker_now()) == SHAPE_FIT ? record : NULL;
 }
@@ -89,10 +88,10 @@ struct shape_record *rider_fit_shape(const struct client *client)
 void rider_note_solo_run(struct server *server)
 {
 	struct client *client = server->client;
-	struct shape_record *record = shapes_find(shard->shapes, client->ride.shape);
+	struct shape_record *record = shapes_find(shard->shapes, client->ride_shape);
 	int64_t round_trip = low_mark_value(&riding_of(client->pool)->round_trip);
 
-	client->ride.shape = 0;
+	client->ride_shape = 0;
 	if (record && !server->link.has_failed)
 		shape_add_run(record, worker_now() - server->requested_at - round_trip,
 		              server->link.bytes_passed, worker_now());

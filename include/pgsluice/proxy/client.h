@@ -65,12 +65,6 @@ struct begin {
 	struct atom *sql; /* NULL for a plain one */
 };
 
-/* See rider.h. */
-struct ride {
-	uint64_t shape; /* of a plain read that has had to queue, or 0 */
-	bool is_listed;
-};
-
 /* 0 turns one off. */
 struct time_limits {
 	int64_t idle;
@@ -98,26 +92,28 @@ struct client {
 	struct pool *pool;     /* once authenticated */
 	struct counters *counters;
 	uint64_t account; /* its key in accounts.h, or 0 until that is needed */
-	enum client_state state;
-	enum pool_mode mode;
+	enum client_state state : 8;
+	enum pool_mode mode : 8;
 
 	/* The requests that it is sending. */
-	enum client_skip skip;
+	enum client_skip skip : 8;
 	uint32_t group;         /* how many Syncs there have been */
 	uint32_t request_left;  /* of a message that is passing through */
 	bool request_is_passed; /* to its server, rather than dropped */
 	bool is_held;           /* not read until client_resume() */
 	bool has_request;       /* it is held at a message that is yet to be sent */
-	bool is_leaving;        /* has sent Terminate */
-	bool has_hung_up;       /* since then */
 	bool is_requesting;     /* it is owed a ReadyForQuery */
-	bool is_counted;        /* against max_client_conn */
-	bool is_admitted;       /* see admission.h */
+	bool is_listed;         /* as a rider */
 	uint8_t replication;    /* an enum startup_replication */
-	bool is_handed_over;    /* its stream has been passed on */
-	bool is_moving;         /* see rejoin.h */
 	uint8_t failed_replays;
-	bool may_pin;
+	bool is_leaving : 1;     /* has sent Terminate */
+	bool has_hung_up : 1;    /* since then */
+	bool is_counted : 1;     /* against max_client_conn */
+	bool is_admitted : 1;    /* see admission.h */
+	bool is_handed_over : 1; /* its stream has been passed on */
+	bool is_moving : 1;      /* see rejoin.h */
+	bool may_pin : 1;
+	uint8_t cancel_key_length;
 	unsigned most_pins;      /* in its pool; 0 is no limit */
 	struct refusal *refusal; /* or NULL */
 
@@ -125,7 +121,7 @@ struct client {
 	struct subscriber *subscriber; /* while it listens through a hub */
 	struct pool_waiter waiter;
 	struct begin begin;
-	struct ride ride;
+	uint64_t ride_shape;       /* of a plain read that has had to queue, or 0: see rider.h */
 	struct likeness *likeness; /* once it has been compared with a server that differs */
 
 	int64_t request_began;     /* the one in progress; else when the last ended */
@@ -141,7 +137,6 @@ struct client {
 	struct atom *user;
 	uint64_t id;
 	uint32_t pid; /* in BackendKeyData, but see peers.h */
-	uint8_t cancel_key_length;
 	uint8_t cancel_key[CANCEL_KEY_SIZE];
 	union {
 		sa_family_t family;
@@ -160,7 +155,7 @@ struct client {
 		struct {
 			TAILQ_ENTRY(client) link;
 			uint64_t list_version;
-		} listing;         /* while ride.is_listed */
+		} listing;         /* while is_listed */
 		struct seat *seat; /* while riding */
 	};
 };
