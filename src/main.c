@@ -30,9 +30,9 @@ static enum status describe(const struct options *options)
 }
 
 static enum status (*const actions[])(const struct options *options) = {
-	[ACTION_RUN] = run,           [ACTION_CHECK] = cli_check, [ACTION_CTL] = cli_ctl,
-	[ACTION_DOCTOR] = cli_doctor, [ACTION_HELP] = describe,   [ACTION_VERSION] = describe,
-	[ACTION_MANUAL] = describe,
+	[ACTION_RUN] = run,           [ACTION_CHECK] = cli_check,       [ACTION_CTL] = cli_ctl,
+	[ACTION_DOCTOR] = cli_doctor, [ACTION_HELP] = describe,         [ACTION_VERSION] = describe,
+	[ACTION_MANUAL] = describe,   [ACTION_COMPLETE] = cli_complete,
 };
 
 int main(int argc, char **argv)

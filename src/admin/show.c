@@ -139,14 +139,19 @@ static void write_notice(struct buffer *out, const char *message, const char *de
 	write_report(out, &notice);
 }
 
+void show_list_usage(struct buffer *text)
+{
+	buffer_append_text(text, "\n\tSHOW HELP");
+	for (size_t i = 0; i < ARRAY_LENGTH(topics); i++)
+		buffer_printf(text, "\n\tSHOW %s", topics[i].name);
+	command_list_usage(text);
+}
+
 static bool show_help(struct request *request)
 {
 	struct buffer usage = {0};
 
-	buffer_append_text(&usage, "\n\tSHOW HELP");
-	for (size_t i = 0; i < ARRAY_LENGTH(topics); i++)
-		buffer_printf(&usage, "\n\tSHOW %s", topics[i].name);
-	command_list_usage(&usage);
+	show_list_usage(&usage);
 
 	const char *text = buffer_text(&usage);
 	bool ok = text || fail_out_of_memory(&request->error);

@@ -24,6 +24,14 @@ bool config_describe_next(const struct config *config, struct setting_descriptio
 	return true;
 }
 
+void config_write_changeable_names(FILE *out)
+{
+	for (const struct setting *row = global_settings.rows; row < global_settings.end; row++) {
+		if (setting_has_field(row) && !row->needs_restart)
+			fprintf(out, "%s\n", row->name);
+	}
+}
+
 static const char introduction[] =
 	".TH PGSLUICE.INI 5 \"\" pgsluice \"File Formats Manual\"\n"
 	".nh\n"

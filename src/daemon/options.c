@@ -47,6 +47,8 @@ static const struct flag flags[] = {
 	{'h', "help", NULL, ANY, "print this help and exit", take_action, ACTION_HELP},
 	{0, "manual", NULL, ANY, "print pgsluice.ini(5) as roff and exit", take_action,
          ACTION_MANUAL},
+	{0, "complete", NULL, RUN, "complete a command line, for a shell", take_action,
+         ACTION_COMPLETE},
 	{0, "connect", NULL, CHECK, "also log in to each database", COUNT(connect)},
 	{0, "dbname", "NAME", CHECK, "log in to this database alone", TEXT(dbname)},
 	{'U', "username", "NAME", CHECK | CTL, "log in as this user", TEXT(username)},
@@ -103,6 +105,28 @@ void options_write_help(FILE *out)
 				write_flag(out, flag);
 		}
 	}
+}
+
+void options_write_subcommands(FILE *out)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(modes); i++) {
+		if (modes[i].word)
+			fprintf(out, "%s\n", modes[i].word);
+	}
+}
+
+bool options_describe_next(enum action mode, struct flag_description *description)
+{
+	for (size_t row = description->next_row; row < ARRAY_LENGTH(flags); row++) {
+		const struct flag *flag = &flags[row];
+
+		if (flag->actions & (1U << mode)) {
+			*description = (struct flag_description){flag->letter, flag->name,
+			                                         flag->value, flag->help, row + 1};
+			return true;
+		}
+	}
+	return false;
 }
 
 /* Operands */
@@ -245,7 +269,7 @@ static bool take_option(struct parser *parser, int code, const char *argument, s
 	return refuse_option(code, argument, err);
 }
 
-static enum action mode_of(const char *word)
+enum action options_mode_of(const char *word)
 {
 	for (size_t i = 0; word && i < ARRAY_LENGTH(modes); i++) {
 		if (modes[i].word && strcmp(modes[i].word, word) == 0)
@@ -267,7 +291,8 @@ static bool is_complete(const struct options *options, struct error *err)
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
-	struct parser parser = {.options = options, .mode = mode_of(argc > 1 ? argv[1] : NULL)};
+	struct parser parser = {.options = options,
+	                        .mode = options_mode_of(argc > 1 ? argv[1] : NULL)};
 
 	*options = (struct options){.action = parser.mode};
 	describe_flags(&parser);

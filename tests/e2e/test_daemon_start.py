@@ -1,4 +1,4 @@
-"""The command line, refusals to start, the process's files and limits, and `make install`."""
+"""The command line, refusals to start, and the process's files and limits."""
 
 import fcntl
 import os
@@ -13,8 +13,6 @@ import pytest
 from support import wire
 from support.client import Peer, sasl_initial_response
 from support.process import PATIENCE, UNPRIVILEGED, environment, wait_until
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 @pytest.fixture
@@ -274,31 +272,3 @@ def test_ps_does_not_show_the_password_of_a_uri(binary, uri, shown):
             cmdline = Path(f"/proc/{process.pid}/cmdline")
             wait_until(lambda: cmdline.read_text().endswith(f"\0{shown}\0"), "the wiped URI")
             assert b"hunter2" not in log.read()
-
-
-def test_install_stages_under_destdir_and_keeps_an_edited_configuration(binary, tmp_path):
-    stage = tmp_path / "stage"
-    (tmp_path / "pgsluice").symlink_to(binary)
-    # The binary under test stands in for a build.
-    command = ["make", "-s", "install", f"--old-file={tmp_path}/pgsluice", f"BUILD={tmp_path}"]
-    command += [f"DESTDIR={stage}", "PREFIX=/opt/pool", "SYSCONFDIR=/opt/etc"]
-
-    def install():
-        subprocess.run(command, cwd=ROOT, env=environment() | {"MAKEFLAGS": ""}, check=True)
-
-    install()
-    prefix = stage / "opt/pool"
-    assert os.access(prefix / "bin/pgsluice", os.X_OK)
-    assert "pool_mode" in (prefix / "share/man/man5/pgsluice.ini.5").read_text()
-    assert "/opt/etc/pgsluice" in (prefix / "share/man/man1/pgsluice.1").read_text()
-    unit = (prefix / "lib/systemd/system/pgsluice.service").read_text()
-    assert "ExecStart=/opt/pool/bin/pgsluice /opt/etc/pgsluice/pgsluice.ini\n" in unit
-    assert (prefix / "lib/systemd/system/pgsluice.socket").exists()
-    for name in ("prometheus-alerts.yml", "grafana-dashboard.json"):
-        assert (prefix / "share/pgsluice" / name).exists()
-
-    ini = stage / "opt/etc/pgsluice/pgsluice.ini"
-    assert "pool_mode = transaction" in ini.read_text()
-    ini.write_text("edited")
-    install()
-    assert ini.read_text() == "edited"

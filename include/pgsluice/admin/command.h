@@ -96,5 +96,8 @@ bool run_suspend(struct request *request);
 bool run_kill(struct request *request);
 bool run_resume(struct request *request);
 
+/* Appends every line of SHOW HELP, each after a newline and a tab. */
+void show_list_usage(struct buffer *text);
+
 /* Appends a line of SHOW HELP for each command but SHOW. */
 void command_list_usage(struct buffer *text);

@@ -18,3 +18,6 @@ enum status cli_check(const struct options *options);
 enum status cli_ctl(const struct options *options);
 
 enum status cli_doctor(const struct options *options);
+
+/* Reads arguments from stdin, one on each line, and prints what the last of them may become. */
+enum status cli_complete(const struct options *options);

@@ -26,5 +26,8 @@ struct setting_description {
  */
 bool config_describe_next(const struct config *config, struct setting_description *setting);
 
+/* The settings that the console's SET takes, one on each line. */
+void config_write_changeable_names(FILE *out);
+
 /* Writes pgsluice.ini(5) as roff. The caller checks the stream for errors. */
 void config_write_manual(FILE *out);

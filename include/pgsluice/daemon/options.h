@@ -13,6 +13,7 @@ enum action {
 	ACTION_HELP,
 	ACTION_VERSION,
 	ACTION_MANUAL,
+	ACTION_COMPLETE,
 };
 
 /* A text is NULL unless given, and an int counts how often its flag was. */
@@ -41,3 +42,20 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 void options_free(struct options *options);
 
 void options_write_help(FILE *out);
+
+/* The subcommand that `word` names, else ACTION_RUN. */
+enum action options_mode_of(const char *word);
+
+/* One on each line. */
+void options_write_subcommands(FILE *out);
+
+struct flag_description {
+	char letter; /* or 0 */
+	const char *name;
+	const char *value; /* what the help calls it; NULL if it takes none */
+	const char *help;
+	size_t next_row; /* for options.c alone */
+};
+
+/* Steps through the flags that go with `mode`, starting from {0}; false after the last. */
+bool options_describe_next(enum action mode, struct flag_description *description);
