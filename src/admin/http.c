@@ -108,6 +108,15 @@ static void serve(struct evhttp_request *request, const struct route *route)
 	buffer_free(&page.body);
 }
 
+/* If challenged, a browser prompts and keeps the refusal from the script, which sees a hang. */
+static bool is_script_with_password(struct evhttp_request *request)
+{
+	const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+
+	return evhttp_find_header(headers, "X-Requested-With") &&
+	       evhttp_find_header(headers, "Authorization");
+}
+
 static void on_checked(struct basic_auth *check, bool is_granted)
 {
 	const struct caller *caller = CONTAINER_OF(check, struct caller, check);
@@ -116,8 +125,9 @@ static void on_checked(struct basic_auth *check, bool is_granted)
 		serve(caller->request, caller->route);
 		return;
 	}
-	add_header(caller->request, "WWW-Authenticate",
-	           "Basic realm=\"pgsluice\", charset=\"UTF-8\"");
+	if (!is_script_with_password(caller->request))
+		add_header(caller->request, "WWW-Authenticate",
+		           "Basic realm=\"pgsluice\", charset=\"UTF-8\"");
 	refuse(caller->request, PAGE_UNAUTHORIZED,
 	       "this needs the password of one of stats_users or admin_users");
 }

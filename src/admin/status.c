@@ -93,6 +93,7 @@ static const struct section {
 	show_function *fill; /* NULL for the table of the section before */
 	struct excerpt_rule rule;
 } sections[] = {
+	{"advice", show_advice, {.most = 5}},
 	{"holders", show_holders, {.most = 10, .rank = rank_holder}},
 	{"applications", show_top, {.most = 10, .rank = rank_application}},
 	{"shapes", NULL, {.most = 10, .rank = rank_shape}},

@@ -36,6 +36,8 @@ def test_it_names_the_culprit_whose_markup_stays_text(start_pooler, web, browser
     holder.query(f"""SELECT 'secret' AS "<i>" /*route='{TAG_MARKUP}'*/""")
     waiter.send(wire.query("SELECT 1"))
     browser.wait_for("#verdict article:first-child .culprit", MARKUP)
+    browser.wait_for("#verdict article:first-child dt", "Cure")
+    assert browser.texts("h1") == ["Leaked connections"]
     browser.wait_for("#incidents td", MARKUP)
     for table in ("holders", "applications", "shapes"):
         browser.wait_for(f"#{table} td", MARKUP)
@@ -67,7 +69,7 @@ def test_it_says_what_keeps_clients_from_the_servers(start_pooler, web, browser)
         pooler.console("RESUME")
         with pooler.app().open_socket() as client:
             client.sendall(wire.startup({"user": "app", "database": "app"}, wire.PROTOCOL_3_0))
-            browser.wait_for("#verdict article:first-child", f"127.0.0.1:{port} is down")
+            browser.wait_for("#verdict", f"127.0.0.1:{port} is down")
     assert browser.complaints() == []
 
 

@@ -22,7 +22,10 @@ async function ask() {
   const address = new URL("api/status", location.href);
   address.username = address.password = "";
 
-  const reply = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const reply = await fetch(address, {
+    headers: { "X-Requested-With": "fetch" }, // so that a refusal comes here, not to a prompt
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  });
   // Asking again would only fill the log with failed logins.
   isLockedOut = reply.status === 401;
   if (!reply.ok) throw new Error(`The reply was ${reply.status} ${reply.statusText}.`);

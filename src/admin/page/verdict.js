@@ -5,13 +5,8 @@
 import { html } from "./dom.js";
 import { count, duration, plural, poolName, sentence, timeOfDay } from "./format.js";
 
-const SEVERITIES = ["critical", "warning", "well", "notice"];
-
-const WELL = {
-  severity: "well",
-  title: "All is well",
-  summary: "No pool is exhausted, and no host is failing.",
-};
+const SEVERITIES = ["critical", "warning", "ok"];
+const WELL = "All is well";
 
 const PROCESS_STATES = {
   leaving: {
@@ -65,14 +60,21 @@ function ofClients({ clients, max_clients: most }) {
 }
 
 function ofFinding(row) {
-  const isHealthy = row.finding === "healthy";
-  return {
-    ...row,
-    severity: isHealthy ? "well" : row.severity,
-    title: isHealthy ? "All is well" : sentence(row.finding.replaceAll("_", " ")),
-    culprit: row.application,
-    pool: poolName(row),
-  };
+  if (row.finding === "healthy") {
+    return { ...row, title: WELL, summary: row.summary.replace(`${WELL}.`, "").trim() };
+  }
+  return { ...row, title: sentence(row.finding), culprit: row.application, pool: poolName(row) };
+}
+
+function ofAdvice({ advice, state }) {
+  // ofProcess() tells of a pause once, and not for each pool.
+  const isNews = ({ finding }) => finding !== "paused" || !state.endsWith("paused");
+  const concerns = advice.rows.filter(isNews).map(ofFinding);
+  if (advice.count > advice.rows.length) {
+    const title = plural(advice.count - advice.rows.length, "more finding");
+    concerns.push({ severity: "warning", title, summary: "SHOW ADVICE lists them." });
+  }
+  return concerns;
 }
 
 function ofIncident(row) {
@@ -90,35 +92,22 @@ function ofIncident(row) {
   };
 }
 
-const isTrouble = ({ severity }) => severity === "critical" || severity === "warning";
-
-// People often arrive when it is over.
-function recall({ incidents }) {
-  const row = incidents.rows.find(({ ended }) => ended);
-  if (!row) return null;
-  const holder = row.application_name ? `, with ${row.application_name} as top holder` : "";
-  const time = `at ${row.began}, for ${duration(row.duration_ms)}`;
-  return `${row.kind} in ${poolName(row)} ${time}${holder}.`;
-}
-
-// Worst first, and never empty. The advice needs a while to be sure of a cause. Until it is, an
-// incident is shown as it stands, so that "All is well" never heads a pool that is exhausted.
+// Worst first. The advice needs a while to be sure of a cause. Until it is, an incident is shown
+// as it stands, so that "All is well" never heads a pool that is exhausted.
 export function concernsOf(status) {
-  const advice = (status.advice?.rows ?? []).map(ofFinding);
-  const explained = new Set(advice.filter(isTrouble).map(({ pool }) => pool));
+  const advice = ofAdvice(status);
+  const isExplained = ({ pool, severity }) =>
+    advice.some((each) => each.pool === pool && [severity, "critical"].includes(each.severity));
   const incidents = status.incidents.rows.filter((row) => !row.ended).map(ofIncident);
   const all = [
     ...ofProcess(status),
-    ...ofHosts(status),
     ...advice,
-    ...incidents.filter(({ pool }) => !explained.has(pool)).slice(0, 1),
+    ...ofHosts(status),
+    ...incidents.filter((incident) => !isExplained(incident)).slice(0, 1),
     ...ofClients(status),
   ];
-  const hasTrouble = all.some(isTrouble);
-  if (!hasTrouble && !all.some(({ severity }) => severity === "well")) all.push(WELL);
   return all
-    .filter(({ severity }) => !hasTrouble || severity !== "well")
-    .map((each) => (each.severity === "well" ? { ...each, incident: recall(status) } : each))
+    .filter(({ severity }) => severity !== "ok" || all.length === 1)
     .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
 }
 
@@ -134,10 +123,10 @@ export function outage(cause, isLockedOut, heardAt) {
       };
 }
 
-function details({ evidence, cure, incident }) {
-  const entries = Object.entries({ Evidence: evidence, Cure: cure, Earlier: incident })
+function details({ evidence, cure }) {
+  const entries = Object.entries({ Evidence: evidence, Cure: cure })
     .filter(([, text]) => text)
-    .flatMap(([term, text]) => [html("dt", term), html("dd", sentence(text))]);
+    .flatMap(([term, text]) => [html("dt", term), html("dd", text)]);
   return entries.length > 0 && html("dl", entries);
 }
 
@@ -151,12 +140,12 @@ function blame({ culprit, pool }) {
 // The first in full; the others open on a click.
 export function drawVerdict([first, ...others]) {
   const brief = (each) =>
-    html("summary", html("h2", each.title), blame(each), html("p", sentence(each.summary)));
+    html("summary", html("h2", each.title), blame(each), html("p", each.summary));
   return [
     html(
       `article.${first.severity}`,
       html("div.heading", html("h1", first.title), blame(first)),
-      html("p", sentence(first.summary)),
+      html("p", first.summary),
       details(first),
     ),
     ...others.map((each) =>
