@@ -8,6 +8,7 @@
 #include "pgsluice/sql/template.h"
 
 #define SHAPE_LIMIT 100
+#define LONGEST_ESCAPED_NAME (5 * SQL_NAME_SIZE)
 
 static struct hazards *list;
 static struct sql_dialect dialect;
@@ -168,7 +169,7 @@ void fuzz(struct reader *input)
 
 	shape_write(&shape, sql, dialect, SHAPE_LIMIT);
 	CHECK(is_printable(buffer_span(&shape)) &&
-	      buffer_length(&shape) <= SHAPE_LIMIT + 2 * SQL_NAME_SIZE);
+	      buffer_length(&shape) <= SHAPE_LIMIT + LONGEST_ESCAPED_NAME);
 	if (template_write(sql, dialect, &definition, &values))
 		check_template(sql, buffer_span(&definition), reader_of(buffer_span(&values)));
 
