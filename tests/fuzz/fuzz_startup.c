@@ -34,6 +34,7 @@ static struct span check_proxy_header(struct span input, size_t cut)
 
 static void check_session(const struct startup *startup, struct span reply)
 {
+	static const char *const fields[] = {"user", "database", "options", "replication"};
 	struct reader settings = reader_of(buffer_span(&startup->settings));
 	struct reader replies = reader_of(reply);
 	struct span body;
@@ -48,8 +49,9 @@ static void check_session(const struct startup *startup, struct span reply)
 		read_string(&settings);
 		CHECK(!settings.failed && *name && !strpbrk(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"));
 
-		/* They are passed on in a server's start-up packet, where these would take over. */
-		CHECK(strcmp(name, "user") != 0 && strcmp(name, "database") != 0);
+		/* These are passed on in a server's start-up packet, and would take it over. */
+		for (size_t i = 0; startup->replication && i < ARRAY_LENGTH(fields); i++)
+			CHECK(strcmp(name, fields[i]) != 0);
 	}
 	if (take_message(&replies, &type, &body))
 		CHECK(type == 'v');

@@ -107,6 +107,7 @@ def first_bytes() -> Iterator[bytes]:
     session = packet("user\0open\0database\0shop\0options\0-c work_mem=1 --a-b=c\\ d\0")
     yield session + message("Q", b"SHOW work_mem\0")
     yield packet("user\0open\0replication\0database\0_pq_.a\0b\0", wire.PROTOCOL_3_2)
+    yield packet("user\0open\0replication\0on\0USER\0md5\0options\0--database=asked\0")
     yield wire.SSL_REQUEST + wire.GSS_REQUEST + session
     yield struct.pack("!IIII", 16, wire.CANCEL_CODE, 1, 2)
     yield b"PROXY TCP4 10.0.0.1 10.0.0.2 1 2\r\n" + session
