@@ -36,13 +36,6 @@ static void fold(struct ranking_record *record)
 	mark_folded(record);
 }
 
-void ranking_enter_beat(struct ranking_record *record, int64_t now)
-{
-	fold(record);
-	crowding_age(&record->crowding);
-	record->beat_ends = (beat_of(now) + 1) * BEAT;
-}
-
 /* Periods */
 
 static void retire(struct ranking_record *record, struct usage *usage, int64_t *since)
@@ -52,9 +45,8 @@ static void retire(struct ranking_record *record, struct usage *usage, int64_t *
 	*since = NEVER;
 }
 
-void ranking_enter_period(struct ranking_record *record, const struct period *period, int64_t now)
+static void enter_period(struct ranking_record *record, const struct period *period, int64_t now)
 {
-	fold(record);
 	retire(record, &record->previous, &record->previous_since);
 	if (record->used_at >= period->previous_began) {
 		record->previous = record->current;
@@ -70,6 +62,16 @@ void ranking_enter_period(struct ranking_record *record, const struct period *pe
 static int64_t later(int64_t a, int64_t b)
 {
 	return a > b ? a : b;
+}
+
+void ranking_enter_step(struct ranking_record *record, const struct period *period, int64_t now)
+{
+	fold(record);
+	crowding_age(&record->crowding);
+	if (record->used_at < period->began)
+		enter_period(record, period, now);
+	record->step_began = later(beat_of(now) * BEAT, record->current_since);
+	record->step_ends = clock_earlier((beat_of(now) + 1) * BEAT, period->ends);
 }
 
 void ranking_spread_time(struct ranking_record *record, const struct period *period,

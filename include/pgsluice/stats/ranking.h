@@ -34,7 +34,8 @@ struct ranking_record {
 	bool is_control; /* the owner's too, like the next and the names */
 	bool is_cut;
 	int64_t used_at;
-	int64_t beat_ends; /* that of used_at */
+	int64_t step_began; /* between these it stays in one beat and one period */
+	int64_t step_ends;
 	struct usage current;
 	struct usage previous;
 	struct usage earlier;
@@ -98,8 +99,7 @@ void ranking_age(struct ranking *ranking);
 void ranking_free(struct ranking *ranking);
 
 /* The slow halves of the two functions below. */
-void ranking_enter_beat(struct ranking_record *record, int64_t now);
-void ranking_enter_period(struct ranking_record *record, const struct period *period, int64_t now);
+void ranking_enter_step(struct ranking_record *record, const struct period *period, int64_t now);
 void ranking_spread_time(struct ranking_record *record, const struct period *period,
                          enum usage_counter counter, int64_t from);
 
@@ -107,10 +107,8 @@ void ranking_spread_time(struct ranking_record *record, const struct period *per
 static inline struct usage *ranking_use(struct ranking_record *record, const struct period *period,
                                         int64_t now)
 {
-	if (now >= record->beat_ends)
-		ranking_enter_beat(record, now);
-	if (record->used_at < period->began)
-		ranking_enter_period(record, period, now);
+	if (now >= record->step_ends)
+		ranking_enter_step(record, period, now);
 	record->used_at = now;
 	return &record->current;
 }
@@ -124,7 +122,7 @@ static inline struct usage *ranking_add_time(struct ranking_record *record,
 
 	record->weight += (uint64_t)time;
 	usage->of[counter] += (uint64_t)time;
-	if (now - time < record->current_since || now - time < record->beat_ends - BEAT)
+	if (now - time < record->step_began)
 		ranking_spread_time(record, period, counter, now - time);
 	return usage;
 }
