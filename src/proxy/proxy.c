@@ -303,12 +303,17 @@ static void dismiss(struct client *client, void *unused)
 	client_close(client, NULL);
 }
 
-static void close_connections(void *argument)
+static void close_clients(void *argument)
 {
 	(void)argument;
 	peers_stop();
 	knocks_stop();
 	shard_visit_clients(dismiss, NULL);
+}
+
+static void close_servers(void *argument)
+{
+	(void)argument;
 	while (!LIST_EMPTY(&shard->servers)) {
 		struct server *server = LIST_FIRST(&shard->servers);
 
@@ -320,9 +325,12 @@ static void close_connections(void *argument)
 void proxy_stop(void)
 {
 	shards_call(stop_taking_work, NULL);
+	shards_call(close_clients, NULL);
+
+	/* Until the last waiter had gone, a server that came free could be sent to its worker. */
 	while (servers_moving() > 0)
 		shards_call(stop_taking_work, NULL);
-	shards_call(close_connections, NULL);
+	shards_call(close_servers, NULL);
 	exhaustion_stop();
 	incidents_clear();
 	side_stop();

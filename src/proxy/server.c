@@ -136,9 +136,6 @@ static void depart(struct task *task)
 
 void server_move(struct server *server, unsigned destination)
 {
-	/* Its turn at the pool is passed on from here, which a stopping shard may not do. */
-	if (shard->is_stopping)
-		destination = shard->index;
 	moving++;
 	server->state = SERVER_MOVING;
 	server->destination = destination;

@@ -126,3 +126,17 @@ def test_quit_exits_cleanly_with_clients_in_every_state(start_pooler):
         assert pooler.wait() == 0
         for client in (idle, waiting, busy, console):
             assert "D" not in [message.kind for message in client.until_closed()]
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+def test_a_fast_exit_is_clean_while_servers_pass_between_workers(start_pooler, mode):
+    for _ in range(3):
+        pooler = start_pooler(
+            workers=4, default_pool_size=4, auth_type="trust", pool_mode=mode,
+            server_reset_query="", read_batching="off")
+        clients = [pooler.connect() for _ in range(40)]
+        for client in clients:
+            client.send(wire.query("SELECT pg_sleep(0.002)"))
+        clients[0].until("Z")
+        pooler.send_signal(signal.SIGQUIT)
+        assert pooler.wait() == 0
