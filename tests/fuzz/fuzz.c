@@ -124,7 +124,7 @@ void write_columns(struct buffer *out, struct span columns)
 		write_value(out, take_until(&reader, '|'));
 }
 
-bool mentions(struct span bytes, struct span part)
+bool holds_bytes(struct span bytes, struct span part)
 {
 	return bytes.bytes && memmem(bytes.bytes, bytes.length, part.bytes, part.length);
 }

@@ -42,7 +42,7 @@ void write_columns(struct buffer *out, struct span columns);
 
 #define LITERAL(text) ((struct span){(const uint8_t *)(text), sizeof(text) - 1})
 
-bool mentions(struct span bytes, struct span part);
+bool holds_bytes(struct span bytes, struct span part);
 bool is_printable(struct span bytes);
 
 /* Empties it, so that check_explained() can tell whether a failure has filled it in. */

@@ -75,7 +75,7 @@ static void fuzz_uri(struct span rest)
 {
 	struct buffer uri = {0};
 	struct error err;
-	bool repeats_password = mentions(rest, LITERAL(PASSWORD));
+	bool repeats_password = holds_bytes(rest, LITERAL(PASSWORD));
 
 	buffer_append_text(&uri, "postgresql://alice:" PASSWORD "@");
 	write_bytes(&uri, rest);

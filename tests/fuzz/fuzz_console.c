@@ -91,7 +91,7 @@ static void check_replies(struct span heard, struct span sent)
 			check_row(body);
 	}
 	CHECK(reader_done(&replies));
-	CHECK(!mentions(heard, LITERAL(PASSWORD)) || mentions(sent, LITERAL(PASSWORD)));
+	CHECK(!holds_bytes(heard, LITERAL(PASSWORD)) || holds_bytes(sent, LITERAL(PASSWORD)));
 }
 
 void fuzz(struct reader *input)

@@ -47,9 +47,9 @@ static bool greet(struct buffer *out, uint8_t type, struct span body)
 /* The console's own user is let in on a Unix socket, since the rig runs under the same uid. */
 static void check_admission(struct span sent, struct span heard)
 {
-	if (mentions(span_first(heard, 200), LITERAL("R\0\0\0\10\0\0\0\0")))
-		CHECK(mentions(sent, LITERAL("user\0open\0")) ||
-		      (mentions(sent, LITERAL("user\0pgbouncer\0")) && !rig.clients_are_remote));
+	if (holds_bytes(span_first(heard, 200), LITERAL("R\0\0\0\10\0\0\0\0")))
+		CHECK(holds_bytes(sent, LITERAL("user\0open\0")) ||
+		      (holds_bytes(sent, LITERAL("user\0pgbouncer\0")) && !rig.clients_are_remote));
 }
 
 void fuzz(struct reader *input)
@@ -84,7 +84,7 @@ void fuzz(struct reader *input)
 	if (greeting.length == 0)
 		check_admission(sent, buffer_span(&client->received));
 	rig.clients_are_remote = false;
-	if (!mentions(sent, LITERAL("pgbouncer")))
+	if (!holds_bytes(sent, LITERAL("pgbouncer")))
 		rig_check_recovery("shop", "open");
 	rig_stop();
 }

@@ -538,5 +538,5 @@ void rig_check_recovery(const char *database, const char *user)
 	rig_log_in(client, database, user, NULL);
 	write_query(&client->unsent, "SELECT v FROM healthy WHERE k = 1");
 	rig_settle();
-	CHECK(mentions(buffer_span(&client->received), LITERAL("healthy 1")));
+	CHECK(holds_bytes(buffer_span(&client->received), LITERAL("healthy 1")));
 }

@@ -183,7 +183,7 @@ static void check_all_are_answered(void)
 static void send_bytes(struct actor *actor, struct buffer *bytes)
 {
 	write_bytes(&actor->peer->unsent, buffer_span(bytes));
-	actor->may_listen |= mentions(buffer_span(bytes), LITERAL("LISTEN news"));
+	actor->may_listen |= holds_bytes(buffer_span(bytes), LITERAL("LISTEN news"));
 	write_bytes(&actor->direct.input, buffer_span(bytes));
 	buffer_free(bytes);
 	backend_work(&actor->direct);
