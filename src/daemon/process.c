@@ -98,6 +98,17 @@ void process_log_descriptor_limit(const struct config *config)
 		         (unsigned long)limit.rlim_cur, needed);
 }
 
+bool process_has_descriptors(size_t for_connections, struct error *err)
+{
+	unsigned long needed = for_connections + SPARE_DESCRIPTORS;
+	struct rlimit limit = {0};
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return needed <= limit.rlim_cur ||
+	       fail(err, "the connections need %lu descriptors, and the limit is %lu", needed,
+	            (unsigned long)limit.rlim_cur);
+}
+
 bool process_become(const char *user, struct error *err)
 {
 	if (!*user)

@@ -13,6 +13,7 @@
 #include "pgsluice/daemon/heir.h"
 #include "pgsluice/daemon/pidfile.h"
 #include "pgsluice/daemon/predecessors.h"
+#include "pgsluice/daemon/process.h"
 #include "pgsluice/daemon/rendezvous.h"
 #include "pgsluice/daemon/retirement.h"
 #include "pgsluice/daemon/service.h"
@@ -123,6 +124,8 @@ static bool offer(const struct process_part *hello, struct error *err)
 		            hello->oldest_version, hello->newest_version, RECORD_VERSION);
 	if (!may_hand_over(err))
 		return false;
+	if (!process_has_descriptors(departure_descriptors(), err))
+		return fail_within(err, "the old process could not relay TLS");
 	successor_pid = hello->pid;
 	log_line(LEVEL_LOG, "process %u is about to take over", successor_pid);
 	courier_tell(

@@ -3,7 +3,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "pgsluice/auth/keyring.h"
@@ -13,6 +12,7 @@
 #include "pgsluice/daemon/heir.h"
 #include "pgsluice/daemon/pidfile.h"
 #include "pgsluice/daemon/predecessors.h"
+#include "pgsluice/daemon/process.h"
 #include "pgsluice/daemon/rendezvous.h"
 #include "pgsluice/daemon/settings.h"
 #include "pgsluice/daemon/switches.h"
@@ -25,9 +25,6 @@
 
 /* For each of the old process's records. */
 #define PATIENCE (15 * SECOND)
-
-/* Besides those of clients and servers. */
-#define SPARE_DESCRIPTORS 64
 
 static int old = -1;
 static uint32_t old_pid;
@@ -93,13 +90,8 @@ static bool take_secret(const struct record *record, struct error *err)
 
 static bool take_terms(const struct record *record, struct error *err)
 {
-	rlim_t needed = (rlim_t)record->process.descriptors + SPARE_DESCRIPTORS;
-	struct rlimit limit = {0};
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	if (limit.rlim_cur < needed)
-		return fail(err, "its connections need %lu descriptors, and the limit here is %lu",
-		            (unsigned long)needed, (unsigned long)limit.rlim_cur);
+	if (!process_has_descriptors(record->process.descriptors, err))
+		return false;
 	monitor_inherit_seed(record->process.instance);
 	old_pid = record->process.pid;
 	snprintf(prefix, sizeof(prefix), "%s", record->process.copy_prefix);

@@ -101,6 +101,10 @@ static void count_instances(struct post *post, char *names)
 
 	census_take(&census, &findings->badge, names);
 	status_publish_doors(post, &census);
+
+	/* That of the process that we have taken over from. */
+	if (post->tally.count == 0)
+		post->tally.count = host_instances(post->address);
 	tally_note(&post->tally, &census,
 	           MAKING_ROOM + (findings->status.is_standby ? interval : 0), RECONNECTING,
 	           worker_now());

@@ -13,8 +13,12 @@
 #include "pgsluice/pool/machine.h"
 #include "pgsluice/pool/state.h"
 
-/* Replacing them all at once would hold up every client. */
-#define REPLACEMENT_SPACING (100 * MILLISECOND)
+/*
+ * A TLS login takes tens of milliseconds of processor time, so they go one by one, and only when
+ * the clients have moved. A pool with room asks for a replacement two seconds ahead.
+ */
+#define FIRST_REPLACEMENT (2500 * MILLISECOND)
+#define REPLACEMENT_SPACING (200 * MILLISECOND)
 #define REPLACEMENT_TURNS 32
 
 static atomic_bool opening_is_stopped;
@@ -104,8 +108,8 @@ static void take_portrait(struct pool_member *member, const struct member_portra
 
 	member->logged_in = portrait->logged_in ? portrait->logged_in : pool->now;
 	if (portrait->ends_soon) {
-		int64_t due =
-			pool->now + (1 + pool->opened++ % REPLACEMENT_TURNS) * REPLACEMENT_SPACING;
+		int64_t due = pool->now + FIRST_REPLACEMENT +
+		              pool->opened++ % REPLACEMENT_TURNS * REPLACEMENT_SPACING;
 
 		member->jitter = 0;
 		member->logged_in = clock_earlier(member->logged_in, due - pool->rules.lifetime);
@@ -131,7 +135,7 @@ void pool_adopt(struct pool *pool, struct pool_member *member,
 	budget_logged_in(&member->berth);
 	pool_unlock(pool);
 	if (portrait->is_aside)
-		pool_set_aside(member, now);
+		pool_set_aside_anyway(member, now);
 	enter_host(member, portrait, now);
 }
 
@@ -145,6 +149,26 @@ void pool_receive(struct pool_member *member, unsigned worker,
 	take_portrait(member, portrait);
 	pool_unlock(pool);
 	enter_host(member, portrait, now);
+}
+
+void pool_charge(struct pool_member *member, unsigned workload, int64_t now)
+{
+	pool_lock(member->pool, now);
+	queue_charge(member, workload);
+	pool_unlock(member->pool);
+	agenda_send_wakes();
+}
+
+void pool_backdate(struct pool *pool, struct pool_waiter *waiter, int64_t since, int64_t now)
+{
+	struct lane *lane = &pool->lanes[waiter->worker];
+
+	pool_lock(pool, now);
+	waiter_dequeue(lane, waiter);
+	waiter->since = since;
+	waiter_requeue(lane, waiter);
+	pool_unlock(pool);
+	agenda_send_wakes();
 }
 
 bool database_visit(const char *name, void (*visit)(struct database *database, void *context),

@@ -394,12 +394,12 @@ static bool has_slot_to_spare(const struct account *account)
 	return true;
 }
 
-bool budget_set_aside(struct berth *berth)
+bool budget_set_aside(struct berth *berth, bool anyway)
 {
 	struct account *account = berth->account;
 
 	budget_lock();
-	if (!has_slot_to_spare(account)) {
+	if (!anyway && !has_slot_to_spare(account)) {
 		pthread_mutex_unlock(&budget.lock);
 		return false;
 	}

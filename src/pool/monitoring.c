@@ -70,6 +70,15 @@ void host_monitor_leave(const char *address, int64_t now)
 	directory_unlock();
 }
 
+unsigned host_instances(const char *address)
+{
+	const struct host *host = host_find(directory_lock(), address);
+	unsigned instances = host ? host->machine->instances : 0;
+
+	directory_unlock();
+	return instances;
+}
+
 void host_note_instances(const char *address, unsigned instances)
 {
 	struct directory *directory = directory_lock();

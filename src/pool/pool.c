@@ -350,19 +350,29 @@ struct pool_order pool_arrived(struct pool_member *member, unsigned worker, int6
 	return order;
 }
 
-bool pool_set_aside(struct pool_member *member, int64_t now)
+static bool set_aside(struct pool_member *member, bool anyway, int64_t now)
 {
 	struct pool *pool = member->pool;
 
 	pool_lock(pool, now);
 	INVARIANT(member->state == MEMBER_LENT);
-	bool is_aside = budget_set_aside(&member->berth);
+	bool is_aside = budget_set_aside(&member->berth, anyway);
 	if (is_aside) {
 		member_stop_aging(member);
 		member_become(member, MEMBER_ASIDE, member_lane(member));
 	}
 	finish(pool);
 	return is_aside;
+}
+
+bool pool_set_aside(struct pool_member *member, int64_t now)
+{
+	return set_aside(member, false, now);
+}
+
+void pool_set_aside_anyway(struct pool_member *member, int64_t now)
+{
+	set_aside(member, true, now);
 }
 
 void pool_closing(struct pool_member *member, int64_t now)

@@ -1,7 +1,8 @@
 /*
  * arrival.c - the new process's side of a live upgrade.
  *
- * One that has been admitted before is not refused now by a limit on clients, nor by DISABLE.
+ * One that has been admitted before is not refused now by a limit on clients, waiters or pins,
+ * nor by DISABLE.
  * Threads: the control thread chooses a shard, whose worker does the rest.
  */
 #include "pgsluice/proxy/arrival.h"
@@ -15,12 +16,15 @@
 #include "pgsluice/pool/adoption.h"
 #include "pgsluice/pool/headcount.h"
 #include "pgsluice/pool/registry.h"
+#include "pgsluice/proxy/aborted.h"
 #include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/login_state.h"
 #include "pgsluice/proxy/packing.h"
+#include "pgsluice/proxy/parting.h"
+#include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/rejoin.h"
 #include "pgsluice/proxy/requests.h"
@@ -126,6 +130,16 @@ static struct client *receive_caller(struct delivery *delivery)
 	return NULL;
 }
 
+/* It has been put in the queue, and gets back the place and the deadline that it had. */
+static void backdate_wait(struct client *client, int64_t queued_at)
+{
+	if (client->state != CLIENT_WAITING || queued_at == 0)
+		return;
+	client->active_at = queued_at;
+	pool_backdate(client->pool, &client->waiter, queued_at, worker_now());
+	timeouts_watch(client);
+}
+
 static void receive_login(struct delivery *delivery)
 {
 	const struct login_part *part = &delivery->record.login;
@@ -147,6 +161,7 @@ static void receive_login(struct delivery *delivery)
 		client_login_admit(client);
 	else
 		credentials_begin(client);
+	backdate_wait(client, delivery->record.caller.queued_at);
 	if (client->state != CLIENT_CLOSED)
 		timeouts_watch(client);
 }
@@ -195,6 +210,16 @@ static struct client *receive_client(struct delivery *delivery)
 	return client;
 }
 
+static void wait_on(struct client *client, int64_t queued_at)
+{
+	/* If not, only its deferred BEGIN was waiting. */
+	client->has_request = client->is_requesting;
+	if (client_seek_server(client))
+		link_advance(client->server);
+	else
+		backdate_wait(client, queued_at);
+}
+
 static void receive_idle_client(struct delivery *delivery)
 {
 	const struct record *record = &delivery->record;
@@ -208,7 +233,12 @@ static void receive_idle_client(struct delivery *delivery)
 	} else if (record->client.channels.length > 0) {
 		rejoin_begin(client, record->client.channels);
 	} else {
+		if (record->caller.queued_at)
+			wait_on(client, record->caller.queued_at);
+		aborted_watch(client);
 		client_resume(client);
+		if (client->state != CLIENT_CLOSED)
+			parting_look(client);
 	}
 }
 
@@ -231,7 +261,10 @@ static void receive_link(struct delivery *delivery)
 	holding_begin(server, client);
 	if (!unpack_link(server, &delivery->record.link))
 		server_out_of_memory(server);
+	pinning_adopt(server);
 	client_reconfigure(client);
+	if (server->client)
+		pool_charge(&server->member, client->waiter.workload, worker_now());
 	link_advance(server);
 }
 

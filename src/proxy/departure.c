@@ -52,6 +52,25 @@ void departure_send_secrets(void)
 
 /* The offer */
 
+static void count_descriptors(void *argument)
+{
+	size_t *count = argument;
+	const struct server *server;
+
+	for (const struct client *client = shard->clients; client; client = client->hh.next)
+		*count += client->stream.tls ? 2 : 1;
+	LIST_FOREACH(server, &shard->servers, sibling)
+		*count += server->stream.tls ? 2 : 1;
+}
+
+size_t departure_descriptors(void)
+{
+	size_t count = 0;
+
+	shards_call(count_descriptors, &count);
+	return count;
+}
+
 STAILQ_HEAD(samples, packet);
 
 static void add_sample(struct samples *samples, struct packet *packet)

@@ -342,6 +342,15 @@ static struct hub *hub_new(struct pool *pool, const char *encoding,
 	return NULL;
 }
 
+/* In a live upgrade the old hub gives its slot back only once there is a new one. */
+static bool set_aside(struct server *server)
+{
+	if (!server->client->is_moving)
+		return pool_set_aside(&server->member, worker_now());
+	pool_set_aside_anyway(&server->member, worker_now());
+	return true;
+}
+
 struct hub *hub_found(struct server *server, const char *encoding, const struct name_item *channels)
 {
 	struct pool_shared *shared = pool_shared(server->member.pool);
@@ -352,8 +361,7 @@ struct hub *hub_found(struct server *server, const char *encoding, const struct 
 		return NULL;
 	pthread_mutex_lock(&shared->hub_lock);
 
-	bool is_founded =
-		!find_locked(shared, encoding) && pool_set_aside(&server->member, worker_now());
+	bool is_founded = !find_locked(shared, encoding) && set_aside(server);
 
 	if (is_founded) {
 		LIST_INSERT_HEAD(&shared->hubs, hub, sibling);

@@ -136,6 +136,7 @@ static void pack_caller(struct suitcase *suitcase, const struct client *client)
 		.address = pack_address(&suitcase->peer),
 		.tls = buffer_span(&suitcase->lists[PACKED_TLS]),
 		.connected_at = client->connected_at,
+		.queued_at = client->state == CLIENT_WAITING ? client->active_at : 0,
 	};
 	pack_stream(&client->stream, &record->caller);
 }
@@ -180,6 +181,7 @@ static void pack_client(struct suitcase *suitcase, const struct client *client)
 		.transaction_began = client->transaction_began,
 		.active_at = client->active_at,
 		.given_lock_wait = client->timing.given_lock_wait,
+		.notified_at = client->timing.notified_at,
 		.begin_state = (uint8_t)client->begin.state,
 		.begin_was_refused = client->begin.was_refused,
 		.begin_ignored = client->begin.ignored,
@@ -242,6 +244,7 @@ bool unpack_client(struct client *client, const struct client_part *part)
 	client->transaction_began = part->transaction_began;
 	client->active_at = part->active_at;
 	client->timing.given_lock_wait = part->given_lock_wait;
+	client->timing.notified_at = part->notified_at;
 	return unpack_session(&client->session, part) && unpack_begin(client, part);
 }
 

@@ -1,17 +1,22 @@
 /* parting.c - parts with each client at its next transaction boundary. Threads: its worker. */
 #include "pgsluice/proxy/parting.h"
 
+#include <sys/param.h>
+
 #include "pgsluice/proxy/link.h"
 
-/* Idle clients are spread out, so that the busy ones never queue behind thousands of them. */
-#define IDLE_SPACING (MILLISECOND / 10)
+/* Idle clients are spread out, so that they leave the busy ones enough of the processors. */
+#define IDLE_SPREAD (500 * MILLISECOND)
+#define SHORTEST_SPACING (MILLISECOND / 10)
+#define LONGEST_SPACING MILLISECOND
 
 static void schedule(struct client *client, void *argument)
 {
 	int64_t *next_idle = argument;
+	int64_t spacing = IDLE_SPREAD / MAX(HASH_COUNT(shard->clients), 1);
 
 	if (client->state == CLIENT_IDLE)
-		*next_idle += IDLE_SPACING;
+		*next_idle += MIN(MAX(spacing, SHORTEST_SPACING), LONGEST_SPACING);
 	alarm_by(&client->alarm, client->state == CLIENT_IDLE ? *next_idle : worker_now());
 }
 

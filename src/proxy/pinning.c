@@ -78,6 +78,13 @@ bool pinning_settle(struct server *server)
 	return false;
 }
 
+void pinning_adopt(struct server *server)
+{
+	server->link.counts_as_pinned = server->link.pins != 0;
+	if (server->link.counts_as_pinned)
+		pool_shared(server->member.pool)->pinned++;
+}
+
 void pinning_end(struct server *server)
 {
 	if (server->link.counts_as_pinned)

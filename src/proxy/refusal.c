@@ -7,6 +7,7 @@
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/parting.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/sql/token.h"
@@ -51,6 +52,7 @@ static void finish(struct client *client)
 	free(client->refusal);
 	client->refusal = NULL;
 	aborted_watch(client);
+	parting_look(client);
 }
 
 bool refusal_begin(struct client *client, const struct error *err)

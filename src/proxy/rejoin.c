@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "pgsluice/proxy/aborted.h"
 #include "pgsluice/proxy/ask.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/courier.h"
@@ -120,6 +121,7 @@ static void finish_if_due(struct rejoin *rejoin)
 	subscriber_finish_joining(client);
 	if (listening_may_tell(client))
 		subscriber_flush(client);
+	aborted_watch(client);
 	client_resume(client);
 	parting_look(client);
 }

@@ -62,13 +62,13 @@ struct field {
 	POOL_FIELDS, NUMBER(caller.id), NUMBER(caller.pid), BYTES(caller.key, KEY_LIMIT),          \
 		BYTES(caller.address, ADDRESS_LIMIT), BYTES(caller.tls, NO_LIMIT),                 \
 		BYTES(caller.input, NO_LIMIT), BYTES(caller.output, NO_LIMIT),                     \
-		TIME(caller.connected_at)
+		TIME(caller.connected_at), TIME(caller.queued_at)
 
 #define CLIENT_FIELDS                                                                              \
 	CALLER_FIELDS, TEXT(pool.role, NAME_LIMIT), UP_TO(client.mode, 2), UP_TO(client.skip, 2),  \
 		NUMBER(client.group), NUMBER(client.request_left), FLAG(client.is_requesting),     \
 		TIME(client.request_began), TIME(client.transaction_began),                        \
-		TIME(client.active_at), TIME(client.given_lock_wait),                              \
+		TIME(client.active_at), TIME(client.given_lock_wait), TIME(client.notified_at),    \
 		UP_TO(client.begin_state, 4), FLAG(client.begin_was_refused),                      \
 		NUMBER(client.begin_ignored), BYTES(client.begin_sql, NO_LIMIT),                   \
 		NUMBER(client.session_id), SETTINGS(client.startup), SETTINGS(client.settings),    \

@@ -73,3 +73,19 @@ def test_clients_are_served_during_the_delay(start_pooler):
     assert pooler.connect().value("SELECT 2") == "2"
     with pytest.raises(ServerError, match="shutting down"):
         pooler.console("PAUSE")
+
+
+def test_a_client_is_closed_when_its_refused_request_ends(pooler):
+    client = pooler.connect()
+    pooler.console("PAUSE")
+    client.send(wire.extended("SELECT 1"))
+    pooler.wait_for_pools(cl_waiting=1)
+    client.cancel()
+    assert wire.outline(client.until("E")) == "E:57014"
+    idle = pooler.connect()
+    pooler.console("DRAIN")
+    assert_dismissed(idle)
+    assert client.outline(wire.SYNC) == "Z:I"
+    assert_dismissed(client)
+    assert pooler.wait() == 0
+    assert "drain_timeout" not in pooler.log

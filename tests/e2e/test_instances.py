@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import time
 
 import pytest
 
@@ -97,14 +98,24 @@ def test_a_cancel_sent_to_any_instance_finds_its_query(start_instance, backends)
 def test_an_instance_stays_the_same_one_through_an_upgrade(start_instance, backends):
     upgraded, other = start_instance(), start_instance()
     wait_for_monitor(other, instances="2")
-    client = upgraded.hold_server()
+    wait_for_shares([upgraded, other], BUDGET // 2)
+    client, seen = upgraded.hold_server(), len(other.log)
     upgraded.settings["unix_socket_dir"] = ""
     upgraded.write_config()
-    assert upgraded.take_over()
-    wait_for_monitor(upgraded, instances="2")
-    wait_for_monitor(other, instances="2")
+    for _ in range(2):
+        assert upgraded.take_over()
+        assert share(upgraded)[0] == BUDGET // 2
+        wait_for_monitor(upgraded, instances="2")
     client.query("COMMIT")
     cancel_through(other, client, backends)
+    assert "has a budget" not in other.log[seen:]
+
+    # It may only be in an upgrade of its own.
+    stopped = time.monotonic()
+    other.stop()
+    assert upgraded.take_over()
+    wait_for_monitor(upgraded, instances="1")
+    assert time.monotonic() - stopped >= 2
 
 
 def test_a_client_from_before_the_monitor_can_still_cancel(start_instance, backends):

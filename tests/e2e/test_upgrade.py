@@ -2,6 +2,9 @@
 
 import dataclasses
 import os
+import re
+import resource
+import signal
 import threading
 from pathlib import Path
 
@@ -117,6 +120,97 @@ def test_transactions_and_queues_span_upgrades_within_pool_size(start, way, serv
         assert wire.rows(queued.until("Z", 2)) == [("1",), ("2",)]
         assert wire.rows(torn.ask(request[9:])) == [("torn",)]
         wait_until_handed_over(pooler)
+
+
+def test_a_queue_keeps_its_order_and_its_waits(start, way):
+    pooler = start(default_pool_size=1, query_wait_notify=1)
+    connect = way(pooler.app()).connect
+    holder = pooler.hold_server()
+    holder.query("CREATE TABLE turns (turn serial, client int)")
+    with connect() as first, connect() as second, connect() as third:
+        clients = [third, first, second]
+        for number, client in enumerate(clients):
+            client.send(wire.query(f"INSERT INTO turns (client) VALUES ({number})"))
+            pooler.wait_for_pools(cl_waiting=number + 1)
+        for client in clients:
+            assert client.receive().kind == "N"
+        upgrade(pooler, 2)
+        pooler.wait_for_pools(cl_waiting=3)
+        assert pooler.pool_count("maxwait") >= 1
+        holder.query("COMMIT")
+        assert [wire.outline(client.until("Z")) for client in clients] == ["C Z:I"] * 3
+    assert holder.query("SELECT client FROM turns ORDER BY turn") == [("0",), ("1",), ("2",)]
+
+
+def test_a_wait_and_the_transaction_that_it_has_failed_go_on(start, way):
+    pooler = start(default_pool_size=1, query_wait_notify=1, defer_begin="off")
+    pooler.hold_server()
+    with way(pooler.app()).connect() as client:
+        client.send(wire.query("BEGIN"))
+        assert client.receive().kind == "N"
+        pooler.settings["query_wait_timeout"] = "100ms"
+        pooler.write_config()
+        upgrade(pooler)
+        (error,) = [each.fields() for each in client.until("Z") if each.kind == "E"]
+        assert int(re.findall(r"It waited (\d+) ms", error["D"])[0]) >= 1000
+        upgrade(pooler)
+        assert pooler.retired[1].wait(PATIENCE) == 0
+        assert client.outline(wire.query("SELECT 1")) == "E:25P02 Z:E"
+        assert client.outline(wire.query("ROLLBACK")) == "C Z:I"
+
+
+def test_a_pin_that_comes_late_is_kept_and_counted(start):
+    pooler = start(max_pinned_connections=1)
+    late, other = pooler.connect(), pooler.connect()
+    late.query("CREATE TEMP TABLE mine ()")
+    late.query("BEGIN; TABLE mine")
+    upgrade(pooler)
+    other.query("CREATE TEMP TABLE mine ()")
+    late.query("COMMIT")
+    wait_until_handed_over(pooler)
+    assert late.query("TABLE mine") == []
+    other.query("DROP TABLE mine")
+    with pytest.raises(ServerError, match="max_pinned_connections"):
+        other.query("CREATE TEMP TABLE mine ()")
+
+
+def test_a_server_that_moves_with_its_client_counts_for_its_workload(start):
+    pooler = start(pool_mode="session")
+    pooler.workloads = {"jobs": "application_name=cron max_servers=1"}
+    pooler.reload()
+    owner, other = (pooler.connect(application_name="cron") for _ in range(2))
+    owner.query("SELECT 1")
+    upgrade(pooler)
+    wait_until_handed_over(pooler)
+    other.send(wire.query("SELECT 2"))
+    pooler.wait_for_pools(cl_waiting=1, sv_active=1)
+    (row,) = (row for row in pooler.console("SHOW WORKLOADS") if row["workload"] == "jobs")
+    assert row["cl_capped"] == "1"
+    owner.close()
+    assert wire.rows(other.until("Z")) == [("2",)]
+
+
+def test_a_listener_moves_within_the_smallest_budget(start, superuser):
+    pooler = start(max_db_connections=2)
+    client = pooler.connect()
+    client.query("LISTEN news")
+    upgrade(pooler)
+    wait_until_handed_over(pooler)
+    superuser.query("NOTIFY news")
+    client.until("A")
+    assert client.value("SELECT 2") == "2"
+
+
+def test_it_is_refused_if_there_are_no_descriptors_to_relay_with(start, pki):
+    pooler = start()
+    endpoint = dataclasses.replace(pooler.app(), tls=pki[0].client())
+    clients = [endpoint.connect() for _ in range(10)]
+    resource.prlimit(pooler.pid, resource.RLIMIT_NOFILE, (80, 80))
+    assert not pooler.take_over()
+    assert "could not relay TLS: the connections need" in pooler.log
+    for client in clients:
+        with client:
+            assert client.value("SELECT 2") == "2"
 
 
 @pytest.mark.parametrize("pool_mode", ["session", "transaction"])
@@ -325,6 +419,22 @@ def test_a_drain_reaches_the_old_process(start, way):
     assert pooler.wait() == pooler.retired[0].wait(PATIENCE) == 0
 
 
+def test_a_drain_reaches_a_client_that_is_between_the_two(start):
+    pooler = start()
+    client = pooler.hold_server()
+    upgrade(pooler)
+    pooler.send_signal(signal.SIGSTOP)
+    try:
+        pooler.send_signal(signal.SIGPWR)
+        client.query("COMMIT")
+        assert pooler.retired[0].wait(PATIENCE) == 0
+    finally:
+        pooler.send_signal(signal.SIGCONT)
+    assert client.until_closed()[-1].fields()["C"] == "57P01"
+    assert pooler.wait() == 0
+    assert "drain_timeout" not in pooler.log
+
+
 @pytest.mark.threaded
 def test_upgrades_under_load(start, direct, server_limit):
     server_limit("ROLE app", 6)
@@ -347,4 +457,5 @@ def test_upgrades_under_load(start, direct, server_limit):
     load.report.check(direct)
     assert [old.wait(PATIENCE) for old in pooler.retired] == [0] * 5
     wait_until(lambda: descriptors() <= before, "no descriptor to be left over")
-    assert " ERROR " not in pooler.log and "pooler error" not in pooler.log
+    # On a slow machine a client may really wait for a second.
+    assert not re.search(" ERROR | WARNING (?!running as root|.* longest wait [1-9])", pooler.log)

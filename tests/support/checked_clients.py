@@ -3,6 +3,7 @@
 One thread runs all clients, each of which is a generator. Logins block, and so have threads.
 """
 
+import gc
 import heapq
 import json
 import queue
@@ -270,6 +271,8 @@ def reply(value: object) -> None:
 
 
 def main() -> None:
+    # A full collection, over all the answers so far, would pass for a pause of the pooler's.
+    gc.set_threshold(700, 10, 10**9)
     crowd.make_room()
     endpoint, plan = json.loads(input())
     load = Load(Endpoint(**endpoint), Plan(**plan))

@@ -12,6 +12,9 @@ void process_raise_descriptor_limit(const struct config *config);
 /* With a warning if it is below what the configuration needs. */
 void process_log_descriptor_limit(const struct config *config);
 
+/* Whether the limit leaves room for those, and some to spare. */
+bool process_has_descriptors(size_t for_connections, struct error *err);
+
 /* Takes on the user, its group and its other groups, for good. "" stays as it is. */
 bool process_become(const char *user, struct error *err);
 

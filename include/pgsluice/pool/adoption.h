@@ -37,6 +37,12 @@ void pool_adopt(struct pool *pool, struct pool_member *member,
 void pool_receive(struct pool_member *member, unsigned worker,
                   const struct member_portrait *portrait, int64_t now);
 
+/* It has come with a client of that workload, and counts for that whatever its cap. */
+void pool_charge(struct pool_member *member, unsigned workload, int64_t now);
+
+/* One that has just joined the queue has really waited since then, and is not turned away. */
+void pool_backdate(struct pool *pool, struct pool_waiter *waiter, int64_t since, int64_t now);
+
 /* Makes it if need be, and visits it as databases_visit() does. False if there is none. */
 bool database_visit(const char *name, void (*visit)(struct database *database, void *context),
                     void *context, int64_t now);

@@ -196,7 +196,7 @@ void berth_init(struct berth *berth, struct account *account);
 void budget_set_ceiling(struct berth *berth, enum pool_failure failure);
 void budget_lift_ceilings(struct account *account);
 
-bool budget_set_aside(struct berth *berth);
+bool budget_set_aside(struct berth *berth, bool anyway);
 void budget_closing(struct berth *berth);
 
 /* As budget_closing(), under pressure; unless its berth_pressure() is no longer the one seen. */

@@ -55,3 +55,6 @@ void host_monitor_report(const char *address, const struct host_report *report);
  * Servers above a smaller share close as they come free.
  */
 void host_note_instances(const char *address, unsigned instances);
+
+/* As last noted, or 0. */
+unsigned host_instances(const char *address);

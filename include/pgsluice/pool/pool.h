@@ -163,6 +163,9 @@ struct pool_order pool_arrived(struct pool_member *member, unsigned worker, int6
  */
 bool pool_set_aside(struct pool_member *member, int64_t now);
 
+/* For one that takes the place of another. */
+void pool_set_aside_anyway(struct pool_member *member, int64_t now);
+
 /* Its owner gives it up, from any state but a move. No order will name it. Safe to repeat. */
 void pool_closing(struct pool_member *member, int64_t now);
 

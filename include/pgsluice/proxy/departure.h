@@ -12,6 +12,9 @@
 
 struct server;
 
+/* How many this process needs for its connections, once those with TLS are relayed. */
+size_t departure_descriptors(void);
+
 /* Sends the keys and secrets, and some clients and servers as samples. Nothing changes. */
 void departure_offer(void);
 

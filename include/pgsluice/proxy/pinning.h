@@ -15,6 +15,9 @@ enum step pinning_admit(struct server *server);
 /* Between transactions, once link.pins are known. False if this has closed the client. */
 bool pinning_settle(struct server *server);
 
+/* For a link from another process: its pin counts, whatever the limits. */
+void pinning_adopt(struct server *server);
+
 /* The link is ending. */
 void pinning_end(struct server *server);
 

@@ -121,6 +121,7 @@ struct caller_part {
 	struct span input;
 	struct span output;
 	int64_t connected_at;
+	int64_t queued_at; /* or 0 */
 };
 
 struct login_part {
@@ -141,6 +142,7 @@ struct client_part {
 	int64_t transaction_began;
 	int64_t active_at;
 	int64_t given_lock_wait;
+	int64_t notified_at;
 	uint8_t begin_state;
 	bool begin_was_refused;
 	uint8_t begin_ignored;
