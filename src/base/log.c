@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "pgsluice/base/clock.h"
+#include "pgsluice/base/terminal.h"
 
 #define MESSAGE_SIZE 2048
 #define PREFIX_SIZE 128
@@ -149,8 +150,12 @@ struct line {
 /* `out` has room for TEXT_SIZE. Returns the end of the text, where it has put a NUL. */
 static char *escape(char *out, const char *message, bool is_ascii)
 {
-	for (const unsigned char *c = (const unsigned char *)message; *c; c++) {
-		if (*c < ' ' || *c == 0x7f || (is_ascii && *c > 0x7f))
+	const unsigned char *control_end = (const unsigned char *)message;
+
+	for (const unsigned char *c = control_end; *c; c++) {
+		if (c >= control_end)
+			control_end = c + control_length((const char *)c);
+		if (c < control_end || (is_ascii && *c > 0x7f))
 			out += snprintf(out, ESCAPE_LENGTH + 1, "\\x%02x", *c);
 		else
 			*out++ = (char)*c;

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "pgsluice/base/terminal.h"
+
 #define HEADING (-1)
 
 enum type_oid {
@@ -13,17 +15,18 @@ enum type_oid {
 	OID_NUMERIC = 1700,
 };
 
-static bool is_control(char c)
+/* Past a control character, or else one byte on. */
+static const char *step(const char *text)
 {
-	return (unsigned char)c < ' ' || c == 0x7f;
+	return text + MAX(control_length(text), 1);
 }
 
 void print_on_one_line(FILE *out, const char *text)
 {
 	bool owes_space = false;
 
-	for (; *text; text++) {
-		bool is_blank = *text == ' ' || is_control(*text);
+	for (; *text; text = step(text)) {
+		bool is_blank = *text == ' ' || control_length(text) > 0;
 
 		if (!is_blank)
 			fprintf(out, "%s%c", owes_space ? " " : "", *text);
@@ -38,13 +41,13 @@ void print_paragraph(const char *text, int indent, int width)
 	while (*text) {
 		int length = 0;
 
-		while (text[length] && text[length] != ' ' && !is_control(text[length]))
+		while (text[length] && text[length] != ' ' && control_length(text + length) == 0)
 			length++;
 		if (length > 0 && column > indent && column + 1 + length > width)
 			column = printf("\n%*s", indent, "") - 1;
 		if (length > 0)
 			column += printf("%s%.*s", column > indent ? " " : "", length, text);
-		text += MAX(length, 1);
+		text = length > 0 ? text + length : step(text);
 	}
 	putchar('\n');
 }
@@ -92,8 +95,8 @@ static void print_row(const PGresult *result, int row, const int *widths)
 		int before = is_number(result, column) ? padding : 0;
 
 		gap += before;
-		for (; *text; text++, gap = 0)
-			printf("%*s%c", gap, "", is_control(*text) ? '?' : *text);
+		for (; *text; text = step(text), gap = 0)
+			printf("%*s%c", gap, "", control_length(text) > 0 ? '?' : *text);
 		gap += padding - before + 2;
 	}
 	putchar('\n');
@@ -157,8 +160,8 @@ bool print_json(json_t *value)
 {
 	if (!value)
 		return false;
-	/* main() notices a failure to write. */
-	json_dumpf(value, stdout, 0);
+	/* main() notices a failure to write. Only as ASCII is every control character escaped. */
+	json_dumpf(value, stdout, JSON_ENSURE_ASCII);
 	putchar('\n');
 	json_decref(value);
 	return true;

@@ -9,7 +9,7 @@ import pytest
 from support.certificates import Authority
 from support.postgres import Postgres
 from support.process import (PATIENCE, UNPRIVILEGED, environment, reserved_port,
-                             scratch_directory)
+                             scratch_directory, wait_until)
 
 INVALID, NO_CONNECTION, REFUSED = 1, 2, 3
 
@@ -186,6 +186,21 @@ def test_ctl_json_has_the_consoles_rows_with_their_types(pooler, ctl):
     assert (app["pool_size"], app["force_user"]) == (2, None)
     assert json.loads(ctl("SHOW STATS", "--json").stdout)[0]["total_xact_count"] >= 0
     assert json.loads(ctl("RELOAD", "--json").stdout) == {"status": "RELOAD"}
+
+
+def test_a_users_name_cannot_drive_the_terminal(start_pooler, postgres, cli):
+    name = "a\x9b2J\x1b[2Jé"
+    pooler = start_pooler({"app": f"host=127.0.0.1 port={postgres.port} user=app"},
+                          auth_type="any", hold_warning_time=0.05, default_pool_size=1)
+    pooler.hold_server(user=name, password="")
+    pooler.wait_for_log("server held for")
+    doctor = ["doctor", "-f", pooler.ini, "-U", "admin"]
+    holders = ["ctl", *doctor[1:], "SHOW HOLDERS"]
+    wait_until(lambda: pooler.console("SHOW ADVICE")[0]["user"] == name, "a finding")
+    as_json = cli(*holders, "--json").stdout
+    assert json.loads(as_json)[0]["user"] == name
+    for text in (cli(*doctor, status=4).stdout, cli(*holders).stdout, as_json, pooler.log):
+        assert "[2J" in text and text.replace("\n", "").isprintable()
 
 
 def test_ctl_operates_the_pooler(pooler, ctl):

@@ -61,6 +61,9 @@ static void a_users_text_cannot_start_a_line_or_drive_a_terminal(void **state)
 	capture(false);
 	log_line(LEVEL_WARNING, "user %s", "a\r\nLOG b\t\x1b[2J\x7f");
 	assert_string_equal(captured(), "WARNING user a\\x0d\\x0aLOG b\\x09\\x1b[2J\\x7f\n");
+	capture(false);
+	log_line(LEVEL_WARNING, "user %s", "\xc2\x9bJ \xc2\xa3 \xc3\x9b");
+	assert_string_equal(captured(), "WARNING user \\xc2\\x9bJ £ Û\n");
 }
 
 static void printable_text_is_left_alone(void **state)
