@@ -98,15 +98,15 @@ static void visit_hold(const struct server *server, void *argument)
 	const struct visit *visit = argument;
 	const struct client *client = server->client;
 
-	if (!client || client->login)
+	if (!client || !server->hold.is_on)
 		return;
 
 	bool is_for_life = client->mode == POOL_MODE_SESSION || client->replication;
 	struct hold hold = {
 		.database = database_name(pool_database(client->pool)),
 		.user = pool_user(client->pool),
-		.age = is_for_life ? 0 : worker_now() - server->requested_at,
-		.is_idle_in_transaction = server->status != 'I' && !client->is_requesting,
+		.age = is_for_life ? 0 : worker_now() - server->hold.since,
+		.is_idle_in_transaction = server->hold.state == HOLD_IDLE_IN_TRANSACTION,
 		.is_pinned = server->link.pins != 0,
 	};
 

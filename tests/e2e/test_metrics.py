@@ -1,7 +1,10 @@
 """/metrics against what the clients counted, and the files in etc/ that are built on it."""
 
+import collections
 import json
 import re
+import select
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,6 +14,7 @@ import pytest
 from support import wire
 from support.client import Client, ServerError
 from support.process import reserved_port, wait_until
+from support.relay import MockServer
 
 ROOT = Path(__file__).resolve().parents[2]
 APP = {"database": "app", "user": "app"}
@@ -108,6 +112,17 @@ def test_a_session_is_no_long_hold_but_a_pin_is(start, web):
     assert web.metrics().sum("pool_longest_hold_seconds", user="other") == 0
 
 
+def test_an_open_portal_is_idle_in_transaction_as_in_show_holders(start, web):
+    pooler = start()
+    client = pooler.connect()
+    client.send(wire.extended("SELECT 1"), wire.FLUSH)
+    client.until("C")
+    wait_for(web, "pool_idle_in_transaction_servers", 1, **APP)
+    assert [row["state"] for row in pooler.console("SHOW HOLDERS")] == ["idle in transaction"]
+    client.send(wire.SYNC)
+    wait_for(web, "pool_idle_in_transaction_servers", 0, **APP)
+
+
 @pytest.mark.parametrize(("setting", "sql"), [
     ("query_timeout", "SELECT pg_sleep(60)"),
     ("transaction_timeout", "BEGIN; SELECT pg_sleep(60)"),
@@ -139,6 +154,58 @@ def test_refusals_agree_with_the_errors_that_clients_got(start, web):
     assert "query_wait_timeout" in wire.errors(first.until("Z"))[0]["M"]
     assert causes(web, "pool_refusals_total") == {"max_waiting_clients": 3, "pinning": 1}
     assert causes(web, "pool_timeouts_total") == {"query_wait_timeout": 1}
+
+
+def test_shed_requests_are_counted_as_overload(start, web):
+    pooler = start(default_pool_size=1)
+    clients = {client.socket: client for client in (pooler.connect() for _ in range(40))}
+    pooler.console("SET query_wait_timeout = '300ms'")
+    request = wire.query("SELECT pg_sleep(0.02)")
+    codes = collections.Counter()
+    for client in clients.values():
+        client.send(request)
+
+    def finish(client):
+        codes.update(error["C"] for error in wire.errors(client.until("Z")))
+
+    def retry_until_shed():
+        for ready in select.select(list(clients), [], [], 1)[0]:
+            finish(clients[ready])
+            clients[ready].send(request)
+        return codes["53S02"]
+
+    wait_until(retry_until_shed, "a refusal")
+    for client in clients.values():
+        finish(client)
+    assert causes(web, "pool_refusals_total") == {"overload": codes["53S02"]}
+    assert web.metrics().sum("pool_timeouts_total") == codes["53S01"]
+
+
+def test_a_login_during_a_shutdown_is_counted(start, web):
+    pooler = start()
+    pooler.hold_server()
+    with Client(pooler.app()) as late:
+        pooler.connect()  # `late` has been accepted by then
+        pooler.send_signal(signal.SIGINT)
+        wait_for(web, "ready", 0)
+        late.start()
+        with pytest.raises(ServerError, match="shutting down"):
+            late.finish_login()
+    assert causes(web, "login_refusals_total") == {"shutdown": 1}
+
+
+@pytest.mark.parametrize(("cause", "greeting"), [
+    ("server_connect_timeout", b""),
+    ("no_room", wire.message("E", b"SFATAL\0C53300\0Msorry, too many clients already\0\0")),
+], ids=["silent", "full"])
+def test_a_silent_server_and_a_full_one_are_told_apart(start, web, cause, greeting):
+    with MockServer(greeting) as mock:
+        pooler = start({"app": f"host=127.0.0.1 port={mock.port}"}, auth_type="trust",
+                       server_connect_timeout=60 if greeting else 0.1)
+        with Client(pooler.app()) as client:
+            client.start()
+            found = wait_until(lambda: causes(web, "pool_connect_failures_total"), "a failure")
+    assert list(found) == [cause]
 
 
 def test_refused_logins_are_counted_without_their_names(start, web):

@@ -59,5 +59,8 @@ struct hold {
 	bool is_pinned;
 };
 
-/* Each server that a client has. The control thread calls, and `visit` runs on the workers. */
+/*
+ * Each server that a client has, in the state that holders_read() gives, but with no copy and no
+ * shape to write. The control thread calls, and `visit` runs on the workers.
+ */
 void tally_visit_holds(void (*visit)(const struct hold *hold, void *context), void *context);
