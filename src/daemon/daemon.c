@@ -16,6 +16,7 @@
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/detach.h"
 #include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/heir.h"
 #include "pgsluice/daemon/pidfile.h"
 #include "pgsluice/daemon/predecessors.h"
 #include "pgsluice/daemon/process.h"
@@ -116,7 +117,10 @@ static bool start(const struct options *options, struct error *err)
 	doors_open();
 	succession_start(options);
 	version_log();
-	service_notify("READY=1");
+
+	/* The unit is ready already, and systemd would warn of a word from before MAINPID=. */
+	if (!heir_is_this_process())
+		service_notify("READY=1");
 	watchdog_start((unsigned)settings_current()->workers);
 	detach_finish();
 	return true;

@@ -24,6 +24,7 @@
 #define MOST_ARGUMENTS 10
 
 static pid_t child;
+static bool is_heir;
 
 /* As it was at the start, before libpq's variables were taken out. */
 static char **environment;
@@ -115,10 +116,14 @@ void heir_reap(void)
 	child = 0;
 }
 
+bool heir_is_this_process(void)
+{
+	return is_heir;
+}
+
 bool heir_arrive(int *fd, struct error *err)
 {
-	bool is_heir = getenv(MARK) != NULL;
-
+	is_heir = getenv(MARK) != NULL;
 	*fd = -1;
 	unsetenv(MARK);
 	environment = make_environment();

@@ -216,6 +216,7 @@ def test_upgrade_runs_the_installed_file_and_tells_systemd(make_pooler, binary, 
         pytest.skip("built without libsystemd")
     pooler = make_pooler(pidfile="pid")
     pooler.binary = tmp_path / "installed"
+    notices = []
 
     def install(program):
         pooler.binary.unlink(missing_ok=True)
@@ -224,7 +225,8 @@ def test_upgrade_runs_the_installed_file_and_tells_systemd(make_pooler, binary, 
     def heard():
         """The next notice, and its sender."""
         text, ((*_, credentials),), *_ = manager.recvmsg(4096, 4096)
-        return text.decode(), struct.unpack("iii", credentials)[0]
+        notices.append((text.decode(), struct.unpack("iii", credentials)[0]))
+        return notices[-1]
 
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
@@ -245,6 +247,7 @@ def test_upgrade_runs_the_installed_file_and_tells_systemd(make_pooler, binary, 
         try:
             wait_until(lambda: heard() == (f"MAINPID={new}\nWATCHDOG=1", old), "the change")
             wait_until(lambda: heard() == ("WATCHDOG=1", new), "the watchdog to be fed")
+            assert [sender for text, sender in notices if text == "READY=1"] == [old]
             assert pooler.wait() == 0
             assert client.value("SELECT 2") == "2"
         finally:

@@ -16,3 +16,6 @@ void heir_reap(void);
 
 /* First of all, in every process. *fd leads to the old one, or is -1 if none has started this. */
 bool heir_arrive(int *fd, struct error *err);
+
+/* Whether UPGRADE started it. */
+bool heir_is_this_process(void);
