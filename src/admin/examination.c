@@ -348,6 +348,7 @@ static void add_budgets(struct examination *examination, const struct config *co
 			.name = scrape_budget_name(row),
 			.setting = setting_of(row, config),
 			.limit = MAX(limit - MIN(row->monitors, limit), 1),
+			.listening = row->aside,
 		};
 		evidence->budgets = budget;
 		for (size_t i = 0; i < evidence->pool_count; i++) {

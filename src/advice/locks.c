@@ -155,6 +155,20 @@ static const struct hold_facts *likeliest_blocker(const struct inquiry *inquiry,
 	return best;
 }
 
+/* A statement that only waits for a table's lock stops all who come after it. */
+static const struct hold_facts *head_of_chain(const struct inquiry *inquiry,
+                                              const struct hold_facts *blocker)
+{
+	if (!blocker || blocker->state != USAGE_RUNNING || blocker->lock == LOCK_FREE ||
+	    !locks_a_table(blocker->text))
+		return blocker;
+
+	const struct hold_facts *ahead = likeliest_blocker(
+		inquiry, &(struct victim){blocker->text, blocker->state_since, .hold = blocker});
+
+	return ahead ? ahead : blocker;
+}
+
 /* With nobody here to blame, it takes a statement that is usually quick, or that only locks. */
 static bool looks_blocked(const struct inquiry *inquiry, const struct hold_facts *hold)
 {
@@ -271,7 +285,7 @@ static struct jam guess_jam(const struct inquiry *inquiry, struct jams *jams,
 	    jams->guesses++ >= MOST_GUESSES)
 		return (struct jam){0};
 	victim.is_plainly_stuck = jam.times_out || jam.age >= STUCK / 2;
-	jam.blocker = blocker_of(likeliest_blocker(inquiry, &victim));
+	jam.blocker = blocker_of(head_of_chain(inquiry, likeliest_blocker(inquiry, &victim)));
 	if (!jam.blocker.hold && is_convoy(inquiry, application, shape, jam.waiters)) {
 		int odds = 0;
 

@@ -130,14 +130,15 @@ static struct inflation inflation_of(const struct inquiry *inquiry,
 	                          application};
 }
 
+/* `others` run statements that are not inflated, and need no room to spare. */
 static void describe_large_pool(const struct inquiry *inquiry, const struct inflation *worst,
-                                double servers, double needed)
+                                double servers, double needed, double others)
 {
 	struct finding finding = finding_about(inquiry, worst->application, servers);
 
 	buffer_printf(&finding.summary,
-	              "%.0f statements run at once, and get no more done than %u would.", servers,
-	              round_up(needed));
+	              "%.0f statements run at once, and get no more done than %u would.",
+	              servers + others, round_up(needed + others));
 	write_shape(&finding.evidence, worst->shape->text, worst->shape->tags);
 	buffer_printf(&finding.evidence, " of %s takes %s, but %s when few servers are in use.",
 	              application_phrase(worst->application->name).text,
@@ -146,7 +147,7 @@ static void describe_large_pool(const struct inquiry *inquiry, const struct infl
 		&finding.cure,
 		"Lower pool_size to about %u, so that clients queue here and not for "
 		"PostgreSQL's CPUs, disks or locks. If the statement stays slow, look at its plan.",
-		MAX(round_up(needed * 2), 2));
+		MAX(round_up(needed * 2 + others), 2));
 	finding_add(inquiry->findings, &finding);
 }
 
@@ -173,7 +174,7 @@ void find_large_pool(struct inquiry *inquiry)
 	}
 	if (!worst.shape || servers < MAX(FEWEST_CROWDED_SERVERS, running / 2) || needed < 0.4)
 		return;
-	describe_large_pool(inquiry, &worst, servers, needed + running - servers);
+	describe_large_pool(inquiry, &worst, servers, needed, MAX(running - servers, 0));
 	for (struct application_facts *each = inquiry->pool->applications; each;
 	     each = each->next) {
 		each->is_explained = true;
@@ -210,6 +211,11 @@ static struct demand demand_of(const struct inquiry *inquiry, double unexplained
 	demand.is_hidden = loans < pool->size || servers < pool->size * 1.15;
 	demand.size = round_up(demand.is_hidden ? unexplained + MIN(pool->queue, 3.0 * pool->size)
 	                                        : servers * HEADROOM);
+
+	/* A session that waits needs a server for good, however lately it came. */
+	if (pool->is_session)
+		demand.size = MAX(demand.size,
+		                  round_up(unexplained - 0.5) + MIN(pool->waiting, 3 * pool->size));
 	return demand;
 }
 
@@ -282,6 +288,17 @@ void find_small_pool(struct inquiry *inquiry)
 
 /* Budgets */
 
+static void describe_pools(const struct budget_facts *budget, unsigned sizes,
+                           struct finding *finding)
+{
+	buffer_printf(&finding->summary, "The pools of %s %s may have %u servers, but it allows %u",
+	              budget->level, budget->name, sizes, budget->limit);
+	if (budget->listening > 0)
+		buffer_printf(&finding->summary, ", and shared LISTEN connections take %u of those",
+		              budget->listening);
+	buffer_append_text(&finding->summary, ".");
+}
+
 void find_used_up_budget(struct inquiry *inquiry, const struct budget_facts *budget)
 {
 	const struct evidence *evidence = inquiry->evidence;
@@ -311,8 +328,13 @@ void find_used_up_budget(struct inquiry *inquiry, const struct budget_facts *bud
 	double share = 1 - MIN(explained / budget->limit, 1);
 	struct finding finding = finding_about(inquiry, heaviest, share * inquiry->pool->capacity);
 
-	buffer_printf(&finding.summary, "The pools of %s %s may have %u servers, but it allows %u.",
-	              budget->level, budget->name, sizes, budget->limit);
+	describe_pools(budget, sizes, &finding);
+	if (budget->listening * 2 >= budget->limit) {
+		finding.application = NULL;
+		buffer_append_text(&finding.cure,
+		                   "Each pool with a listening client keeps a server for that, so "
+		                   "listen through fewer databases and users. Or else: ");
+	}
 	buffer_printf(&finding.evidence,
 	              "Of its %u pools, %u have a queue while below their pool_size. %s holds %.1f "
 	              "of the servers.",

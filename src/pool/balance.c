@@ -21,6 +21,7 @@ static struct budget_row *add_row(struct budget_table *table, enum budget_level 
 	row->limit = quota->terms.limit;
 	row->minimum = quota->terms.minimum;
 	row->ceiling = quota_ceiling(quota);
+	row->aside = quota->aside;
 	return row;
 }
 

@@ -276,6 +276,15 @@ def test_pools_that_sum_past_the_budget(start_stage):
     assert "max_host_connections" in row["cure"]
 
 
+def test_listeners_that_fill_the_budget(start_stage):
+    stage = start_stage(5, max_host_connections=3)
+    for login in ({"user": "other"}, {"database": "second"}):
+        stage.pooler.connect(**login).query("LISTEN news")
+    stage.cast("shop", 5, "SELECT pg_sleep(0.1)")
+    row = stage.finds("pools exceed budget", None)
+    assert "allows 3, and shared LISTEN connections take 2" in row["summary"]
+
+
 def test_a_leak_in_another_pool_is_blamed_for_a_shared_limit(start_stage):
     stage = start_stage(5, max_user_connections=3)
     stage.pooler.connect().query("SELECT 1")

@@ -335,6 +335,18 @@ CASE(an_idle_session_is_at_fault_only_while_others_wait)
 	FINDS("leaked connections:psql!");
 }
 
+CASE(a_session_pool_needs_a_server_for_each_client_that_waits_now)
+{
+	struct shape *shop = client_of(pool_of(10), "shop", "select ?");
+
+	world.pools[0].is_session = true;
+	runs(shop, 10, 20 * MS, LONG);
+	queues(shop, 3, 4 * SECOND, LONG);
+	shop->app->facts.waiting = 6;
+	FINDS("pool too small:shop!");
+	SAYS(cure, "pool_size to 16");
+}
+
 CASE(unread_rows_are_a_leak_and_no_slow_query)
 {
 	stuck(client_of(pool_of(1), "export", "select ?"), 1, USAGE_RUNNING, LONG)->reads_slowly =
@@ -417,6 +429,25 @@ CASE(a_blocker_is_guessed_from_the_table)
 	FINDS("slow query:api!, jobs crowding out:api!, leaked connections:admin");
 	lock("update a set n = ?", "select * from a");
 	FINDS("slow query:api!, jobs crowding out:api!, leaked connections:admin");
+}
+
+CASE(a_guess_goes_past_a_migration_that_is_waiting_too)
+{
+	static const enum usage_counter states[] = {USAGE_IDLE_IN_TRANSACTION, USAGE_RUNNING};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(states); i++) {
+		struct pool_facts *pool = pool_of(10);
+
+		stuck(client_of(pool, "report", "select count(*) from a"), 1, states[i],
+		      LONG + SECOND);
+		stuck(client_of(pool, "migrate", "alter table a add b int"), 1, USAGE_RUNNING,
+		      LONG);
+		stuck(client_of(pool, "api", "select * from a"), 8, USAGE_RUNNING, LONG - SECOND);
+		web_waits(pool, LONG - SECOND);
+		assert_non_null(strstr(verdict(), "lock waits:report!"));
+		assert_null(strstr(verdict(), "migrate"));
+		SAYS(summary, "keeps 9 of 10 servers waiting");
+	}
 }
 
 CASE(the_monitor_is_believed_over_a_guess)
@@ -522,6 +553,16 @@ CASE(a_pool_is_too_large_if_throughput_has_stayed_level)
 	FINDS("slow query:search");
 }
 
+CASE(a_pool_that_is_too_large_is_never_told_to_grow)
+{
+	inflate(10 * MS, 100 * MS);
+	world.pools[0].size = world.pools[0].lent = world.pools[0].open = 75;
+	runs(client_of(&world.pools[0], "shop", "select ? from b"), 35, 10 * MS, LONG);
+	FINDS("pool too large:search");
+	SAYS(summary, "75 statements run at once, and get no more done than 39 would");
+	SAYS(cure, "about 43");
+}
+
 static void retry(struct shape *shape, double refused, double retried)
 {
 	flow(shape, USAGE_UNSERVED, refused, LONG);
@@ -607,11 +648,13 @@ int main(void)
 		TEST(a_leak_under_many_names_is_weighed_whole),
 		TEST(a_pause_that_has_ended_before_is_a_call_unless_it_timed_out),
 		TEST(an_idle_session_is_at_fault_only_while_others_wait),
+		TEST(a_session_pool_needs_a_server_for_each_client_that_waits_now),
 		TEST(unread_rows_are_a_leak_and_no_slow_query),
 		TEST(a_pause_must_be_longer_while_nobody_waits),
 		TEST(a_few_repeats_matter_only_while_others_wait),
 		TEST(pins_matter_from_half_the_pool),
 		TEST(a_blocker_is_guessed_from_the_table),
+		TEST(a_guess_goes_past_a_migration_that_is_waiting_too),
 		TEST(the_monitor_is_believed_over_a_guess),
 		TEST(a_quick_write_that_is_stuck_has_an_unknown_blocker),
 		TEST(deadlocks_outrank_their_lock_waits_and_fade),
@@ -619,6 +662,7 @@ int main(void)
 		TEST(slow_jobs_are_both_findings_in_the_order_of_their_cure),
 		TEST(a_statement_with_none_quicker_is_slow_from_a_second),
 		TEST(a_pool_is_too_large_if_throughput_has_stayed_level),
+		TEST(a_pool_that_is_too_large_is_never_told_to_grow),
 		TEST(refusals_are_a_storm_only_if_they_come_straight_back),
 		TEST(a_retry_follows_its_own_failure_closely_and_once),
 		TEST(a_budget_is_blamed_unless_a_fault_has_used_it_up),

@@ -91,6 +91,7 @@ struct budget_facts {
 	const char *name;
 	const char *setting; /* that raises it */
 	unsigned limit;
+	unsigned listening; /* of its servers: the pools' shared LISTEN connections */
 
 	/* Worked out, from the pools that it keeps below their size. */
 	enum pressure_level pressure;

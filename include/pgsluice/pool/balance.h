@@ -38,6 +38,7 @@ struct budget_row {
 	unsigned max_connections; /* as a host has reported */
 	unsigned instances;       /* that share a host */
 	unsigned monitors;        /* of those used */
+	unsigned aside;           /* likewise: outside every pool_size */
 };
 
 struct budget_table {
