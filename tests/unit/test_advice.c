@@ -444,8 +444,11 @@ CASE(a_guess_goes_past_a_migration_that_is_waiting_too)
 		      LONG);
 		stuck(client_of(pool, "api", "select * from a"), 8, USAGE_RUNNING, LONG - SECOND);
 		web_waits(pool, LONG - SECOND);
-		assert_non_null(strstr(verdict(), "lock waits:report!"));
-		assert_null(strstr(verdict(), "migrate"));
+
+		const char *found = verdict();
+
+		assert_non_null(strstr(found, "lock waits:report!"));
+		assert_null(strstr(found, "migrate"));
 		SAYS(summary, "keeps 9 of 10 servers waiting");
 	}
 }
