@@ -129,15 +129,15 @@ def test_a_client_outlives_the_reading_of_its_session_unless_it_may_have_made_st
     pooler, _ = start_relayed(cut_after_insert)
     client, migration = pooler.connect(), pooler.connect()
     client.query("SET work_mem = '5MB'")
-    if overlaps:
-        client.query("BEGIN; SELECT 1")
+    client.query("BEGIN; SELECT 1" if overlaps else "SELECT 1")
 
-    # A server that is never released does not refresh the list, unless it has grown old.
+    # The list is refreshed as a server is released, or after any transaction but DDL.
     migration.query("SELECT pg_advisory_lock(1)")
 
     def outdate():
+        migration.query("ROLLBACK")
         migration.query(ddl)
-        migration.query("SHOW work_mem")
+        migration.query("BEGIN")
         return "outdated" in [row["state"] for row in pooler.console("SHOW HAZARDS")]
 
     wait_until(outdate, "the list to be out of date")
