@@ -172,7 +172,7 @@ bench:
 
 THREADED_UNITS = atom auth pool_threads resolver stats worker
 # These spend their time in other people's programs, so they run once.
-OTHERS_PROGRAMS = tools drop_in browser
+OTHERS_PROGRAMS = tools drop_in browser shipping
 
 test:
 	$(NEED) build postgres test fuzz

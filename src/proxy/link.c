@@ -96,6 +96,7 @@ static void unlink_client(struct server *server)
 	tally_hold(server);
 	holding_end(server);
 	pinning_end(server);
+	gather_end(&link->gather);
 	server->client = NULL;
 	server->keeps_unnamed = false;
 	server->reply_is_passed = false;

@@ -85,6 +85,7 @@ static bool note_ready(struct server *server, struct span body)
 	struct reader reader = reader_of(body);
 
 	server->status = read_u8(&reader);
+	gather_end(&server->link.gather);
 	server->link.group_has_result = false;
 	return reader_done(&reader) &&
 	       (server->status == 'I' || server->status == 'T' || server->status == 'E');
@@ -303,6 +304,8 @@ static size_t take_rows(struct server *server, struct span bytes)
 	       read_frame(span_after(bytes, length), &frame) == FRAME_VALID && frame.type == type &&
 	       !is_too_long(frame))
 		length += MESSAGE_HEADER_SIZE + (size_t)frame.body_length;
+	if (type == 'd')
+		gather_note_data(&server->link.gather, &server->stream, length);
 	if (length > bytes.length) {
 		server->reply_left = (uint32_t)(length - bytes.length);
 		length = bytes.length;

@@ -62,6 +62,7 @@ static enum step send_flush(struct server *server, const struct message *message
 
 static enum step send_copy_data(struct server *server, const struct message *message)
 {
+	gather_note_data(&server->link.gather, &server->client->stream, message->length);
 	relay_forward(&server->stream, message->raw);
 	return STEP_GO;
 }

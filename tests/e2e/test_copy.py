@@ -117,3 +117,13 @@ def test_a_query_in_the_middle_of_copy_costs_only_its_sender(route, a):
     assert outline(a.until("E")).endswith("E:08P01")
     a.close()
     assert_free_and_in_step(route, route.connect())
+
+
+def test_a_long_copy_whose_data_gathers_ends_though_little_is_left(route, a):
+    line = b"x" * 99_999 + b"\n"
+    a.query("BEGIN; CREATE TABLE wide (line text)")
+    data = [copy_data(line)] * 100 + [copy_data(b"end\n")]
+    assert a.outline(query("COPY wide FROM STDIN"), *data, COPY_DONE) == "G C Z:T"
+    replies = a.ask(query("COPY wide TO STDOUT; COMMIT"))
+    assert b"".join(each.body for each in replies[1:102]) == line * 100 + b"end\n"
+    assert_free_and_in_step(route, a)

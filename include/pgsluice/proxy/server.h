@@ -6,6 +6,7 @@
 #pragma once
 
 #include "pgsluice/pool/registry.h"
+#include "pgsluice/proxy/gather.h"
 #include "pgsluice/proxy/hold.h"
 #include "pgsluice/proxy/relay.h"
 #include "pgsluice/proxy/role.h"
@@ -102,6 +103,7 @@ struct link {
 	enum fence fence;
 	bool fence_passed_ready;
 	bool may_recall; /* server->recall has all that the client has sent, and none is answered */
+	struct gather gather;
 	size_t bytes_passed;
 	size_t bytes_kept;         /* for the sake of replies that are owed */
 	struct name_item *portals; /* those whose Execute needs attention */
