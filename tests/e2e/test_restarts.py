@@ -128,11 +128,11 @@ def test_a_client_outlives_the_reading_of_its_session_unless_it_may_have_made_st
                     "CREATE FUNCTION quiet() RETURNS int LANGUAGE sql AS 'SELECT 1'")
     pooler, _ = start_relayed(cut_after_insert)
     client, migration = pooler.connect(), pooler.connect()
+
+    # The list is refreshed as a server opens or is released, or after any transaction but DDL.
+    migration.query("SELECT pg_advisory_lock(1)")
     client.query("SET work_mem = '5MB'")
     client.query("BEGIN; SELECT 1" if overlaps else "SELECT 1")
-
-    # The list is refreshed as a server is released, or after any transaction but DDL.
-    migration.query("SELECT pg_advisory_lock(1)")
 
     def outdate():
         migration.query("ROLLBACK")
