@@ -9,6 +9,7 @@
 # make e2e               end-to-end tests of one VARIANT; WORKERS=4, PYTEST_ARGS='-k cancel'
 # make fuzz              each fuzz target for FUZZ_SECONDS; FUZZ=sql picks tests/fuzz/fuzz_sql.c
 # make bench             against PgBouncer; PEER=path, ODYSSEY=path, BENCH_ARGS='--help'
+# make reference         writes docs/reference/ from the tables of settings, commands and metrics
 # make lint, format, clean
 #
 # deb, demo, test, fuzz, bench and lint first install the Debian packages that they lack.
@@ -64,7 +65,7 @@ UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard $(UNIT:%=tests/unit/test_%.c)))
 # Quiet, and parallel unless the caller has chosen.
 SUBMAKE_FLAGS = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: all install uninstall dist deb demo test unit e2e bench lint warnings format clean
+.PHONY: all install uninstall dist deb reference demo test unit e2e bench lint warnings format clean
 .DELETE_ON_ERROR:
 
 all: $(OUT)/pgsluice $(OUT)/pgsluice.ini.5
@@ -147,6 +148,9 @@ NEED = @tests/support/packages.sh
 RUN = PGSLUICE=$(abspath $(OUT)/pgsluice) PYTHONPATH=$(CURDIR)/tests
 NODE_PG_VERSION = 8.16.3
 NODE_PG = $(abspath $(BUILD))/node-pg-$(NODE_PG_VERSION)
+
+reference: $(OUT)/pgsluice
+	$(RUN) $(PYTHON) -m support.reference
 
 demo:
 	$(NEED) build postgres

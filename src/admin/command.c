@@ -1,6 +1,7 @@
 /*
  * command.c - the table of commands.
  *
+ * SHOW HELP, shell completion and `make reference` read it too.
  * It denies by default: a row that does not say otherwise is for admins alone.
  * No sockets. Threads: the control thread.
  */
@@ -21,6 +22,7 @@ static const struct command {
 	const char *name;
 	const char *tag;   /* NULL if it is the name */
 	const char *usage; /* NULL keeps it out of SHOW HELP */
+	const char *help;
 	size_t most_arguments;
 	bool for_readers;
 	bool (*run)(struct request *request);
@@ -31,35 +33,101 @@ static const struct command {
          .most_arguments = 1,
          .for_readers = true,
          .run = run_show},
-	{.name = "SET",
-         .usage = " <setting> = <value>",
-         .most_arguments = GRAMMAR_MOST_WORDS,
-         .for_readers = true,
-         .run = run_set},
-	{.name = "RELOAD", .usage = "", .run = run_reload},
-	{.name = "PAUSE",
-         .usage = " [<db>] [TIMEOUT <time>]",
-         .most_arguments = 3,
-         .run = run_pause},
-	{.name = "RESUME", .usage = " [<db>]", .most_arguments = 1, .run = run_resume},
-	{.name = "DISABLE", .usage = " <db>", .most_arguments = 1, .run = run_disable},
-	{.name = "ENABLE", .usage = " <db>", .most_arguments = 1, .run = run_enable},
-	{.name = "RECONNECT", .usage = " [<db>]", .most_arguments = 1, .run = run_reconnect},
-	{.name = "WAIT_CLOSE", .usage = " [<db>]", .most_arguments = 1, .run = run_wait_close},
-	{.name = "KILL", .usage = " [<db>]", .most_arguments = 1, .run = run_kill},
-	{.name = "KILL_CLIENT",
-         .usage = " <client_id>",
-         .most_arguments = 1,
-         .run = run_kill_client},
-	{.name = "SUSPEND", .usage = "", .run = run_suspend},
+	{
+		.name = "SET",
+		.usage = " <setting> = <value>",
+		.help = "Changes one setting until the next RELOAD.",
+		.most_arguments = GRAMMAR_MOST_WORDS,
+		.for_readers = true,
+		.run = run_set,
+	},
+	{
+		.name = "RELOAD",
+		.usage = "",
+		.help = "Reads the configuration and the files that it names again, all or nothing.",
+		.run = run_reload,
+	},
+	{
+		.name = "PAUSE",
+		.usage = " [<db>] [TIMEOUT <time>]",
+		.help = "Queues new queries and closes servers as they come free. Returns when none is in use.",
+		.most_arguments = 3,
+		.run = run_pause,
+	},
+	{
+		.name = "RESUME",
+		.usage = " [<db>]",
+		.help = "Undoes PAUSE, KILL or SUSPEND. Without a name, it leaves the databases that were paused by name.",
+		.most_arguments = 1,
+		.run = run_resume,
+	},
+	{
+		.name = "DISABLE",
+		.usage = " <db>",
+		.help = "Refuses new clients of that database.",
+		.most_arguments = 1,
+		.run = run_disable,
+	},
+	{
+		.name = "ENABLE",
+		.usage = " <db>",
+		.help = "Undoes DISABLE.",
+		.most_arguments = 1,
+		.run = run_enable,
+	},
+	{
+		.name = "RECONNECT",
+		.usage = " [<db>]",
+		.help = "Replaces each server as it comes free. Replication and LISTEN clients are closed.",
+		.most_arguments = 1,
+		.run = run_reconnect,
+	},
+	{
+		.name = "WAIT_CLOSE",
+		.usage = " [<db>]",
+		.help = "Returns when the servers that RECONNECT or a reload made stale have gone.",
+		.most_arguments = 1,
+		.run = run_wait_close,
+	},
+	{
+		.name = "KILL",
+		.usage = " [<db>]",
+		.help = "Drops clients and servers, cancels their statements, and pauses each database until a RESUME names it.",
+		.most_arguments = 1,
+		.run = run_kill,
+	},
+	{
+		.name = "KILL_CLIENT",
+		.usage = " <client_id>",
+		.help = "Drops the client with that id in SHOW CLIENTS.",
+		.most_arguments = 1,
+		.run = run_kill_client,
+	},
+	{
+		.name = "SUSPEND",
+		.usage = "",
+		.help = "Stops reading clients' requests.",
+		.run = run_suspend,
+	},
 	{
 		.name = "SHUTDOWN",
 		.usage = " [WAIT_FOR_SERVERS|WAIT_FOR_CLIENTS]",
+		.help = "Exits at once; or stops listening, and exits when no client holds a server, or when every client has left.",
 		.most_arguments = 1,
 		.run = run_shutdown,
 	},
-	{.name = "DRAIN", .usage = "", .run = run_drain},
-	{.name = "UPGRADE", .usage = "", .run = run_upgrade},
+	{
+		.name = "DRAIN",
+		.usage = "",
+		.help = "Closes each client between transactions, and exits by drain_timeout.",
+		.run = run_drain,
+	},
+	{
+		.name = "UPGRADE",
+		.usage = "",
+		.help = "Starts the installed binary, which takes over the clients and servers.",
+		.run = run_upgrade,
+	},
 };
 
 enum access command_access(const struct dialogue *dialogue)
@@ -78,7 +146,8 @@ void command_list_usage(struct buffer *text)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
 		if (commands[i].usage)
-			buffer_printf(text, "\n\t%s%s", commands[i].name, commands[i].usage);
+			buffer_printf(text, USAGE_ENTRY("%s%s"), commands[i].name,
+			              commands[i].usage, commands[i].help);
 	}
 }
 

@@ -1,7 +1,7 @@
 /*
  * metrics.c - the table of metrics, and Prometheus's text format.
  *
- * A test holds the reference in docs/metrics.md to this table.
+ * After a change to the table, run `make reference`.
  * No sockets. Threads: the control thread.
  */
 #include "pgsluice/admin/metrics.h"

@@ -124,7 +124,7 @@ static bool offer_commands(const struct line *line, const char *typed)
 	char *rest = ok ? (char *)buffer_bytes(&text) : NULL;
 
 	for (char *usage; (usage = strsep(&rest, "\n\t"));) {
-		if (*usage)
+		if (isupper((unsigned char)*usage))
 			offer_from_usage(line, usage, typed);
 	}
 	buffer_free(&text);

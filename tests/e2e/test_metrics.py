@@ -288,24 +288,6 @@ def test_any_name_makes_a_valid_label_of_its_own(start, web, postgres):
     assert metrics.label_values("name") > set(labels.values())
 
 
-def reference(metrics):
-    """The rows of the table in docs/metrics.md."""
-    heading = r"# HELP pgsluice_(\w+) (.*)\n# TYPE \w+ (\w+)"
-    for name, text, kind in re.findall(heading, metrics.text):
-        samples = [labels for each, labels, _ in metrics.samples if each == name]
-        for label in ("cause", "state"):
-            if values := dict.fromkeys(f"`{each[label]}`" for each in samples if label in each):
-                text += f" By `{label}`: {', '.join(values)}."
-        yield f"| `{name}` | {kind} | {text} |"
-
-
-def test_the_docs_list_every_metric(start, web):
-    start()
-    page = (ROOT / "docs/metrics.md").read_text()
-    rows = "\n".join(reference(web.metrics()))
-    assert f"|---|---|---|\n{rows}\n\n" in page, f"The table should be:\n{rows}"
-
-
 def test_the_alert_rules_pass_their_tests():
     promtool("test", "rules", ROOT / "etc/prometheus-alerts.test.yml")
 

@@ -96,8 +96,11 @@ bool run_suspend(struct request *request);
 bool run_kill(struct request *request);
 bool run_resume(struct request *request);
 
-/* Appends every line of SHOW HELP, each after a newline and a tab. */
+/* The format of an entry of SHOW HELP: a line of usage, and its meaning on one that is indented. */
+#define USAGE_ENTRY(usage) "\n\t" usage "\n\t    %s"
+
+/* Appends every entry of SHOW HELP. */
 void show_list_usage(struct buffer *text);
 
-/* Appends a line of SHOW HELP for each command but SHOW. */
+/* Appends an entry for each command but SHOW. */
 void command_list_usage(struct buffer *text);

@@ -1,0 +1,50 @@
+"""The manual against the binary, and against itself."""
+
+import re
+
+from support import reference
+from support.pooler import ADMIN, Pooler
+
+DOCS = reference.DOCS
+README = DOCS.parent / "README.md"
+PAGES = sorted(DOCS.rglob("*.md"))
+
+
+def outside_code(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def links(page):
+    """The file and the anchor of each link within the project."""
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", outside_code(page)):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", outside_code(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_the_reference_pages_are_current(binary):
+    for path, text in reference.pages(binary).items():
+        assert path.read_text() == text, "run `make reference`"
+
+
+def test_a_section_on_a_table_explains_exactly_its_columns(binary):
+    with Pooler(binary, {}, {}) as pooler, pooler.endpoint(ADMIN).connect() as console:
+        for command, page in reference.explanations().items():
+            section = page.read_text().partition(f"# {command}\n")[2].partition("\n#")[0]
+            first_cells = " ".join(re.findall(r"(?m)^\| (.*?) \|", section))
+            explained = set(re.findall(r"`(\w+)`", first_cells))
+            assert explained == set(reference.columns(console, command)), command
+
+
+def test_every_link_leads_somewhere():
+    broken = [f"{page.name}: {target.name}#{anchor}"
+              for page in (README, *PAGES) for target, anchor in links(page)
+              if not target.exists() or anchor and anchor not in anchors(target)]
+    assert not broken
+
+
+def test_the_readme_links_to_every_page():
+    assert set(PAGES) - {target for target, _ in links(README)} == set()
