@@ -48,3 +48,9 @@ def test_every_link_leads_somewhere():
 
 def test_the_readme_links_to_every_page():
     assert set(PAGES) - {target for target, _ in links(README)} == set()
+
+
+def test_the_architecture_names_files_that_exist():
+    named = set(re.findall(r"`(\w+\.[ch])`", (DOCS / "architecture.md").read_text()))
+    present = {path.name for top in ("src", "include") for path in (DOCS.parent / top).rglob("*")}
+    assert named and named - present == set()
