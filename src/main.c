@@ -46,6 +46,7 @@ int main(int argc, char **argv)
 	else
 		fprintf(stderr, "pgsluice: %s\nTry \"pgsluice --help\".\n", err.text);
 	options_free(&options);
+	log_drain();
 	if (fflush(stdout) != 0 || ferror(stdout))
 		status = print_failure(STATUS_INVALID, "could not write to standard output");
 	return (int)status;

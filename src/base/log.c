@@ -1,11 +1,10 @@
 /*
- * log.c - writes log lines to stderr or the journal, the log file and syslog.
+ * log.c - formats log lines, chooses their outlets, and accounts for those that are lost.
  *
- * Threads: any. The lock keeps lines whole, and the file and syslog open while in use.
+ * Threads: any. The lock keeps lines whole and in order.
  */
 #include "pgsluice/base/log.h"
 
-#include <fcntl.h>
 #include <jansson.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -19,6 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "outlet.h"
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/terminal.h"
 
@@ -28,7 +28,6 @@
 #define TEXT_SIZE (ESCAPE_LENGTH * MESSAGE_SIZE)
 /* JSON doubles the backslash of each escape. */
 #define LINE_SIZE (PREFIX_SIZE + TEXT_SIZE + MESSAGE_SIZE)
-#define PRIORITY_LENGTH 3 /* <N> */
 
 static const struct level {
 	const char *name;
@@ -55,9 +54,10 @@ static atomic_bool is_json;
 static atomic_bool stderr_is_journal;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int file = -1;
-static bool has_syslog;
-static char syslog_ident[LOG_IDENT_LIMIT + 1]; /* openlog() keeps the pointer */
+static struct loss {
+	unsigned long long lines;
+	const char *cause;
+} losses[OUTLET_COUNT];
 
 /* Choosing */
 
@@ -103,44 +103,27 @@ bool log_check_facility(const char *name, struct error *err)
 	return find_facility(name, err) != NULL;
 }
 
-static void switch_syslog_locked(const char *ident, const struct facility *facility)
-{
-	if (has_syslog)
-		closelog();
-	has_syslog = facility != NULL;
-	if (!facility)
-		return;
-	snprintf(syslog_ident, sizeof(syslog_ident), "%s", ident);
-	openlog(syslog_ident, LOG_PID, facility->code);
-}
-
 bool log_open(const struct log_targets *targets, struct error *err)
 {
-	const char *path = targets->file;
 	const struct facility *facility = NULL;
 
 	if (targets->syslog_ident && !(facility = find_facility(targets->syslog_facility, err)))
 		return false;
 
-	int opened =
-		*path ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY, 0640) : -1;
-
-	if (*path && opened < 0)
-		return fail_errno(err, "could not open logfile \"%s\"", path);
-
 	pthread_mutex_lock(&lock);
-	if (file >= 0)
-		close(file);
-	file = opened;
-	switch_syslog_locked(targets->syslog_ident, facility);
-	is_json = targets->json;
+
+	bool ok = outlets_open(targets, facility ? facility->code : 0, err);
+
+	if (ok)
+		is_json = targets->json;
 	pthread_mutex_unlock(&lock);
-	return true;
+	return ok;
 }
 
 /* Formatting */
 
 struct line {
+	int priority;
 	char *start;
 	char *body; /* without the time and level, for a reader that records them itself */
 	char *end;  /* after the newline */
@@ -216,39 +199,92 @@ static bool format_json(struct line *line, enum log_level level, const char *mes
 	return true;
 }
 
+static void compose(struct line *line, enum log_level level, const char *message)
+{
+	line->priority = levels[level].priority;
+	line->start = line->space + PRIORITY_LENGTH;
+	if (!is_json || !format_json(line, level, message))
+		format_text(line, level, message);
+	*line->end++ = '\n';
+}
+
 /* Writing */
 
-static void put(int fd, const char *start, const char *end)
-{
-	/* There is nowhere to report a failure to log. */
-	ssize_t ignored = write(fd, start, (size_t)(end - start));
+static const char *const outlet_names[] = {
+	[OUTLET_FILE] = "logfile",
+	[OUTLET_SYSLOG] = "syslog",
+	[OUTLET_STDERR] = "standard error",
+};
 
-	(void)ignored;
+static bool is_in_use(enum outlet outlet)
+{
+	/* The journal receives syslog too. */
+	if (outlet == OUTLET_STDERR)
+		return !is_quiet && !(stderr_is_journal && outlet_is_open(OUTLET_SYSLOG));
+	return outlet_is_open(outlet);
 }
 
-/* Overwrites what comes before the body. */
-static void put_in_journal(struct line *line, int priority)
+/* For the time of the call, a priority takes the place of what comes before the body. */
+static const char *put_locked(enum outlet outlet, struct line *line)
 {
-	char *start = line->body - PRIORITY_LENGTH;
+	char *start = line->start;
+	char covered[PRIORITY_LENGTH];
 
-	start[0] = '<';
-	start[1] = (char)('0' + priority);
-	start[2] = '>';
-	put(STDERR_FILENO, start, line->end);
+	if (outlet == OUTLET_FILE || (outlet == OUTLET_STDERR && !stderr_is_journal))
+		return outlet_put(outlet,
+		                  (struct span){(uint8_t *)start, (size_t)(line->end - start)});
+
+	start = line->body - PRIORITY_LENGTH;
+	memcpy(covered, start, sizeof(covered));
+	memcpy(start, (char[]){'<', (char)('0' + line->priority), '>'}, PRIORITY_LENGTH);
+
+	const char *cause =
+		outlet_put(outlet, (struct span){(uint8_t *)start, (size_t)(line->end - start)});
+
+	memcpy(start, covered, sizeof(covered));
+	return cause;
 }
 
-static void deliver_locked(struct line *line, int priority)
+/* Marks the gap, in the outlet that has it. */
+static bool end_loss_locked(enum outlet outlet)
 {
-	if (file >= 0)
-		put(file, line->start, line->end);
-	if (has_syslog)
-		syslog(priority, "%.*s", (int)(line->end - line->body - 1), line->body);
-	if (is_quiet)
-		return;
-	if (!stderr_is_journal)
-		put(STDERR_FILENO, line->start, line->end);
-	else if (!has_syslog) /* The journal receives syslog too. */
-		put_in_journal(line, priority);
+	struct loss *loss = &losses[outlet];
+	char message[MESSAGE_SIZE];
+	struct line line;
+
+	snprintf(message, sizeof(message), "%llu lines for %s were lost: %s", loss->lines,
+	         outlet_names[outlet], loss->cause);
+	compose(&line, LEVEL_WARNING, message);
+	if (put_locked(outlet, &line))
+		return false;
+	loss->lines = 0;
+	return true;
+}
+
+static void announce_loss_locked(enum outlet lossy)
+{
+	char message[MESSAGE_SIZE];
+	struct line line;
+
+	snprintf(message, sizeof(message), "lines for %s are being lost: %s", outlet_names[lossy],
+	         losses[lossy].cause);
+	compose(&line, LEVEL_WARNING, message);
+	for (enum outlet outlet = 0; outlet < OUTLET_COUNT; outlet++) {
+		if (is_in_use(outlet) && losses[outlet].lines == 0)
+			put_locked(outlet, &line);
+	}
+}
+
+static void deliver_locked(enum outlet outlet, struct line *line)
+{
+	struct loss *loss = &losses[outlet];
+
+	if (loss->lines > 0 && !end_loss_locked(outlet)) {
+		loss->lines++;
+	} else if ((loss->cause = put_locked(outlet, line)) != NULL) {
+		loss->lines = 1;
+		announce_loss_locked(outlet);
+	}
 }
 
 void log_line(enum log_level level, const char *format, ...)
@@ -262,19 +298,24 @@ void log_line(enum log_level level, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(message, sizeof(message), format, args);
 	va_end(args);
-
-	line.start = line.space + PRIORITY_LENGTH;
-	if (!is_json || !format_json(&line, level, message))
-		format_text(&line, level, message);
-	*line.end++ = '\n';
+	compose(&line, level, message);
 
 	pthread_mutex_lock(&lock);
-	deliver_locked(&line, levels[level].priority);
+	for (enum outlet outlet = 0; outlet < OUTLET_COUNT; outlet++) {
+		if (is_in_use(outlet))
+			deliver_locked(outlet, &line);
+	}
 	pthread_mutex_unlock(&lock);
+}
+
+void log_drain(void)
+{
+	outlets_drain();
 }
 
 void invariant_failed(const char *condition, const char *source_file, int line)
 {
 	log_line(LEVEL_FATAL, "bug: %s:%d: expected %s", source_file, line, condition);
+	log_drain();
 	abort();
 }

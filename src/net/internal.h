@@ -2,14 +2,10 @@
 #pragma once
 
 #include <libaio.h>
-#include <pthread.h>
 #include <sys/types.h>
 
+#include "pgsluice/base/thread.h"
 #include "pgsluice/net/stream.h"
-
-/* Starts a thread that takes no signals. */
-bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
-                  struct error *err);
 
 /* Unused input up to this size is copied in front of the next read, instead of the reverse. */
 #define STREAM_HEADROOM ((size_t)4096)
@@ -56,6 +52,7 @@ struct stream_commons {
 	TAILQ_HEAD(, stream) queues[QUEUE_COUNT];
 	struct stream *delivering; /* the stream inside on_data, unless that has closed it */
 	io_context_t bursts;       /* or NULL */
+	int64_t no_bursts_until;   /* after the kernel has refused to set them up */
 	uint8_t space[STREAM_HEADROOM + STREAM_LARGEST_READ + STREAM_RECORD_SLACK];
 	uint8_t records[STREAM_LARGEST_READ]; /* never touched without TLS */
 };

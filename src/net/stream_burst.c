@@ -13,9 +13,14 @@
 #include <errno.h>
 
 #include "internal.h"
+#include "pgsluice/base/clock.h"
+#include "pgsluice/net/worker.h"
 
 /* A burst costs two system calls. */
 #define SMALLEST_BURST 3
+
+/* A seccomp filter will refuse again, but fs.aio-max-nr may come to have room. */
+#define REST_AFTER_REFUSAL (60 * SECOND)
 
 struct write {
 	struct iocb request;
@@ -39,14 +44,23 @@ static void take_results(io_context_t context, int count)
 	}
 }
 
+/* Made on first use, since freeing it takes the kernel tens of milliseconds. */
+static bool has_context(struct stream_commons *commons)
+{
+	if (commons->bursts || io_setup(LARGEST_BURST, &commons->bursts) == 0)
+		return true;
+	commons->no_bursts_until = worker_now() + REST_AFTER_REFUSAL;
+	return false;
+}
+
 void streams_write_burst(struct stream *const *streams, int count)
 {
-	io_context_t *context = &worker_commons()->bursts;
+	struct stream_commons *commons = worker_commons();
 	struct write writes[LARGEST_BURST];
 	struct iocb *requests[LARGEST_BURST];
 	int length = 0;
 
-	if (count < SMALLEST_BURST)
+	if (count < SMALLEST_BURST || (!commons->bursts && worker_now() < commons->no_bursts_until))
 		return;
 	for (int i = 0; i < count; i++) {
 		struct buffer *queue = stream_due_output(streams[i]);
@@ -60,8 +74,6 @@ void streams_write_burst(struct stream *const *streams, int count)
 		write->queue = queue;
 		requests[length++] = &write->request;
 	}
-
-	/* Made on first use, since freeing it takes the kernel tens of milliseconds. */
-	if (length >= SMALLEST_BURST && (*context || io_setup(LARGEST_BURST, context) == 0))
-		take_results(*context, io_submit(*context, length, requests));
+	if (length >= SMALLEST_BURST && has_context(commons))
+		take_results(commons->bursts, io_submit(commons->bursts, length, requests));
 }

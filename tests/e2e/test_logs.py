@@ -1,8 +1,11 @@
-"""The forms of the log: text, JSON, the journal's and syslog's."""
+"""The forms of the log: text, JSON, the journal's and syslog's. And when it cannot be written."""
 
+import contextlib
 import datetime
 import json
+import os
 import re
+import resource
 import socket
 import subprocess
 
@@ -10,7 +13,7 @@ import pytest
 
 from support import wire
 from support.client import Peer
-from support.process import PATIENCE
+from support.process import PATIENCE, wait_until
 
 AS_JOURNAL = ["sh", "-c", 'JOURNAL_STREAM=$(stat -L -c %d:%i /proc/$$/fd/2) exec "$@"', "sh"]
 
@@ -99,3 +102,79 @@ def test_syslog_gets_the_message_alone_under_the_ident_and_facility_in_force(mak
     pooler.reload()
     assert re.fullmatch(r"<158>.* pool %s\[\d+\]: configuration reloaded",
                         next_with(sock, "reloaded"))
+
+
+def flood(pooler):
+    """Has it log more than a pipe and the pooler hold between them."""
+    while pooler.log_file.stat().st_size < 1200000:
+        knock(pooler, b"\1" * 127)
+
+
+def serves_and_reloads(pooler):
+    pooler.reload()
+    return pooler.connect().value("SELECT 1") == "1"
+
+
+@pytest.fixture
+def fifo(tmp_path):
+    """Its path, and a function that returns all that it has been given so far."""
+    path = tmp_path / "fifo"
+    os.mkfifo(path)
+    given = bytearray()
+
+    def read():
+        while data := reader.read():
+            given.extend(data)
+        return given.decode()
+
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as reader:
+        yield path, read
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("target", ["logfile", "standard error"])
+def test_a_pipe_that_is_not_read_costs_only_its_own_lines(make_pooler, fifo, target):
+    path, read = fifo
+    pooler = make_pooler(logfile=path if target == "logfile" else "log")
+    pooler.start(wrapper=[] if target == "logfile" else ["sh", "-c", 'exec "$@" 2>"$0"', path])
+    flood(pooler)
+    assert serves_and_reloads(pooler)
+    assert f"lines for {target} are being lost: its reader is not keeping up" in pooler.log
+
+    notice = rf"WARNING (\d+) lines for {target} were lost: its reader is not keeping up\n"
+    wait_until(lambda: re.search(notice, read()) or pooler.reload(), "word of the loss")
+    pooler.stop()
+    lost = sum(map(int, re.findall(notice, read())))
+    assert len(re.findall("(?m)^(?!.* lost: ).+", pooler.log)) == lost + len(
+        re.findall("(?m)^(?!.* lost: ).+", read()))
+
+
+def test_a_pipe_that_is_not_read_does_not_keep_it_from_exiting(start_pooler, fifo):
+    pooler = start_pooler(logfile=fifo[0])
+    flood(pooler)
+    pooler.console("SHUTDOWN WAIT_FOR_SERVERS")
+    assert pooler.wait() == 0
+
+
+def test_a_syslog_that_is_not_read_stalls_nobody(make_pooler, syslogd):
+    pooler = make_pooler(syslog=1)
+    pooler.start(wrapper=syslogd[1])
+    flood(pooler)
+    assert serves_and_reloads(pooler)
+    assert "lines for syslog are being lost" in pooler.log
+
+
+def test_a_full_disk_costs_only_lines_and_the_log_says_how_many(make_pooler):
+    pooler = make_pooler(logfile="file.log")
+    file = pooler.directory / "file.log"
+    file.write_text("earlier\n" * 10000)
+    pooler.start()
+    with contextlib.ExitStack() as stack:
+        before = resource.prlimit(pooler.pid, resource.RLIMIT_FSIZE)
+        stack.callback(resource.prlimit, pooler.pid, resource.RLIMIT_FSIZE, before)
+        resource.prlimit(pooler.pid, resource.RLIMIT_FSIZE, (file.stat().st_size + 4, before[1]))
+        assert serves_and_reloads(pooler)
+        assert pooler.log.count("lines for logfile are being lost: File too large") == 1
+    pooler.reload()
+    assert re.search(r"\n\d{4}\n[^\n]* WARNING \d+ lines for logfile were lost: File too large\n",
+                     file.read_text())

@@ -14,6 +14,7 @@
 #define ODD_ONE 70
 
 static int sends;
+static int setups;
 static bool refuses_bursts;
 
 ssize_t send(int fd, const void *buf, size_t n, int flags)
@@ -24,6 +25,7 @@ ssize_t send(int fd, const void *buf, size_t n, int flags)
 
 int io_setup(int maxevents, io_context_t *ctxp)
 {
+	setups++;
 	return refuses_bursts ? -EAGAIN : (int)syscall(SYS_io_setup, maxevents, ctxp);
 }
 
@@ -64,6 +66,7 @@ static void close_all(void)
 static int set_up(void **state)
 {
 	sends = 0;
+	setups = 0;
 	refuses_bursts = false;
 	if (loop_create(state) < 0)
 		return -1;
@@ -102,12 +105,13 @@ TEST(each_peer_hears_its_own_bytes_once_with_no_send_of_its_own)
 	assert_int_equal(sends, 0);
 }
 
-TEST(a_kernel_that_refuses_bursts_loses_nothing)
+TEST(a_kernel_that_refuses_bursts_loses_nothing_and_is_asked_once)
 {
 	refuses_bursts = true;
 	loop_do(say_numbers);
 	peers_hear_their_numbers(-1);
 	assert_int_equal(sends, STREAMS);
+	assert_int_equal(setups, 1);
 }
 
 TEST(a_failed_write_ends_its_stream_alone)
@@ -151,7 +155,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		BURST_TEST(each_peer_hears_its_own_bytes_once_with_no_send_of_its_own),
-		BURST_TEST(a_kernel_that_refuses_bursts_loses_nothing),
+		BURST_TEST(a_kernel_that_refuses_bursts_loses_nothing_and_is_asked_once),
 		BURST_TEST(a_failed_write_ends_its_stream_alone),
 		BURST_TEST(what_a_socket_does_not_take_follows_in_order),
 	};

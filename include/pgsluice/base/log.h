@@ -2,7 +2,8 @@
  * log.h - the log, in PgBouncer's format, "time [pid] LEVEL message", or as JSON.
  *
  * A message is always one line: control characters in it are escaped, so a
- * user's text cannot forge an entry. Threads: any.
+ * user's text cannot forge an entry. Logging never waits for a reader: what cannot
+ * be written is counted, and the log says so once it can. Threads: any.
  */
 #pragma once
 
@@ -41,5 +42,8 @@ struct log_targets {
 
 /* Replaces the targets, and opens the file anew. On failure nothing changes. */
 bool log_open(const struct log_targets *targets, struct error *err);
+
+/* Before the process ends: gives each reader a second to take the lines that wait for it. */
+void log_drain(void);
 
 bool log_check_facility(const char *name, struct error *err);

@@ -1,8 +1,8 @@
 /* thread.c - starts threads, so that signals reach the control thread alone. Threads: any. */
+#include "pgsluice/base/thread.h"
+
 #include <errno.h>
 #include <signal.h>
-
-#include "internal.h"
 
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                   struct error *err)
