@@ -85,12 +85,24 @@ static bool is_plain_shutdown(const char *command)
 	       command[length + strspn(command + length, " ;")] == '\0';
 }
 
+/* The cause of "SET failed" is in the detail. */
+static enum status print_refusal(const char *message, const char *detail)
+{
+	char *both;
+
+	if (!detail || asprintf(&both, "%s: %s", message, detail) < 0)
+		return print_failure(STATUS_REFUSED, message);
+	print_failure(STATUS_REFUSED, both);
+	free(both);
+	return STATUS_REFUSED;
+}
+
 enum status ctl_report_error(const PGconn *console, const PGresult *result)
 {
 	const char *refusal = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
 
 	if (refusal)
-		return print_failure(STATUS_REFUSED, refusal);
+		return print_refusal(refusal, PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL));
 	return print_failure(STATUS_NO_CONNECTION,
 	                     console ? PQerrorMessage(console) : "out of memory");
 }

@@ -218,6 +218,14 @@ def test_ctl_tells_a_refusal_from_a_pooler_that_is_down(pooler, ctl):
     assert str(pooler.directory) in ctl("SHUTDOWN", status=NO_CONNECTION).stderr
 
 
+def test_ctl_gives_the_cause_of_a_refusal(pooler, cli, ctl):
+    assert "needs a restart" in ctl("SET workers = 3", status=REFUSED).stderr
+    pooler.settings["pool_mod"] = "session"
+    pooler.write_config()
+    where = ["--host", pooler.directory, "-p", pooler.port]
+    assert "pool_mod" in cli("ctl", *where, "RELOAD", status=REFUSED).stderr
+
+
 def test_ctl_logs_in_by_options_environment_or_auth_file(pooler, cli, ctl):
     where = ["--host", "127.0.0.1", "-p", pooler.port, "-U", "admin"]
     version = cli("-V").stdout.splitlines()[0]

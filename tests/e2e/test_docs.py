@@ -1,8 +1,10 @@
 """The manual against the binary, and against itself."""
 
 import re
+import subprocess
 
 from support import reference
+from support.certificates import Authority
 from support.pooler import ADMIN, Pooler
 
 DOCS = reference.DOCS
@@ -37,6 +39,23 @@ def test_a_section_on_a_table_explains_exactly_its_columns(binary):
             first_cells = " ".join(re.findall(r"(?m)^\| (.*?) \|", section))
             explained = set(re.findall(r"`(\w+)`", first_cells))
             assert explained == set(reference.columns(console, command)), command
+
+
+def test_every_example_of_a_configuration_is_valid(binary, tmp_path):
+    identity = Authority(tmp_path, "root").issue("pooler")
+    identity.certificate.rename(tmp_path / "pooler.crt")
+    identity.key.rename(tmp_path / "pooler.key")
+    users = ("app", "looker", "pgsluice_monitor", "stats")
+    (tmp_path / "userlist.txt").write_text("".join(f'"{user}" "secret"\n' for user in users))
+    examples = [(page.name, example) for page in PAGES
+                for example in re.findall(r"(?ms)^```ini\n(.*?)^```", page.read_text())]
+    assert examples
+    for name, example in examples:
+        ini = tmp_path / "example.ini"
+        ini.write_text("[databases]\npostgres = host=127.0.0.1\n[pgsluice]\n"
+                       f"listen_addr = 127.0.0.1\nauth_file = userlist.txt\n{example}")
+        check = subprocess.run([binary, "check", ini], cwd=tmp_path, capture_output=True, text=True)
+        assert check.returncode == 0, f"{name}: {check.stderr}"
 
 
 def test_every_link_leads_somewhere():
