@@ -7,6 +7,7 @@
 # make test              unit and e2e, in the variants and worker counts that matter
 # make unit              unit tests of one VARIANT; UNIT=buffer picks tests/unit/test_buffer.c
 # make e2e               end-to-end tests of one VARIANT; WORKERS=4, PYTEST_ARGS='-k cancel'
+# make e2e POSTGRES=18   the same on that version of PostgreSQL, which micromamba fetches
 # make fuzz              each fuzz target for FUZZ_SECONDS; FUZZ=sql picks tests/fuzz/fuzz_sql.c
 # make bench             against PgBouncer; PEER=path, ODYSSEY=path, BENCH_ARGS='--help'
 # make reference         writes docs/reference/ from the tables of settings, commands and metrics
@@ -194,16 +195,23 @@ unit: $(UNIT_TESTS:=.run)
 %.run: %
 	timeout --foreground --verbose 300 $<
 
+OTHER_BINDIR = $(if $(POSTGRES),$(abspath $(BUILD))/postgresql-$(POSTGRES)/bin)
+
 # The tests mostly wait, so more of them run at once than there are cores.
-e2e: $(OUT)/pgsluice $(NODE_PG)/node_modules/pg
+e2e: $(OUT)/pgsluice $(NODE_PG)/node_modules/pg $(OTHER_BINDIR)
 	@echo "End-to-end tests: $(VARIANT) build, workers = $(WORKERS)"
 	$(RUN) PGSLUICE_WORKERS=$(WORKERS) NODE_PATH=$(NODE_PG)/node_modules \
+		$(OTHER_BINDIR:%=PG_BINDIR=%) \
 		$(PYTHON) -m pytest tests/e2e -n $$(($(JOBS) + 1)) --maxprocesses 8 $(PYTEST_ARGS)
 
 # Debian's node-pg cannot be installed beside a Node.js from elsewhere.
 $(NODE_PG)/node_modules/pg:
 	@echo "Installing node-postgres from npm into $(NODE_PG)"
 	npm install --prefix $(NODE_PG) --ignore-scripts --no-audit --no-fund pg@$(NODE_PG_VERSION)
+
+$(abspath $(BUILD))/postgresql-%/bin:
+	@echo "Installing PostgreSQL $* from conda-forge into $(@D)"
+	micromamba create --quiet --yes --prefix $(@D) --override-channels -c conda-forge postgresql=$*
 
 include tests/fuzz/fuzz.mk
 
