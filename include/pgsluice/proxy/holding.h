@@ -1,8 +1,7 @@
 /*
  * holding.h - charges the time that each server is lent to an application and a shape.
  *
- * PostgreSQL keeps replies back until a Sync, so the statements of one request are seen
- * to end together, and share its time evenly. Nothing here fails: for lack of memory a
+ * mentions.h shares the time out among statements. Nothing here fails: for lack of memory a
  * statement goes uncounted. Threads: the server's worker.
  */
 #pragma once
