@@ -26,6 +26,7 @@ struct refusal {
 	char detail[DETAIL_SIZE];
 	const char *hint;
 	bool takes_all;
+	bool has_only_closes; /* since the last ReadyForQuery, and at least one */
 
 	/* For CAUSE_WAIT: what the requests would have done. */
 	bool is_in_block;
@@ -240,12 +241,20 @@ static void tell_ready(struct client *client)
 	timeouts_watch(client);
 }
 
+/*
+ * PostgreSQL never fails a Close, so pgjdbc sends some before a Query, with no Sync to end a skip.
+ * They are refused together with that Query.
+ */
 void refusal_answer(struct client *client, enum request request, const struct message *message)
 {
-	bool earns_ready = request == REQUEST_SYNC || (request <= REQUEST_CALL && !client->skip);
+	struct refusal *refusal = client->refusal;
+	bool is_first = client->skip == SKIP_NOTHING || (refusal && refusal->has_only_closes);
+	bool earns_ready = request == REQUEST_SYNC || (request <= REQUEST_CALL && is_first);
 
-	if (client->refusal)
+	if (refusal) {
+		refusal->has_only_closes = request == REQUEST_CLOSE && is_first;
 		take(client, request, message);
+	}
 	client->skip = earns_ready ? SKIP_NOTHING : SKIP_TO_SYNC;
 	if (earns_ready)
 		tell_ready(client);
@@ -255,8 +264,9 @@ void refusal_end(struct client *client)
 {
 	const struct refusal *refusal = client->refusal;
 
-	/* A BEGIN may yet come before the Sync. */
-	if (refusal && refusal->cause == CAUSE_WAIT && client->skip != SKIP_NOTHING)
+	/* A BEGIN may yet come before the Sync, or a Query after the Closes. */
+	if (refusal && (refusal->cause == CAUSE_WAIT || refusal->has_only_closes) &&
+	    client->skip != SKIP_NOTHING)
 		return;
 	if (!stream_has_more_coming(&client->stream))
 		finish(client);

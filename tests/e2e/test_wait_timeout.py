@@ -11,6 +11,7 @@ from support.wire import (
     COPY_DONE,
     FLUSH,
     SYNC,
+    close,
     copy_data,
     errors,
     extended,
@@ -72,6 +73,28 @@ def test_the_error_describes_the_pool_and_keeps_the_connection(start_pooler, bac
     pooler.console("SET query_wait_timeout = 0")
     holder.close()
     assert client.value("SELECT 1") == "1"
+
+
+@pytest.mark.parametrize("sqlstate", ["53S01", "57014"])
+def test_closes_before_a_query_are_refused_with_it(crowded, sqlstate):
+    """pgjdbc sends these with no Sync, since PostgreSQL never fails a Close."""
+    pooler = crowded.pooler
+    client = pooler.connect()
+    client.ask(parse("kept", "SELECT 1"), SYNC)
+    with pooler.hold_server() as holder:
+        for first, rest in [(close("kept") * 2 + INSERT, b""), (close("kept"), INSERT)]:
+            client.send(first)
+            pooler.wait_for_pools(cl_waiting=1)
+            if sqlstate == "57014":
+                client.cancel()
+            else:
+                pooler.console("SET query_wait_timeout = '20ms'")
+            assert outline(client.until("E")) == f"E:{sqlstate}"
+            assert client.outline(rest) == "Z:I"
+            pooler.console("SET query_wait_timeout = 0")
+        holder.query("COMMIT")
+    assert client.outline(run("kept"), SYNC) == "2 D:1 C Z:I"
+    assert client.query("TABLE t") == []
 
 
 def test_the_error_says_that_the_pool_is_paused(crowded):
