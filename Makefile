@@ -1,5 +1,5 @@
 # make                   build/pgsluice, optimised and hardened, and its manual page
-# make VARIANT=asan      build/asan/pgsluice; also tsan and werror
+# make VARIANT=asan      build/asan/pgsluice; also tsan, werror and coverage
 # make SYSTEMD=no        without libsystemd; likewise PAM=no and LDAP=no; `make clean` first
 # make install           with PREFIX, SYSCONFDIR and DESTDIR; uninstall keeps the configuration
 # make dist, deb         a source tarball, or a Debian package made from it, in build/
@@ -8,12 +8,13 @@
 # make unit              unit tests of one VARIANT; UNIT=buffer picks tests/unit/test_buffer.c
 # make e2e               end-to-end tests of one VARIANT; WORKERS=4, PYTEST_ARGS='-k cancel'
 # make e2e POSTGRES=18   the same on that version of PostgreSQL, which micromamba fetches
+# make coverage          unit and e2e once, then the share of lines that ran in each folder of src/
 # make fuzz              each fuzz target for FUZZ_SECONDS; FUZZ=sql picks tests/fuzz/fuzz_sql.c
 # make bench             against PgBouncer; PEER=path, ODYSSEY=path, BENCH_ARGS='--help'
 # make reference         writes docs/reference/ from the tables of settings, commands and metrics
 # make lint, format, clean
 #
-# deb, demo, test, fuzz, bench and lint first install the Debian packages that they lack.
+# deb, demo, test, coverage, fuzz, bench and lint first install the Debian packages that they lack.
 
 VERSION = 0.1.0
 BUILD ?= build
@@ -35,11 +36,13 @@ tsan_FLAGS = -O1 -fsanitize=thread
 werror_FLAGS = $(filter-out -flto%,$(release_FLAGS)) -Werror
 # libFuzzer is clang's, so this is also where clang's warnings are errors.
 fuzz_FLAGS = $(asan_FLAGS) -fsanitize=fuzzer-no-link -gline-tables-only -Werror
+# Threads share the counters.
+coverage_FLAGS = -O0 --coverage -fprofile-update=atomic
 ifeq ($(VARIANT),fuzz)
 CC = clang
 endif
 ifndef $(VARIANT)_FLAGS
-$(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan, werror or fuzz)
+$(error VARIANT is "$(VARIANT)"; it must be release, asan, tsan, werror, fuzz or coverage)
 endif
 OUT = $(BUILD)$(if $(filter-out release,$(VARIANT)),/$(VARIANT))
 
@@ -66,7 +69,8 @@ UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard $(UNIT:%=tests/unit/test_%.c)))
 # Quiet, and parallel unless the caller has chosen.
 SUBMAKE_FLAGS = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: all install uninstall dist deb reference demo test unit e2e bench lint warnings format clean
+.PHONY: all install uninstall dist deb reference demo test unit e2e coverage bench
+.PHONY: test-packages lint-packages lint warnings format clean
 .DELETE_ON_ERROR:
 
 all: $(OUT)/pgsluice $(OUT)/pgsluice.ini.5
@@ -179,15 +183,18 @@ THREADED_UNITS = atom auth pool_threads resolver stats worker
 # These spend their time in other people's programs, so they run once.
 OTHERS_PROGRAMS = tools drop_in browser shipping
 
-test:
+test-packages:
 	$(NEED) build postgres test fuzz
+
+test: test-packages
 	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=asan
 	$(MAKE) $(SUBMAKE_FLAGS) -O unit VARIANT=tsan UNIT='$(THREADED_UNITS)'
 	$(MAKE) $(SUBMAKE_FLAGS) -O fuzz-brief VARIANT=fuzz
 	PGSLUICE_SEEDS=1 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4
 	PGSLUICE_SEEDS=2 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=1 VARIANT=asan \
-		PYTEST_ARGS='$(OTHERS_PROGRAMS:%=--ignore tests/e2e/test_%.py)'
-	PGSLUICE_SEEDS=1 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4 VARIANT=tsan PYTEST_ARGS='-m threaded'
+		PYTEST_ARGS='-m "not direct" $(OTHERS_PROGRAMS:%=--ignore tests/e2e/test_%.py)'
+	PGSLUICE_SEEDS=1 $(MAKE) $(SUBMAKE_FLAGS) e2e WORKERS=4 VARIANT=tsan \
+		PYTEST_ARGS='-m "threaded and not direct"'
 
 unit: $(UNIT_TESTS:=.run)
 	$(if $^,,$(error no unit test matches tests/unit/test_$(UNIT).c))
@@ -202,7 +209,7 @@ e2e: $(OUT)/pgsluice $(NODE_PG)/node_modules/pg $(OTHER_BINDIR)
 	@echo "End-to-end tests: $(VARIANT) build, workers = $(WORKERS)"
 	$(RUN) PGSLUICE_WORKERS=$(WORKERS) NODE_PATH=$(NODE_PG)/node_modules \
 		$(OTHER_BINDIR:%=PG_BINDIR=%) \
-		$(PYTHON) -m pytest tests/e2e -n $$(($(JOBS) + 1)) --maxprocesses 8 $(PYTEST_ARGS)
+		$(PYTHON) -m pytest tests/e2e -n $$((2 * $(JOBS))) --maxprocesses 8 $(PYTEST_ARGS)
 
 # Debian's node-pg cannot be installed beside a Node.js from elsewhere.
 $(NODE_PG)/node_modules/pg:
@@ -213,14 +220,30 @@ $(abspath $(BUILD))/postgresql-%/bin:
 	@echo "Installing PostgreSQL $* from conda-forge into $(@D)"
 	micromamba create --quiet --yes --prefix $(@D) --override-channels -c conda-forge postgresql=$*
 
+COUNTS = $(BUILD)/coverage
+
+# A process adds its counts as it exits, as the pooler does after any signal that stops it in order.
+# A failed test fails the target, but only after the report.
+coverage:
+	$(NEED) build postgres test coverage
+	$(RM) $(COUNTS)/src/*.gcda $(COUNTS)/*/*/*.gcda
+	status=0; \
+	$(MAKE) $(SUBMAKE_FLAGS) -O -k unit VARIANT=coverage || status=1; \
+	$(MAKE) $(SUBMAKE_FLAGS) e2e VARIANT=coverage WORKERS=4 || status=1; \
+	gcovr -j $(JOBS) --filter src/ --txt $(COUNTS)/lines.txt --csv $(COUNTS)/files.csv $(COUNTS) && \
+	awk -f tests/support/coverage.awk $(COUNTS)/files.csv && \
+	echo "The lines that did not run are in $(COUNTS)/lines.txt" && exit $$status
+
 include tests/fuzz/fuzz.mk
 
 # Checking
 
 C_FILES = $(wildcard src/*.c src/*/*.[ch] include/pgsluice/*/*.h tests/*/*.[ch])
 
-lint:
+lint-packages:
 	$(NEED) build lint
+
+lint: lint-packages
 	clang-format --dry-run --Werror $(C_FILES)
 	$(PYTHON) tests/support/layers.py
 	$(PYTHON) -m flake8 tests

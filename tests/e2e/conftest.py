@@ -238,7 +238,7 @@ def make_route(postgres):
         yield lambda endpoint: Route(endpoint, stack)
 
 
-@pytest.fixture(params=["direct", "pooled"])
+@pytest.fixture(params=[pytest.param("direct", marks=pytest.mark.direct), "pooled"])
 def route(request, direct, start_pooler, make_route):
     """Runs a test twice: the direct run proves that what it expects is PostgreSQL's answer."""
     if request.param == "direct":

@@ -42,6 +42,9 @@ packages_of() {
 		unless_found node nodejs
 		unless_found npm npm
 		;;
+	coverage)
+		echo gcovr
+		;;
 	fuzz)
 		echo clang libclang-rt-dev llvm python3
 		;;
