@@ -8,11 +8,11 @@
  */
 #include "pgsluice/auth/verifier.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "pgsluice/auth/exchange.h"
 #include "pgsluice/auth/keyring.h"
+#include "pgsluice/auth/scram_server.h"
 #include "pgsluice/wire/writer.h"
 
 #define LONGEST_MD5_BODY 4096
@@ -173,85 +173,25 @@ static bool on_md5(struct verifier *verifier, struct reader *body, struct buffer
 	       judge_text(verifier, answer, right, out, err);
 }
 
-static bool read_binding_flag(struct scram_channel *channel, struct reader *message,
-                              struct error *err)
+static bool on_client_first(struct verifier *verifier, struct reader *message, struct buffer *out,
+                            struct error *err)
 {
-	bool asks_to_bind = scram_next_is(message, 'p');
-	struct span flag = scram_read_until(message, ',');
+	struct exchange *exchange = &verifier->exchange;
+	struct secret *secret = &exchange->secret;
+	struct span nonce;
+	struct span server_first;
 
-	if (channel->flag == SCRAM_BOUND)
-		return span_equals(flag, span_of_text("p=tls-server-end-point")) ||
-		       fail(err, "malformed SCRAM message: " SCRAM_BOUND_MECHANISM
-		                 " needs the channel binding tls-server-end-point");
-	if (asks_to_bind && channel->length == 0)
-		return fail(err, "the client requires SCRAM channel binding, which needs TLS");
-	if (span_equals(flag, span_of_text("n")))
-		return true;
-	if (!span_equals(flag, span_of_text("y")))
-		return fail(err, "malformed SCRAM message: unexpected channel-binding flag");
-
-	/* If we made an offer that the client did not see, someone on the path has removed it. */
-	channel->flag = SCRAM_NOT_OFFERED;
-	return channel->length == 0 || fail(err, "SCRAM channel binding negotiation error");
-}
-
-static bool read_gs2_header(struct verifier *verifier, struct reader *message, struct error *err)
-{
-	if (!read_binding_flag(&verifier->exchange.channel, message, err))
+	if (!scram_read_client_first(exchange, message, &nonce, err))
 		return false;
-	if (scram_read_until(message, ',').length > 0)
-		return fail_as(err, SQLSTATE_NOT_SUPPORTED,
-		               "a SCRAM authorization identity is not supported");
-	return true;
-}
-
-static bool write_server_first(struct verifier *verifier, struct span client_nonce,
-                               struct buffer *out, struct error *err)
-{
-	struct secret *secret = &verifier->exchange.secret;
-	struct buffer *text = &verifier->exchange.transcript.text;
-	size_t start = buffer_length(text);
-	char iterations[32];
-
 	if (secret->kind != SECRET_SCRAM) {
 		secret->salting.iterations = verifier->scram_iterations;
 		if (!keyring_invent_salt(secret->user, &secret->salting, err))
 			return false;
 	}
-	if (!scram_append_nonce(&verifier->exchange.transcript, client_nonce, err))
+	if (!scram_make_server_first(exchange, nonce, &server_first, err))
 		return false;
-	buffer_append_text(text, ",s=");
-	base64_append(text, scram_salt(&secret->salting));
-	snprintf(iterations, sizeof(iterations), ",i=%d", secret->salting.iterations);
-	buffer_append_text(text, iterations);
-
 	verifier->stage = STAGE_CLIENT_FINAL;
-	return write_request(
-		out, REQUEST_SASL_CONTINUE,
-		(struct span){buffer_bytes(text) + start, buffer_length(text) - start});
-}
-
-static bool on_client_first(struct verifier *verifier, struct reader *message, struct buffer *out,
-                            struct error *err)
-{
-	struct buffer *text = &verifier->exchange.transcript.text;
-
-	if (!read_gs2_header(verifier, message, err))
-		return false;
-	if (scram_next_is(message, 'm'))
-		return fail_as(err, SQLSTATE_NOT_SUPPORTED,
-		               "the client requires an unsupported SCRAM extension");
-	buffer_append(text, message->next, message->left);
-	write_u8(text, ',');
-
-	/* The name that counts is the start-up packet's. Extensions after the nonce are optional.
-	 */
-	scram_read_attribute(message, 'n');
-	struct span nonce = scram_read_attribute(message, 'r');
-
-	if (!scram_nonce_is_valid(nonce))
-		return fail(err, "malformed SCRAM message: expected a user name and a nonce");
-	return write_server_first(verifier, nonce, out, err);
+	return write_request(out, REQUEST_SASL_CONTINUE, server_first);
 }
 
 static bool on_mechanism(struct verifier *verifier, struct reader *body, struct buffer *out,
@@ -299,49 +239,13 @@ static bool judge_proof(struct verifier *verifier, struct buffer *out, struct er
 	return admit(verifier, out);
 }
 
-static bool check_channel(const struct scram_channel *channel, struct span given, struct error *err)
-{
-	struct buffer right = {0};
-	bool ok = true;
-
-	scram_append_channel(&right, channel);
-	if (right.failed)
-		ok = fail_out_of_memory(err);
-	else if (!span_equals(given, buffer_span(&right)))
-		ok = fail(err, "%s",
-		          channel->flag == SCRAM_BOUND
-		                  ? "SCRAM channel binding check failed"
-		                  : "unexpected SCRAM channel-binding attribute");
-	buffer_free(&right);
-	return ok;
-}
-
 static bool on_client_final(struct verifier *verifier, struct reader *message, struct buffer *out,
                             struct error *err)
 {
 	struct exchange *exchange = &verifier->exchange;
-	struct span whole = {message->next, message->left};
-	struct span binding = scram_read_attribute(message, 'c');
-	struct span nonce = scram_read_attribute(message, 'r');
 
-	while (!message->failed && message->left > 0 && !scram_next_is(message, 'p'))
-		scram_read_until(message, ',');
-
-	size_t proof_length = message->left;
-
-	read_bytes(message, strlen("p="));
-	if (!base64_decode_digest(read_rest(message), &verifier->proof))
-		return fail(err,
-		            "malformed SCRAM message: expected a binding, a nonce and a proof");
-	if (!check_channel(&exchange->channel, binding, err))
+	if (!scram_read_client_final(exchange, message, &verifier->proof, err))
 		return false;
-	if (!span_equals(nonce, scram_nonce(&exchange->transcript)))
-		return fail(err, "invalid SCRAM response: the nonce does not match");
-
-	write_u8(&exchange->transcript.text, ',');
-	buffer_append(&exchange->transcript.text, whole.bytes,
-	              whole.length - proof_length - strlen(","));
-
 	if (exchange->secret.kind != SECRET_PLAIN)
 		verifier->keys = exchange->secret.keys;
 	else if (!exchange_find_keys(exchange, exchange->secret.text, &verifier->keys, err))
