@@ -1,5 +1,5 @@
 /*
- * listener.c - binds sockets and accepts clients on them.
+ * listener.c - keeps a set of listening sockets, and accepts clients on them.
  *
  * A flood of connections cannot starve the worker's other sockets, and running
  * out of descriptors neither spins nor floods the log.
@@ -12,14 +12,13 @@
 #include <event2/event.h>
 #include <event2/event_struct.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "pgsluice/base/log.h"
 #include "pgsluice/net/alarm.h"
+#include "pgsluice/net/listen_socket.h"
 #include "pgsluice/net/resolver.h"
 #include "pgsluice/net/worker.h"
 
@@ -114,94 +113,7 @@ void listeners_start(struct listeners *set, accept_callback *accept)
 	}
 }
 
-/* Binding */
-
-static bool set_option(int fd, int level, int name, int value)
-{
-	return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
-}
-
-static bool turn_on(int fd, int level, int name)
-{
-	return set_option(fd, level, name, 1);
-}
-
-static bool bind_address(const struct listener *listener, struct error *err)
-{
-	return bind(listener->fd, &listener->address.any, listener->address.length) == 0 ||
-	       fail_errno(err, "could not bind");
-}
-
-static bool bind_tcp(struct listener *listener, const struct listen_options *options,
-                     struct error *err)
-{
-	int fd = listener->fd;
-	bool is_v6 = listener->address.any.sa_family == AF_INET6;
-
-	if (!turn_on(fd, SOL_SOCKET, SO_REUSEADDR) ||
-	    (is_v6 && !turn_on(fd, IPPROTO_IPV6, IPV6_V6ONLY)) ||
-	    (options->reuse_port && !turn_on(fd, SOL_SOCKET, SO_REUSEPORT)))
-		return fail_errno(err, "could not set the socket's options");
-	return socket_tune(fd, &options->tcp, err) && bind_address(listener, err);
-}
-
-/* Whether the path is a socket that nobody listens on: what a crash leaves behind. */
-static bool is_stale(const struct address *address)
-{
-	struct stat file;
-	struct error ignored;
-
-	if (lstat(address->local.sun_path, &file) < 0 || !S_ISSOCK(file.st_mode))
-		return false;
-
-	int probe = socket_create(AF_UNIX, &ignored);
-
-	if (probe < 0)
-		return false;
-
-	bool is_refused =
-		connect(probe, &address->any, address->length) < 0 && errno == ECONNREFUSED;
-
-	close(probe);
-	return is_refused;
-}
-
-static bool give_to_group(const char *path, const char *name, struct error *err)
-{
-	const struct group *group = getgrnam(name);
-	char *end;
-	unsigned long number = strtoul(name, &end, 10);
-
-	if (!group && (*end || number >= (gid_t)-1))
-		return fail(err, "unix_socket_group \"%s\" does not exist", name);
-	if (chown(path, (uid_t)-1, group ? group->gr_gid : (gid_t)number) < 0)
-		return fail_errno(err, "could not give it to unix_socket_group \"%s\"", name);
-	return true;
-}
-
-static bool set_access(const char *path, const struct listen_options *options, struct error *err)
-{
-	if (options->file_group[0] && !give_to_group(path, options->file_group, err))
-		return false;
-	return chmod(path, options->file_mode) == 0 ||
-	       fail_errno(err, "could not set unix_socket_mode");
-}
-
-/* Nobody can connect before listen(), so the file's first permissions do not matter. */
-static bool bind_unix(struct listener *listener, const struct listen_options *options,
-                      struct error *err)
-{
-	const char *path = listener->address.local.sun_path;
-
-	if (path[0] == '\0')
-		return bind_address(listener, err);
-	if (is_stale(&listener->address) && unlink(path) < 0)
-		return fail_errno(err, "could not remove the stale socket file");
-	if (!bind_address(listener, err))
-		return false;
-	listener->owns_file = true;
-	return set_access(path, options, err);
-}
+/* The set */
 
 static void listener_free(struct listener *listener)
 {
@@ -221,12 +133,9 @@ static void listener_free(struct listener *listener)
 static bool open_socket(struct listener *listener, const struct listen_options *options,
                         struct error *err)
 {
-	int family = listener->address.any.sa_family;
-
-	listener->fd = socket_create(family, err);
-	return listener->fd >= 0 &&
-	       (family == AF_UNIX ? bind_unix : bind_tcp)(listener, options, err) &&
-	       (listen(listener->fd, options->backlog) == 0 || fail_errno(err, "listen() failed"));
+	listener->fd = listen_socket_open(&listener->address, options, err);
+	listener->owns_file = listener->fd >= 0 && listen_socket_has_file(&listener->address);
+	return listener->fd >= 0;
 }
 
 /* Whether listening on `wide` takes the connections to `narrow` too. */
@@ -242,12 +151,12 @@ static bool covers(const struct address *wide, const struct address *narrow)
 }
 
 /* -1 if it is no socket. */
-static int socket_property(int fd, int level, int name)
+static int socket_property(int fd, int name)
 {
 	int value;
 	socklen_t size = sizeof(value);
 
-	return getsockopt(fd, level, name, &value, &size) == 0 ? value : -1;
+	return getsockopt(fd, SOL_SOCKET, name, &value, &size) == 0 ? value : -1;
 }
 
 static bool overlap(const struct address *a, const struct address *b)
@@ -269,7 +178,7 @@ static bool open_beside(struct listener *listener, const struct listen_options *
 			return listener->fd >= 0 || fail_errno(err, "could not share it");
 		}
 		if (overlap(&old->address, &listener->address))
-			lenient.reuse_port |= turn_on(old->fd, SOL_SOCKET, SO_REUSEPORT);
+			lenient.reuse_port |= listen_socket_reuse_port(old->fd, true);
 	}
 
 	bool ok = open_socket(listener, &lenient, err);
@@ -277,10 +186,10 @@ static bool open_beside(struct listener *listener, const struct listen_options *
 
 	LIST_FOREACH(old, &options->inherited->all, link) {
 		if (overlap(&old->address, &listener->address))
-			set_option(old->fd, SOL_SOCKET, SO_REUSEPORT, old->reuses_port);
+			listen_socket_reuse_port(old->fd, old->reuses_port);
 	}
 	if (ok && lenient.reuse_port)
-		set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, options->reuse_port);
+		listen_socket_reuse_port(listener->fd, options->reuse_port);
 	errno = cause;
 	return ok;
 }
@@ -361,13 +270,12 @@ bool listeners_add_unix(struct listeners *set, const char *directory,
 bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *options,
                      struct error *err)
 {
-	int family = socket_property(fd, SOL_SOCKET, SO_DOMAIN);
+	int family = socket_property(fd, SO_DOMAIN);
 	bool is_tcp = family == AF_INET || family == AF_INET6;
 	struct address address;
 
-	if ((!is_tcp && family != AF_UNIX) ||
-	    socket_property(fd, SOL_SOCKET, SO_TYPE) != SOCK_STREAM ||
-	    socket_property(fd, SOL_SOCKET, SO_ACCEPTCONN) != 1)
+	if ((!is_tcp && family != AF_UNIX) || socket_property(fd, SO_TYPE) != SOCK_STREAM ||
+	    socket_property(fd, SO_ACCEPTCONN) != 1)
 		return fail(
 			err,
 			"expected a listening TCP or Unix socket (ListenStream, with Accept=no)");
@@ -390,7 +298,7 @@ bool listeners_adopt(struct listeners *set, int fd, const struct tcp_options *op
 
 bool listeners_inherit(struct listeners *set, int fd, struct error *err)
 {
-	bool is_listening = socket_property(fd, SOL_SOCKET, SO_ACCEPTCONN) == 1;
+	bool is_listening = socket_property(fd, SO_ACCEPTCONN) == 1;
 	struct address address;
 
 	address_of_self(fd, &address);
@@ -403,23 +311,16 @@ bool listeners_inherit(struct listeners *set, int fd, struct error *err)
 		                    : fail(err, "expected a listening socket");
 	}
 	listener->fd = fd;
-	listener->reuses_port = socket_property(fd, SOL_SOCKET, SO_REUSEPORT) == 1;
+	listener->reuses_port = socket_property(fd, SO_REUSEPORT) == 1;
 	return true;
 }
 
 static bool take_over(struct listener *listener, const struct listen_options *options,
                       struct error *err)
 {
-	const char *path = listener->address.local.sun_path;
-
 	listener->is_shared = false;
-	listener->owns_file = listener->address.any.sa_family == AF_UNIX && *path;
-	if (listen(listener->fd, options->backlog) < 0)
-		return fail_errno(err, "listen() failed");
-	if (listener->address.any.sa_family == AF_UNIX)
-		return !*path || set_access(path, options, err);
-	set_option(listener->fd, SOL_SOCKET, SO_REUSEPORT, options->reuse_port);
-	return socket_retune(listener->fd, &options->tcp, err);
+	listener->owns_file = listen_socket_has_file(&listener->address);
+	return listen_socket_apply(listener->fd, &listener->address, options, err);
 }
 
 bool listeners_take_over(struct listeners *set, const struct listen_options *options,
