@@ -1,12 +1,9 @@
-/* client.c - a client's life: its arrival, its waits, its end. Threads: its worker. */
+/* client.c - a client's waits for a server, and its end. Threads: its worker. */
 #include "pgsluice/proxy/client.h"
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
-#include "pgsluice/auth/crypto.h"
-#include "pgsluice/config/database.h"
 #include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/admission.h"
 #include "pgsluice/proxy/batch.h"
@@ -18,15 +15,12 @@
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/parting.h"
-#include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/rejoin.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/proxy/tour.h"
-#include "pgsluice/proxy/workload.h"
-#include "pgsluice/session/settings.h"
 
 /* How long work may go on for a client that said goodbye and did not wait for its replies. */
 #define FAREWELL_GRACE (250 * MILLISECOND)
@@ -81,88 +75,6 @@ void shard_visit_clients(void (*visit)(struct client *client, void *argument), v
 	}
 }
 
-/* Arrival */
-
-static bool make_key(struct client *client)
-{
-	uint8_t random[sizeof(client->pid) + CANCEL_KEY_SIZE];
-	struct error ignored;
-
-	while (client->pid == 0 || client_find(client->pid)) {
-		if (!crypto_random(random, sizeof(random), &ignored))
-			return false;
-		memcpy(&client->pid, random, sizeof(client->pid));
-		client->pid = (client->pid << SHARD_BITS | shard->index) & INT32_MAX;
-		memcpy(client->cancel_key, random + sizeof(client->pid), CANCEL_KEY_SIZE);
-		peers_mark_key(client);
-	}
-	HASH_ADD(hh, shard->clients, pid, sizeof(client->pid), client);
-	return HASH_WAS_ADDED(client);
-}
-
-/* False if it has been closed. */
-static bool begin_life(struct client *client)
-{
-	struct address peer;
-
-	if (shard->is_stopping || !make_key(client)) {
-		close(client->stream.fd);
-		free(client);
-		return false;
-	}
-	address_of_peer(client->stream.fd, &peer);
-	client->peer.network = peer.v6;
-	client->session.id = shard_serial();
-	client->waiter.worker = shard->index;
-	client->connected_at = worker_now();
-	timeouts_init(client);
-	client_login_start(client, client->stream.fd);
-	if (client->state != CLIENT_CLOSED)
-		timeouts_watch(client);
-	return client->state != CLIENT_CLOSED;
-}
-
-static void arrive(struct task *task)
-{
-	begin_life(CONTAINER_OF(task, struct client, task));
-}
-
-struct client *client_adopt(int fd, uint32_t pid, struct span key)
-{
-	struct client *client = calloc(1, sizeof(*client));
-
-	if (!client) {
-		log_line(LEVEL_WARNING, "out of memory: a connection was lost in the hand-over");
-		close(fd);
-		return NULL;
-	}
-	key = span_first(key, CANCEL_KEY_SIZE);
-	client->stream.fd = fd;
-	client->pid = pid;
-	client->cancel_key_length = (uint8_t)key.length;
-	if (key.length > 0)
-		memcpy(client->cancel_key, key.bytes, key.length);
-	return begin_life(client) ? client : NULL;
-}
-
-void client_accept(int fd, struct shard *owner)
-{
-	struct client *client = calloc(1, sizeof(*client));
-
-	if (!client) {
-		log_line(LEVEL_WARNING, "out of memory: a new connection was closed");
-		close(fd);
-		return;
-	}
-	client->id = proxy_next_id();
-	client->stream.fd = fd;
-	client->task.run = arrive;
-	if (owner == shard)
-		arrive(&client->task);
-	else
-		worker_post(owner->worker, &client->task);
-}
-
 /* Service */
 
 void client_hold(struct client *client)
@@ -179,7 +91,7 @@ void client_resume(struct client *client)
 	stream_resume(&client->stream);
 }
 
-static bool is_turned_away(struct client *client)
+bool client_is_turned_away(struct client *client)
 {
 	if (shard->drain != PROXY_WAIT_FOR_SERVERS)
 		return false;
@@ -189,7 +101,7 @@ static bool is_turned_away(struct client *client)
 
 bool client_seek_server(struct client *client)
 {
-	if (is_turned_away(client))
+	if (client_is_turned_away(client))
 		return false;
 	lock_wait_give(client);
 	client->waiter.affinity = client->session.settings;
@@ -270,74 +182,6 @@ void client_become_idle(struct client *client)
 	parting_look(client);
 	if (client_limits(client)->idle > 0)
 		timeouts_watch(client);
-}
-
-void client_hear(struct client *client, struct atom *reported)
-{
-	struct session *session = &client->session;
-	struct span told = settings_span(reported);
-	struct settings_comparison comparison =
-		settings_compare(settings_span(session->heard), told);
-	struct setting_difference difference;
-
-	while (settings_next_difference(&comparison, &difference)) {
-		if (difference.to)
-			write_parameter_status(client_output(client), difference.name,
-			                       difference.to);
-	}
-	atom_assign(&session->heard, reported);
-	client->account = 0;
-	session->dialect = sql_dialect_of(settings_get(told, "client_encoding"),
-	                                  settings_get(told, "standard_conforming_strings"));
-	workload_review(client);
-}
-
-void client_take_settings(struct client *client, const struct pool_settings *settings)
-{
-	const struct workload_config *workload = workload_of(client);
-	struct pool_settings own = *settings;
-
-	config_apply_workload(&own, workload);
-	client->waiter.workload = workload ? (uint8_t)workload->number : 0;
-	client->waiter.most_waiting = (unsigned)own.max_waiting_clients;
-	timeouts_configure(client, &own);
-	client->may_pin = settings->pinning == PINNING_ALLOW;
-	client->most_pins = (unsigned)settings->max_pinned_connections;
-}
-
-/* Session mode passes statements through, and so cannot take over or give up any. */
-static bool may_change_mode(const struct client *client, enum pool_mode mode)
-{
-	const struct bindings *statements = &client->session.statements;
-
-	if (client->mode != POOL_MODE_SESSION && mode != POOL_MODE_SESSION)
-		return true;
-	return client->state == CLIENT_IDLE && !client->subscriber && !statements->named &&
-	       !statements->unnamed.latest && client->begin.state == BEGIN_NONE;
-}
-
-void client_reconfigure(struct client *client)
-{
-	if (client->pool) {
-		const char *removal = pool_removal(client->pool);
-		const struct database_config *entry =
-			config_find_database(shard->config, client_database_name(client));
-
-		if (removal || !entry) {
-			client_reject(client, "%s", removal ? removal : "database removed");
-			return;
-		}
-		if (client->state == CLIENT_WAITING && is_turned_away(client))
-			return;
-
-		struct pool_settings settings =
-			config_pool_settings(shard->config, entry, client_user_name(client));
-
-		client_take_settings(client, &settings);
-		if (may_change_mode(client, settings.pool_mode))
-			client->mode = settings.pool_mode;
-	}
-	timeouts_watch(client);
 }
 
 /* The end */

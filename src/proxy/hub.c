@@ -6,9 +6,8 @@
  */
 #include "pgsluice/proxy/hub.h"
 
-#include <stdio.h>
-
 #include "pgsluice/proxy/ask.h"
+#include "pgsluice/proxy/channels.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/subscriber.h"
@@ -122,42 +121,6 @@ static struct atom *content_of(const struct buffer *buffer)
 }
 
 /* Channels */
-
-static void marker_channel(char name[SQL_NAME_SIZE])
-{
-	(void)snprintf(name, SQL_NAME_SIZE, "%smarker", copy_prefix());
-}
-
-struct notification notification_read(struct span body)
-{
-	struct reader reader = reader_of(body);
-	struct notification notification = {0};
-	char marker[SQL_NAME_SIZE];
-
-	read_u32(&reader);
-	notification.channel = read_string(&reader);
-	if (is_copy_name(notification.channel)) {
-		marker_channel(marker);
-		notification.is_marker = strcmp(notification.channel, marker) == 0;
-	}
-	if (notification.is_marker)
-		notification.marked_pid = (uint32_t)strtoul(read_string(&reader), NULL, 10);
-	return notification;
-}
-
-void write_channel_command(struct buffer *sql, const char *verb, const char *channel)
-{
-	char marker[SQL_NAME_SIZE];
-
-	marker_channel(marker);
-	buffer_printf(sql, "%s \"", verb);
-	for (const char *byte = channel ? channel : marker; *byte; byte++) {
-		if (*byte == '"')
-			write_u8(sql, '"');
-		write_u8(sql, (uint8_t)*byte);
-	}
-	buffer_append_text(sql, "\";");
-}
 
 static bool on_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
                      struct span body)

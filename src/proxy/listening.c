@@ -2,6 +2,7 @@
 #include "pgsluice/proxy/listening.h"
 
 #include "pgsluice/catalog/effect.h"
+#include "pgsluice/proxy/channels.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"

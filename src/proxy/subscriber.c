@@ -1,6 +1,7 @@
 /* subscriber.c - the channels that a client hears through a hub. Threads: the client's worker. */
 #include "pgsluice/proxy/subscriber.h"
 
+#include "pgsluice/proxy/channels.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/rejoin.h"

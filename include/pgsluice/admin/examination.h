@@ -30,3 +30,6 @@ struct examination {
 /* Whatever the outcome, follow it with examination_free(). */
 bool examine(struct examination *examination, const struct config *config, struct error *err);
 void examination_free(struct examination *examination);
+
+/* A step of examine(), once the pools and their holds are in the evidence. */
+void examine_budgets(struct examination *examination, const struct config *config);

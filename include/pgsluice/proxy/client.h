@@ -209,6 +209,9 @@ void client_hold(struct client *client);
 /* Does nothing unless it is held. */
 void client_resume(struct client *client);
 
+/* Closes it and returns true, if a shutdown lets nobody wait for a server. */
+bool client_is_turned_away(struct client *client);
+
 /* Links it to a server and returns true, or queues it. It may be closed instead. */
 bool client_seek_server(struct client *client);
 

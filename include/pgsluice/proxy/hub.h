@@ -47,14 +47,3 @@ void hub_on_notification(struct hub *hub, struct span message);
 
 /* Its server is closing: every subscriber is disconnected. */
 void hub_on_loss(struct hub *hub);
-
-struct notification {
-	const char *channel;
-	uint32_t marked_pid; /* 0 unless it is on the marker channel */
-	bool is_marker;
-};
-
-struct notification notification_read(struct span body);
-
-/* Writes `VERB "channel";`. A NULL channel is the marker channel. */
-void write_channel_command(struct buffer *sql, const char *verb, const char *channel);
