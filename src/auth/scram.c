@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "pgsluice/auth/saslprep.h"
+#include "pgsluice/base/decimal.h"
 #include "pgsluice/wire/writer.h"
 
 #define NONCE_BYTES 18
@@ -38,18 +39,9 @@ void scram_append_channel(struct buffer *out, const struct scram_channel *channe
 
 bool scram_parse_salting(struct span iterations, struct span salt, struct scram_salting *salting)
 {
-	int count = 0;
-
-	for (struct reader digits = reader_of(iterations); digits.left > 0;) {
-		int digit = read_u8(&digits) - '0';
-
-		if (digit < 0 || digit > 9 || count > (INT_MAX - digit) / 10)
-			return false;
-		count = count * 10 + digit;
-	}
-	salting->iterations = count;
+	salting->iterations = (int)decimal_read(iterations, INT_MAX);
 	salting->salt_length = base64_decode(salt, salting->salt, sizeof(salting->salt));
-	return count > 0 && salting->salt_length > 0;
+	return salting->iterations > 0 && salting->salt_length > 0;
 }
 
 bool scram_derive(const char *password, const struct scram_salting *salting,

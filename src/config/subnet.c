@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pgsluice/base/decimal.h"
 #include "pgsluice/config/names.h"
 #include "pgsluice/config/setting.h"
 #include "pgsluice/net/address.h"
@@ -17,12 +18,12 @@ static size_t size_of(int family)
 
 static bool parse_bits(const char *text, struct subnet *subnet, struct error *err)
 {
-	size_t most = 8 * size_of(subnet->family);
-	size_t bits = text ? strtoul(text, NULL, 10) : most;
+	int most = 8 * (int)size_of(subnet->family);
+	int64_t bits = text ? decimal_read(span_of_text(text), most) : most;
 
-	if ((text && (!*text || text[strspn(text, "0123456789")])) || bits > most)
-		return fail(err, "expected 0 to %zu bits after the slash", most);
-	for (size_t i = 0; i < bits; i++)
+	if (bits < 0)
+		return fail(err, "expected 0 to %d bits after the slash", most);
+	for (int i = 0; i < bits; i++)
 		subnet->mask[i / 8] |= (uint8_t)(0x80 >> i % 8);
 	return true;
 }

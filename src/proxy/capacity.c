@@ -1,25 +1,17 @@
 /* capacity.c - learns from a server how many connections it takes. Threads: its worker. */
 #include "pgsluice/proxy/capacity.h"
 
+#include "pgsluice/base/decimal.h"
 #include "pgsluice/pool/monitoring.h"
 #include "pgsluice/proxy/ask.h"
 
 #define SQLSTATE_TOO_MANY_CONNECTIONS "53300"
-#define LONGEST_COUNT 9 /* digits */
+#define LARGEST_COUNT 999999999
 
 static bool read_count(struct reader *reader, int *count)
 {
-	struct span text = read_value(reader);
-
-	*count = 0;
-	if (text.length == 0 || text.length > LONGEST_COUNT)
-		return false;
-	for (size_t i = 0; i < text.length; i++) {
-		if (text.bytes[i] < '0' || text.bytes[i] > '9')
-			return false;
-		*count = *count * 10 + (text.bytes[i] - '0');
-	}
-	return true;
+	*count = (int)decimal_read(read_value(reader), LARGEST_COUNT);
+	return *count >= 0;
 }
 
 static bool read_report(struct span row, struct host_report *report)

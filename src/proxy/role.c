@@ -5,8 +5,10 @@
 #include <stdlib.h>
 
 #include "pgsluice/base/clock.h"
+#include "pgsluice/base/decimal.h"
 #include "pgsluice/monitor/status.h"
 #include "pgsluice/session/settings.h"
+#include "pgsluice/wire/messages.h"
 #include "pgsluice/wire/reader.h"
 
 /* A lag is measured again after the first of these, and counts until the second. */
@@ -75,18 +77,12 @@ const char *role_question(const struct database_config *entry, const struct atom
 /* With no commit replayed, or no number, nothing bounds it. */
 static int64_t lag_in(struct span value)
 {
-	char text[sizeof("-9223372036854775808")];
-	char *end;
+	bool is_negative = value.length > 0 && value.bytes[0] == '-';
+	int64_t lag = decimal_read(is_negative ? span_after(value, 1) : value, INT64_MAX);
 
-	if (value.length == 0 || value.length >= sizeof(text))
+	if (lag < 0)
 		return NEVER;
-	snprintf(text, sizeof(text), "%.*s", (int)value.length, (const char *)value.bytes);
-
-	long long lag = strtoll(text, &end, 10);
-
-	if (*end)
-		return NEVER;
-	return lag > 0 ? lag : 0;
+	return is_negative ? 0 : lag;
 }
 
 bool role_read_answer(struct span row, const char *address, int64_t now, struct role_facts *facts)

@@ -2,8 +2,8 @@
 #include "pgsluice/wire/proxy_header.h"
 
 #include <arpa/inet.h>
-#include <stdlib.h>
 
+#include "pgsluice/base/decimal.h"
 #include "pgsluice/wire/messages.h"
 
 #define LONGEST_LINE 107
@@ -51,9 +51,10 @@ static size_t address_size(bool is_v4)
 	return is_v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
 }
 
-static bool is_port(const char *text)
+/* -1 if it is none. */
+static int64_t port_in(const char *text)
 {
-	return *text && !text[strspn(text, "0123456789")] && strtoul(text, NULL, 10) <= UINT16_MAX;
+	return decimal_read(span_of_text(text), UINT16_MAX);
 }
 
 static bool parse_line(char *line, struct proxy_header *header)
@@ -68,12 +69,11 @@ static bool parse_line(char *line, struct proxy_header *header)
 
 	if (strcmp(protocol, "UNKNOWN") == 0)
 		return true;
-	if (!line || (!is_v4 && strcmp(protocol, "TCP6") != 0) || !is_port(port) ||
-	    !is_port(line) || inet_pton(family, destination, bytes) != 1 ||
+	if (!line || (!is_v4 && strcmp(protocol, "TCP6") != 0) || port_in(port) < 0 ||
+	    port_in(line) < 0 || inet_pton(family, destination, bytes) != 1 ||
 	    inet_pton(family, source, bytes) != 1)
 		return false;
-	set_source(header, (struct span){bytes, address_size(is_v4)},
-	           (uint16_t)strtoul(port, NULL, 10));
+	set_source(header, (struct span){bytes, address_size(is_v4)}, (uint16_t)port_in(port));
 	return true;
 }
 
