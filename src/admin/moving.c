@@ -2,7 +2,6 @@
 #include "pgsluice/admin/moving.h"
 
 #include "pgsluice/base/clock.h"
-#include "pgsluice/net/bridge.h"
 #include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/courier.h"
 #include "pgsluice/wire/messages.h"
@@ -33,17 +32,9 @@ void moving_send(const struct dialogue *dialogue, struct stream *stream)
 	};
 
 	pack_stream(stream, &record.caller);
-
-	struct packet *packet = statements.failed ? NULL : courier_pack(&record);
-	int fd = packet ? bridge_export(stream) : -1;
-
+	if (!statements.failed)
+		courier_send_stream(TO_SUCCESSOR, &record, stream);
 	buffer_free(&statements);
-	if (fd < 0) {
-		packet_free(packet);
-		return;
-	}
-	courier_attach(packet, fd);
-	courier_send(TO_SUCCESSOR, packet);
 }
 
 struct console_login moving_login(const struct record *record)

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "pgsluice/config/database.h"
-#include "pgsluice/net/bridge.h"
 #include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/encryption.h"
 #include "pgsluice/proxy/handover.h"
@@ -228,17 +227,12 @@ static void pass_on(struct cancel *cancel)
 	if (cancel->was_passed_on || !courier_reaches(to) || shard->is_stopping)
 		return;
 
-	struct packet *packet = courier_pack(&(struct record){
+	struct record record = {
 		.type = RECORD_CANCEL,
-		.caller = {.pid = cancel->pid, .key = {cancel->key, cancel->key_length}}});
-	int fd = packet ? bridge_export(&cancel->requester.stream) : -1;
+		.caller = {.pid = cancel->pid, .key = {cancel->key, cancel->key_length}},
+	};
 
-	if (fd < 0) {
-		packet_free(packet);
-		return;
-	}
-	courier_attach(packet, fd);
-	courier_send(to, packet);
+	courier_send_stream(to, &record, &cancel->requester.stream);
 }
 
 static void deliver(struct task *task)

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "pgsluice/base/log.h"
+#include "pgsluice/net/bridge.h"
 #include "pgsluice/proxy/shard.h"
 #include "pgsluice/wire/writer.h"
 
@@ -70,6 +71,20 @@ void courier_tell(enum destination destination, const struct record *record)
 {
 	if (courier_reaches(destination))
 		courier_send(destination, courier_pack(record));
+}
+
+void courier_send_stream(enum destination destination, const struct record *record,
+                         struct stream *stream)
+{
+	struct packet *packet = courier_pack(record);
+	int fd = packet ? bridge_export(stream) : -1;
+
+	if (fd < 0) {
+		packet_free(packet);
+		return;
+	}
+	courier_attach(packet, fd);
+	courier_send(destination, packet);
 }
 
 bool courier_read(const struct packet *packet, struct record *record, struct error *err)

@@ -34,6 +34,10 @@ void courier_send(enum destination destination, struct packet *packet);
 /* For a record that has no descriptor. */
 void courier_tell(enum destination destination, const struct record *record);
 
+/* With what bridge_export() makes of the stream. On failure nothing is sent. */
+void courier_send_stream(enum destination destination, const struct record *record,
+                         struct stream *stream);
+
 /* The record points into the packet, which has the descriptors that it should. */
 bool courier_read(const struct packet *packet, struct record *record, struct error *err);
 
