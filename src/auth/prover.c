@@ -326,15 +326,6 @@ static bool dispatch(struct prover *prover, struct reader *body, struct buffer *
 	return request->answer(prover, body, out, err);
 }
 
-bool prover_awaits_client(const char *secret)
-{
-	struct keyring_label label;
-	struct error ignored; /* the login will meet it again, and report it */
-
-	return secret_kind_of(secret) == SECRET_SCRAM &&
-	       keyring_label_secret(secret, &label, &ignored) && !keyring_find(&label, NULL);
-}
-
 struct prover *prover_new(const char *user, const char *secret)
 {
 	struct prover *prover = calloc(1, sizeof(*prover));

@@ -188,11 +188,6 @@ struct worker *worker_self(void)
 	return self;
 }
 
-unsigned worker_index(const struct worker *worker)
-{
-	return worker->index;
-}
-
 struct event_base *worker_base(const struct worker *worker)
 {
 	return worker->base;

@@ -64,14 +64,6 @@ void settings_put(struct buffer *set, const char *name, const char *value)
 	*set = changed;
 }
 
-void settings_put_all(struct buffer *set, struct span pairs)
-{
-	struct setting_pair pair;
-
-	for (struct reader reader = reader_of(pairs); settings_next(&reader, &pair);)
-		settings_put(set, pair.name, pair.value);
-}
-
 bool settings_keep(struct atom **place, struct buffer *set)
 {
 	bool is_empty = !set->failed && buffer_length(set) == 0;

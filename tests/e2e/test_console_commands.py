@@ -28,12 +28,6 @@ def is_silent(client):
     return not select.select([client.socket], [], [], 0)[0]
 
 
-def in_transaction(pooler, **options):
-    client = pooler.connect(**options)
-    client.query("BEGIN; SELECT 1")
-    return client
-
-
 def pending_pause(pooler, database=None, then=()):
     console = issue(pooler, f"PAUSE {database or ''}", *then)
     scope = f"'{database}' " if database else ""
@@ -52,7 +46,7 @@ def setting(pooler, key):
 @pytest.mark.parametrize("database", [None, "app"])
 def test_pause_answers_when_transactions_have_ended_and_queues_new_ones(pooler, backends, database):
     later = pooler.connect()
-    holder = in_transaction(pooler)
+    holder = pooler.hold_server()
     console = pending_pause(pooler, database, then=["SHOW timezone"])
     later.send(wire.query("SELECT 'served'"))
     pooler.wait_for_pools(cl_waiting=1)
@@ -71,7 +65,7 @@ def test_pause_answers_when_transactions_have_ended_and_queues_new_ones(pooler, 
 def test_pausing_one_database_leaves_the_others_alone(start_pooler, direct):
     entry = f"host=127.0.0.1 port={direct.port} dbname=app"
     pooler = start_pooler({"app": entry, "my-db": entry})
-    holder = in_transaction(pooler)
+    holder = pooler.hold_server()
     pooler.console("PAUSE my-db")
     assert paused_databases(pooler) == ["my-db"]
     assert pooler.connect().value("SELECT 1") == "1"
@@ -109,7 +103,7 @@ def test_pause_and_resume_fail_in_pgbouncers_words(pooler):
     ids=["all", "one", "signal"],
 )
 def test_a_pause_that_is_undone_meanwhile_does_not_report_success(pooler, database, resume):
-    holder = in_transaction(pooler)
+    holder = pooler.hold_server()
     console = pending_pause(pooler, database)
     resume(pooler)
     assert wire.outline(console.until("Z")) == "E:57014 Z:I"
@@ -118,7 +112,7 @@ def test_a_pause_that_is_undone_meanwhile_does_not_report_success(pooler, databa
 
 
 def test_a_pause_outlasts_the_admin_who_began_it(pooler):
-    holder = in_transaction(pooler)
+    holder = pooler.hold_server()
     pending_pause(pooler, "app").close()
     wait_until(lambda: len(pooler.console("SHOW CLIENTS")) == 2, "the admin to be gone")
     holder.query("COMMIT")
@@ -195,7 +189,7 @@ def test_a_failed_reload_tells_the_cause_and_changes_nothing(pooler, fault):
 def test_reload_applies_a_new_pool_size_to_those_connected(start_pooler, backends):
     pooler = start_pooler(default_pool_size=1)
     waiter = pooler.connect()
-    holder = in_transaction(pooler)
+    holder = pooler.hold_server()
     waiter.send(wire.query("BEGIN; SELECT 1"))
     pooler.wait_for_pools(cl_waiting=1)
 
@@ -212,7 +206,7 @@ def test_reload_applies_a_new_pool_size_to_those_connected(start_pooler, backend
 
 
 def test_reload_moves_clients_to_a_new_target_between_transactions(pooler, backends):
-    client = in_transaction(pooler)
+    client = pooler.hold_server()
     pooler.databases["app"] += " dbname=second"
     pooler.reload()
     assert [each["close_needed"] for each in pooler.console("SHOW SERVERS")].count("1") >= 1
@@ -243,7 +237,7 @@ def test_reload_adds_and_removes_databases_and_users(pooler):
 
 
 def test_shutdown_exits_at_once_and_answers_by_closing(pooler, backends):
-    in_transaction(pooler)
+    pooler.hold_server()
     pausing = pending_pause(pooler)
     assert issue(pooler, "SHUTDOWN", "SHOW VERSION").until_closed() == []
     assert pausing.until_closed() == []
@@ -253,7 +247,7 @@ def test_shutdown_exits_at_once_and_answers_by_closing(pooler, backends):
 
 def test_shutdown_wait_for_servers_lets_a_transaction_finish(pooler):
     pooler.connect()
-    holder = in_transaction(pooler)
+    holder = pooler.hold_server()
     console = issue(pooler, "shutdown wait_for_servers")
     assert tags(console) == ["SHUTDOWN"]
     with pytest.raises(ServerError, match="pooler is shutting down"):
@@ -277,7 +271,7 @@ def test_set_changes_one_setting_until_the_next_reload(pooler):
     pooler.write_config()
     assert tags(issue(pooler, "SET default_pool_size = 1")) == ["SET default_pool_size=1"]
     later = pooler.connect()
-    in_transaction(pooler)
+    pooler.hold_server()
     pooler.console("set Query_Wait_Timeout to '50ms'")
     assert setting(pooler, "max_client_conn") == "100"
     with pytest.raises(ServerError, match="query_wait_timeout"):

@@ -32,14 +32,8 @@ def settings_of(pooler):
     return {row["key"]: row["value"] for row in pooler.console("SHOW CONFIG")}
 
 
-def in_transaction(pooler):
-    client = pooler.connect()
-    client.query("BEGIN; SELECT 1")
-    return client
-
-
 def test_hup_applies_the_files_and_keeps_the_clients(pooler):
-    client = in_transaction(pooler)
+    client = pooler.hold_server()
     pooler.settings["default_pool_size"] = 7
     pooler.passwords["admin"] = "changed"
     hang_up(pooler)
@@ -97,7 +91,7 @@ def test_term_serves_its_clients_until_the_last_has_left(pooler):
 
 def test_int_lets_a_transaction_commit_and_waits_for_no_idle_client(pooler, superuser):
     pooler.connect()
-    client = in_transaction(pooler)
+    client = pooler.hold_server()
     begin_shutdown(pooler, signal.SIGINT)
     client.query("CREATE TABLE saved AS SELECT 1")
     client.query("COMMIT")
@@ -108,7 +102,7 @@ def test_int_lets_a_transaction_commit_and_waits_for_no_idle_client(pooler, supe
 @pytest.mark.parametrize("first", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("second", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT])
 def test_a_second_signal_ends_the_wait(pooler, first, second):
-    in_transaction(pooler)
+    pooler.hold_server()
     begin_shutdown(pooler, first)
     pooler.send_signal(second)
     assert pooler.wait() == 0
@@ -118,7 +112,7 @@ def test_a_second_signal_ends_the_wait(pooler, first, second):
 def test_quit_exits_cleanly_with_clients_in_every_state(start_pooler):
     pooler = start_pooler(default_pool_size=1)
     idle, waiting = pooler.connect(), pooler.connect()
-    busy = in_transaction(pooler)
+    busy = pooler.hold_server()
     waiting.send(wire.query("SELECT 1"))
     pooler.wait_for_pools(cl_waiting=1)
     with pooler.app().open_socket(), pooler.endpoint("admin").connect() as console:

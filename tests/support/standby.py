@@ -44,13 +44,6 @@ class Standby(Postgres):
     def is_streaming(self) -> bool:
         return self.sql("SELECT status FROM pg_stat_wal_receiver") == [("streaming",)]
 
-    def catch_up(self) -> None:
-        """Waits until it has replayed all that the primary has flushed."""
-        ((position,),) = self.primary.sql("SELECT pg_current_wal_flush_lsn()")
-        wait_until(
-            lambda: self.sql(f"SELECT pg_last_wal_replay_lsn() >= '{position}'") == [("t",)],
-            "the standby to catch up")
-
     def make_synchronous(self) -> None:
         """Then a DURABLE primary acknowledges no commit that a promotion would lose."""
         self.primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")

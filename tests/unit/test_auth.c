@@ -343,22 +343,17 @@ static void pass_through_waits_for_a_client_that_knows_the_password(void **state
 	char resalted[SECRET_SIZE];
 
 	(void)state;
-	assert_false(prover_awaits_client(NULL));
-	assert_false(prover_awaits_client(PASSWORD));
 	for (enum verifier_method method = VERIFY_PLAIN; method <= VERIFY_SCRAM; method++) {
 		make_scram_secret(passwords[method], "c2FsdA==", secret);
 		make_scram_secret(passwords[method], "b3RoZXI=", resalted);
 		assert_false(log_in(method, secret, "guess"));
-		assert_true(prover_awaits_client(secret));
 		assert_false(log_in(VERIFY_SCRAM, secret, secret));
 		assert_failed(&current.client, "only after a client");
 
 		assert_true(log_in(method, secret, passwords[method]));
-		assert_false(prover_awaits_client(secret));
 		assert_true(log_in(VERIFY_SCRAM, secret, secret));
 		assert_int_equal(current.client.jobs + current.server.jobs, 0);
 
-		assert_true(prover_awaits_client(resalted));
 		assert_false(log_in(VERIFY_SCRAM, resalted, secret));
 		assert_failed(&current.client, "another salt");
 	}

@@ -12,12 +12,20 @@
 /* The literal's own terminator ends the last value. */
 #define PAIRS(literal) ((struct span){(const uint8_t *)(literal), sizeof(literal)})
 
+static void put_all(struct buffer *set, struct span pairs)
+{
+	struct setting_pair pair;
+
+	for (struct reader reader = reader_of(pairs); settings_next(&reader, &pair);)
+		settings_put(set, pair.name, pair.value);
+}
+
 static void a_set_is_in_order_of_name_whatever_the_case(void **state)
 {
 	(void)state;
 	struct buffer set = {0};
 
-	settings_put_all(&set, PAIRS("TimeZone\0UTC\0role\0\0app.id\0x\0timezone\0CET"));
+	put_all(&set, PAIRS("TimeZone\0UTC\0role\0\0app.id\0x\0timezone\0CET"));
 	assert_true(span_equals(buffer_span(&set), PAIRS("app.id\0x\0role\0\0timezone\0CET")));
 	assert_string_equal(settings_get(buffer_span(&set), "TIMEZONE"), "CET");
 	assert_string_equal(settings_get(buffer_span(&set), "role"), "");
@@ -85,7 +93,7 @@ static void the_differences_are_just_what_turns_one_set_into_the_other(void **st
 
 		fill(&from, &seed);
 		fill(&to, &seed);
-		settings_put_all(&changed, buffer_span(&from));
+		put_all(&changed, buffer_span(&from));
 
 		struct settings_comparison comparison =
 			settings_compare(buffer_span(&from), buffer_span(&to));

@@ -10,13 +10,6 @@
 
 struct prover;
 
-/*
- * Whether this is a SCRAM secret whose ClientKey no client has revealed yet, by
- * logging in with SCRAM or a plain password. Until one does, only a server that
- * asks for no password can be entered. Accepts NULL. Threads: any.
- */
-bool prover_awaits_client(const char *secret);
-
 /* `secret` is NULL or "" if there is none. Both strings are copied. NULL for lack of memory. */
 struct prover *prover_new(const char *user, const char *secret);
 

@@ -43,7 +43,6 @@ void worker_free(struct worker *worker);
 /* The worker whose loop runs on this thread, or NULL. */
 struct worker *worker_self(void);
 
-unsigned worker_index(const struct worker *worker);
 struct event_base *worker_base(const struct worker *worker);
 
 /* clock_now(), read at most once a turn. */

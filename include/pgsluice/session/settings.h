@@ -26,9 +26,6 @@ const char *settings_get(struct span set, const char *name);
 /* Adds or replaces a setting; a NULL value removes it. */
 void settings_put(struct buffer *set, const char *name, const char *value);
 
-/* `pairs` need not be in order: a later one wins. */
-void settings_put_all(struct buffer *set, struct span pairs);
-
 /* Makes *place the set, and frees the buffer. False for lack of memory, with *place unchanged. */
 bool settings_keep(struct atom **place, struct buffer *set);
 

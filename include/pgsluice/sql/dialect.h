@@ -29,11 +29,6 @@ struct sql_dialect {
  */
 struct sql_dialect sql_dialect_of(const char *client_encoding, const char *standard_strings);
 
-static inline bool sql_dialect_equals(struct sql_dialect a, struct sql_dialect b)
-{
-	return a.encoding == b.encoding && a.standard_strings == b.standard_strings;
-}
-
 /* Whether a byte below 128 can be the second half of a character. */
 static inline bool sql_dialect_has_pairs(struct sql_dialect dialect)
 {

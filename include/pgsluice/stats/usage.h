@@ -65,11 +65,6 @@ static inline uint64_t usage_held(const struct usage *usage)
 	       usage->of[USAGE_PINNED] + usage->of[USAGE_IDLE];
 }
 
-static inline uint64_t usage_arrivals(const struct usage *usage)
-{
-	return usage->of[USAGE_LOANS] + usage->of[USAGE_UNSERVED];
-}
-
 /* `count` durations that are alike. */
 static inline void usage_add_durations(struct usage *usage, uint64_t each, uint64_t count)
 {
