@@ -88,10 +88,14 @@ static int64_t checked_at(const struct pool_member *member)
 /* A check is no use: it neither puts off server_idle_timeout nor makes it the next to be lent. */
 void member_note_release(struct pool_member *member)
 {
-	if (member->state == MEMBER_CHECKING && member->pool->waiting == 0)
-		member->idle_since = member->pool->now;
-	else
-		member->used_at = member->pool->now;
+	struct pool *pool = member->pool;
+
+	if (member->state == MEMBER_CHECKING && pool->waiting == 0) {
+		member->idle_since = pool->now;
+		return;
+	}
+	member->used_at = pool->now;
+	atomic_store_explicit(&pool->account.used_at, pool->now, memory_order_relaxed);
 }
 
 static int64_t idle_timeout_at(const struct pool_member *member)

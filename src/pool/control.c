@@ -61,7 +61,7 @@ static void add_to_row(struct pool_row *row, struct pool *pool, int64_t now)
 	row->is_paused |= pool->rules.paused;
 	if (is_failing(pool, now))
 		snprintf(row->failure, sizeof(row->failure), "%.*s", (int)sizeof(row->failure) - 1,
-		         pool->logins.error.text);
+		         login_error(pool)->text);
 }
 
 /* The sums that need no walk over members or waiters. */

@@ -38,7 +38,7 @@ static int64_t database_expires_at(const struct database *database)
 		return AT_ONCE;
 	if (!database_config_is_fallback(database->entry))
 		return NEVER;
-	if (!database->proven)
+	if (!database->proven || HASH_COUNT(directory.databases) > DIRECTORY_MOST_KEPT)
 		return AT_ONCE;
 	return clock_deadline(database->unused_since, directory.config->autodb_idle_timeout);
 }

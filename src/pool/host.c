@@ -1,8 +1,9 @@
 /*
  * host.c - lets servers into hosts, and learns how many a host may have.
  *
- * Every new server is asked for a report, so a restart with another
- * max_connections needs no reload.
+ * A new server is asked for a report, so a restart with another max_connections
+ * needs no reload. The question is dear for a backend with cold caches, so it is
+ * left out if another has just answered it and is still there: a restart ends that one.
  *
  * Threads: any. It takes the registry's lock as servers open and close, never to lend one.
  */
@@ -14,6 +15,8 @@
 
 /* A first login that has taken this long may hang, and must not stop everybody. */
 #define SLOW_LOGIN (500 * MILLISECOND)
+
+#define REPORT_LASTS SECOND
 
 #define MOST_HANG_UPS 2
 #define ASK_AGAIN_DELAY (60 * SECOND)
@@ -40,7 +43,12 @@ void host_leave(struct pool_member *member, int64_t now)
 {
 	if (!member->host)
 		return;
-	leave_locked(directory_lock(), member->host, member->was_spared, now);
+
+	struct directory *directory = directory_lock();
+
+	if (member->host->reporter == member)
+		member->host->reporter = NULL;
+	leave_locked(directory, member->host, member->was_spared, now);
 	member->host = NULL;
 	directory_unlock();
 }
@@ -105,10 +113,14 @@ bool host_wants_report(struct pool_member *member, int64_t now)
 		return false;
 
 	const struct directory *directory = directory_lock();
-	struct machine *machine = member->host->machine;
-	bool wants = machine->asked_from <= now && directory->config->host_budget;
+	struct host *host = member->host;
+	struct machine *machine = host->machine;
+	bool is_known = host->reporter && now - host->asked_at < REPORT_LASTS;
+	bool wants = !is_known && machine->asked_from <= now && directory->config->host_budget;
 
-	host_note_login(member->host, member);
+	host_note_login(host, member);
+	if (wants)
+		host->asked_at = now;
 	if (wants && machine->inquiry.spares_next) {
 		wants = machine->inquiry.spares_next = false;
 		member->was_spared = true;
@@ -142,7 +154,10 @@ static void note_report_and_unlock(struct directory *directory, struct host *hos
 
 void host_note_report(struct pool_member *member, const struct host_report *report)
 {
-	note_report_and_unlock(directory_lock(), member->host, report);
+	struct directory *directory = directory_lock();
+
+	member->host->reporter = member;
+	note_report_and_unlock(directory, member->host, report);
 }
 
 void host_monitor_report(const char *address, const struct host_report *report)

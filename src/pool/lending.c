@@ -154,14 +154,14 @@ static bool is_brisk(struct pool *pool)
  */
 static int64_t short_since(const struct lane *lane, unsigned workload, unsigned covered)
 {
-	const struct file *file = &lane->files[workload];
+	const struct file *file = lane_file(lane, workload);
 	const struct pool_waiter *waiter = TAILQ_FIRST(&file->waiters);
 
 	if (covered >= file->waiting)
 		return NEVER;
 	while (covered-- > 0)
 		waiter = TAILQ_NEXT(waiter, links[BY_WORKLOAD]);
-	if (overload_serves_newest(&lane->pool->queues[workload].overload, waiter->since,
+	if (overload_serves_newest(&lane->pool->queues[workload]->overload, waiter->since,
 	                           lane->pool->now) &&
 	    file->served_at > waiter->since)
 		return file->served_at;
@@ -176,7 +176,7 @@ static struct lane *choose_lane_for(struct lane *lane, unsigned workload, bool p
 	int64_t remote_since = NEVER;
 	struct lane *remote = NULL;
 
-	if (pool->queues[workload].in_lanes == lane->files[workload].waiting ||
+	if (pool->queues[workload]->in_lanes == lane_file(lane, workload)->waiting ||
 	    (local_since != NEVER && prefers_local &&
 	     pool->now - pool->fair_move_at < FAIR_MOVE_GAP))
 		return lane;

@@ -7,9 +7,10 @@
  *
  * Threads: any, under the pool's lock.
  */
-#include "pgsluice/pool/state.h"
+#include <stdlib.h>
 
 #include "pgsluice/pool/adoption.h"
+#include "pgsluice/pool/state.h"
 
 #define PARALLEL_LOGINS 4
 
@@ -80,7 +81,17 @@ void note_login_failure(struct pool *pool, enum pool_failure kind, const struct 
 	logins->kind = kind;
 	logins->failed_at = pool->now;
 	logins->has_error = true;
-	logins->error = *why;
+	if (!logins->error)
+		logins->error = malloc(sizeof(*logins->error));
+	if (logins->error)
+		*logins->error = *why;
+}
+
+const struct error *login_error(const struct pool *pool)
+{
+	static const struct error no_memory = {SQLSTATE_OUT_OF_MEMORY, "out of memory"};
+
+	return pool->logins.error ? pool->logins.error : &no_memory;
 }
 
 /* With nobody waiting, even an unreachable host is in no hurry. */
@@ -133,7 +144,7 @@ struct pool_order refusing_order(struct lane *lane)
 	if (pool->removal)
 		fail(error, "%s", pool->removal);
 	else
-		*error = pool->logins.error;
+		*error = *login_error(pool);
 	waiter_dequeue(lane, waiter);
 	return (struct pool_order){
 		.kind = POOL_REFUSE,

@@ -119,13 +119,16 @@ struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[CHA
 {
 	struct pool *pool = calloc(1, sizeof(*pool) + workers * sizeof(struct lane));
 
-	if (!pool || !agenda_reserve()) {
+	if (!pool)
+		return NULL;
+	pool->lane_count = workers;
+	if (!queues_init(pool) || !agenda_reserve()) {
+		queues_free(pool);
 		free(pool);
 		return NULL;
 	}
 	pthread_mutex_init(&pool->lock, NULL);
 	pool->entry = entry;
-	pool->lane_count = workers;
 	pool->home = &pool->lanes[serial % workers];
 	pool->opened = serial;
 	pool->rules.linger = UNPROVEN_LINGER;
@@ -143,7 +146,6 @@ struct pool *pool_create(struct pool_entry *entry, struct quota *const chain[CHA
 		TAILQ_INIT(&lane->waiters);
 		TAILQ_INIT(&lane->idle);
 	}
-	queues_init(pool);
 	/* So that it is reaped even if nobody comes. */
 	pool_lock(pool, now);
 	pool_unlock(pool);
@@ -183,6 +185,8 @@ void pool_destroy(struct pool *pool)
 	cancel_chores(pool);
 	agenda_unreserve();
 	pthread_mutex_destroy(&pool->lock);
+	queues_free(pool);
+	free(pool->logins.error);
 	free(pool);
 }
 
@@ -224,7 +228,8 @@ struct pool_member *pool_acquire(struct pool *pool, struct pool_waiter *waiter, 
 	struct lane *lane = &pool->lanes[waiter->worker];
 
 	pool_lock(pool, now);
-	bool is_next = lane->waiting == 0 && queue_has_room(&pool->queues[waiter->workload]);
+	const struct queue *queue = pool->queues[known_workload(pool, waiter->workload)];
+	bool is_next = lane->waiting == 0 && queue_has_room(queue);
 	struct pool_member *member = is_next ? lend_idle_member(lane, waiter->affinity) : NULL;
 	if (member)
 		queue_charge(member, waiter->workload);
@@ -424,7 +429,7 @@ bool pool_last_failure(struct pool *pool, struct error *why)
 	pthread_mutex_lock(&pool->lock);
 	bool has_error = pool->logins.has_error;
 	if (has_error)
-		*why = pool->logins.error;
+		*why = *login_error(pool);
 	pthread_mutex_unlock(&pool->lock);
 	return has_error;
 }

@@ -101,6 +101,12 @@ static int demand_on(const struct quota *quota, const struct account *account)
 	                                                            : quota->pressure.demand;
 }
 
+/* The first to look gives up a server, so the pool that has rested longest looks first. */
+static void ask_to_look(struct account *account)
+{
+	agenda_schedule(account->chore, account->used_at);
+}
+
 static void inform_berth(struct berth *berth)
 {
 	int demand = demand_on(berth->quota, berth->account);
@@ -108,7 +114,7 @@ static void inform_berth(struct berth *berth)
 	if (atomic_exchange(&berth->demand, demand) <= demand)
 		return;
 	berth->account->nudges++;
-	agenda_schedule(berth->account->chore, AT_ONCE);
+	ask_to_look(berth->account);
 }
 
 void pressure_inform(struct account *account)
@@ -126,7 +132,7 @@ void pressure_inform(struct account *account)
 	account->demand = pressure.demand;
 	account->in_reserve = pressure.in_reserve;
 	if (pressure_is_on(pressure))
-		agenda_schedule(account->chore, AT_ONCE);
+		ask_to_look(account);
 }
 
 static void publish(struct quota *quota)

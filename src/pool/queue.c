@@ -7,6 +7,7 @@
  * Threads: any, under the pool's lock.
  */
 #include <limits.h>
+#include <stdlib.h>
 
 #include "pgsluice/pool/state.h"
 
@@ -17,7 +18,7 @@ static const unsigned weights[] = {[PRIORITY_LOW] = 1, [PRIORITY_NORMAL] = 4, [P
 
 static struct queue *queue_of(struct pool *pool, const struct pool_waiter *waiter)
 {
-	return &pool->queues[waiter->queued_as];
+	return pool->queues[waiter->queued_as];
 }
 
 static struct lane *lane_of(struct pool *pool, const struct pool_waiter *waiter)
@@ -71,7 +72,7 @@ static void enter_lane(struct pool *pool, struct pool_waiter *waiter)
 {
 	struct queue *queue = queue_of(pool, waiter);
 	struct lane *lane = lane_of(pool, waiter);
-	struct file *file = &lane->files[waiter->queued_as];
+	struct file *file = lane_file(lane, waiter->queued_as);
 
 	waiter->place = WAITER_IN_LANE;
 	insert(&lane->waiters, BY_LANE, waiter);
@@ -88,7 +89,7 @@ static void enter_lane(struct pool *pool, struct pool_waiter *waiter)
 static void leave_lane(struct pool *pool, struct pool_waiter *waiter)
 {
 	struct lane *lane = lane_of(pool, waiter);
-	struct file *file = &lane->files[waiter->queued_as];
+	struct file *file = lane_file(lane, waiter->queued_as);
 
 	TAILQ_REMOVE(&lane->waiters, waiter, links[BY_LANE]);
 	TAILQ_REMOVE(&file->waiters, waiter, links[BY_WORKLOAD]);
@@ -159,7 +160,7 @@ static void forget_patience(struct pool *pool, const struct pool_waiter *waiter)
 	queue->patience = 0;
 	count_patience_in(queue, &queue->held_back);
 	for (unsigned i = 0; queue->in_lanes > 0 && i < pool->lane_count; i++)
-		count_patience_in(queue, &pool->lanes[i].files[waiter->queued_as].waiters);
+		count_patience_in(queue, &queue->files[i].waiters);
 }
 
 /* Coming and going */
@@ -167,10 +168,11 @@ static void forget_patience(struct pool *pool, const struct pool_waiter *waiter)
 void waiter_requeue(struct lane *lane, struct pool_waiter *waiter)
 {
 	struct pool *pool = lane->pool;
-	struct queue *queue = &pool->queues[waiter->workload];
+	uint8_t workload = known_workload(pool, waiter->workload);
+	struct queue *queue = pool->queues[workload];
 
 	waiter->waiting = true;
-	waiter->queued_as = waiter->workload;
+	waiter->queued_as = workload;
 	waiter->queued_patience = waiter->patience > 0 ? waiter->patience : NEVER;
 	if (waiter->queued_patience > queue->patience)
 		queue->overload = (struct overload){0};
@@ -215,7 +217,7 @@ void waiter_serve(struct lane *lane, struct pool_waiter *waiter, struct pool_mem
 	if (member)
 		queue_charge(member, waiter->queued_as);
 	queue->overload.served++;
-	queue->passed_over_since = lane->files[waiter->queued_as].served_at = lane->pool->now;
+	queue->passed_over_since = queue->files[waiter->worker].served_at = lane->pool->now;
 	waiter_dequeue(lane, waiter);
 }
 
@@ -229,7 +231,7 @@ void waiter_turn_away(struct lane *lane, struct pool_waiter *waiter, enum waiter
 
 void queue_charge(struct pool_member *member, unsigned workload)
 {
-	member->charged_to = &member->pool->queues[workload];
+	member->charged_to = member->pool->queues[known_workload(member->pool, workload)];
 	member->charged_to->lent++;
 }
 
@@ -269,7 +271,7 @@ unsigned queues_choose(const struct pool *pool, unsigned set)
 	unsigned chosen = first_workload(set);
 
 	while ((set &= set - 1) != 0) {
-		if (goes_before(pool, &pool->queues[first_workload(set)], &pool->queues[chosen]))
+		if (goes_before(pool, pool->queues[first_workload(set)], pool->queues[chosen]))
 			chosen = first_workload(set);
 	}
 	return chosen;
@@ -282,35 +284,52 @@ struct pool_waiter *lane_next_waiter(struct lane *lane)
 
 	unsigned workload = queues_choose(lane->pool, lane->workloads);
 
-	return next_in(&lane->pool->queues[workload], &lane->files[workload].waiters,
+	return next_in(lane->pool->queues[workload], &lane_file(lane, workload)->waiters,
 	               lane->pool->now);
 }
 
 /* Rules */
 
-void queues_init(struct pool *pool)
+static struct queue *queue_new(unsigned lanes)
+{
+	struct queue *queue = calloc(1, sizeof(*queue) + lanes * sizeof(struct file));
+
+	if (!queue)
+		return NULL;
+	queue->cap = UINT_MAX;
+	queue->weight = weights[PRIORITY_NORMAL];
+	TAILQ_INIT(&queue->held_back);
+	for (unsigned i = 0; i < lanes; i++)
+		TAILQ_INIT(&queue->files[i].waiters);
+	return queue;
+}
+
+bool queues_init(struct pool *pool)
 {
 	for (unsigned i = 0; i < pool->lane_count; i++)
 		TAILQ_INIT(&pool->lanes[i].turned_away);
-	for (unsigned workload = 0; workload < WORKLOAD_NUMBERS; workload++) {
-		pool->queues[workload].cap = UINT_MAX;
-		pool->queues[workload].weight = weights[PRIORITY_NORMAL];
-		TAILQ_INIT(&pool->queues[workload].held_back);
-		for (unsigned i = 0; i < pool->lane_count; i++)
-			TAILQ_INIT(&pool->lanes[i].files[workload].waiters);
-	}
+	pool->queues[0] = queue_new(pool->lane_count);
+	return pool->queues[0] != NULL;
+}
+
+void queues_free(struct pool *pool)
+{
+	for (unsigned workload = 0; workload < WORKLOAD_NUMBERS; workload++)
+		free(pool->queues[workload]);
 }
 
 static void set_terms(struct pool *pool, unsigned workload, int most, enum priority priority)
 {
-	struct queue *queue = &pool->queues[workload];
+	struct queue *queue = pool->queues[workload];
 
+	if (!queue)
+		return;
 	queue->cap = most > 0 ? (unsigned)most : UINT_MAX;
 	queue->weight = weights[priority];
 	for (unsigned i = 0; i < pool->lane_count && !queue_has_room(queue); i++) {
 		struct pool_waiter *waiter;
 
-		while ((waiter = TAILQ_FIRST(&pool->lanes[i].files[workload].waiters))) {
+		while ((waiter = TAILQ_FIRST(&queue->files[i].waiters))) {
 			leave_lane(pool, waiter);
 			hold_back(pool, waiter);
 		}
@@ -324,6 +343,8 @@ void queues_configure(struct pool *pool, const struct config *config)
 	unsigned unlisted = (1U << WORKLOAD_NUMBERS) - 1;
 
 	while ((each = config_next_workload(config, each))) {
+		if (!pool->queues[each->number])
+			pool->queues[each->number] = queue_new(pool->lane_count);
 		set_terms(pool, each->number, each->max_servers, each->priority);
 		unlisted &= ~(1U << each->number);
 	}
@@ -340,10 +361,15 @@ static int64_t first_since(const struct waiter_list *list)
 
 int64_t queue_waiting_since(const struct pool *pool, unsigned workload)
 {
-	int64_t since = first_since(&pool->queues[workload].held_back);
+	const struct queue *queue = pool->queues[workload];
+
+	if (!queue)
+		return NEVER;
+
+	int64_t since = first_since(&queue->held_back);
 
 	for (unsigned i = 0; i < pool->lane_count; i++)
-		since = clock_earlier(since, first_since(&pool->lanes[i].files[workload].waiters));
+		since = clock_earlier(since, first_since(&queue->files[i].waiters));
 	return since;
 }
 
@@ -361,6 +387,6 @@ unsigned queues_waiting(const struct pool *pool)
 	unsigned waiting = pool->waiting;
 
 	for (unsigned workload = 0; workload < WORKLOAD_NUMBERS; workload++)
-		waiting += pool->queues[workload].held;
+		waiting += pool->queues[workload] ? pool->queues[workload]->held : 0;
 	return waiting;
 }

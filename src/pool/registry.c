@@ -14,13 +14,19 @@
 #define POOL_LINGER (60 * SECOND)
 #define SHORTEST_LINGER SECOND
 
+/* Past DIRECTORY_MOST_KEPT. Not 0: a pool that cannot be freed yet tries again after this long. */
+#define CROWDED_LINGER (100 * MILLISECOND)
+
 #define LAG_CHECK_DELAY SECOND
 
-static int64_t linger(const struct config *config, const struct database_config *entry)
+static int64_t linger(const struct directory *directory, const struct database_config *entry)
 {
+	const struct config *config = directory->config;
 	int64_t timeout = config->autodb_idle_timeout;
 	int64_t longest = config->pool_idle_timeout > 0 ? config->pool_idle_timeout : POOL_LINGER;
 
+	if (HASH_COUNT(directory->pools) > DIRECTORY_MOST_KEPT)
+		return CROWDED_LINGER;
 	if (database_config_is_fallback(entry) && timeout > 0)
 		longest = clock_earlier(timeout, longest);
 	return longest < SHORTEST_LINGER ? SHORTEST_LINGER : longest;
@@ -87,7 +93,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 		.check_delay = check_delay(config, database->entry),
 		.keepalive = config_check_query(config) ? config->server_check_interval : 0,
 		.login_retry = config->server_login_retry,
-		.linger = linger(config, database->entry),
+		.linger = linger(directory, database->entry),
 		.logs_its_end = config->pool_idle_timeout > 0,
 		.round_robin = config->server_round_robin,
 		.always_warm = pool->entry->forced && !pool_login_settings(pool) &&

@@ -16,7 +16,7 @@ static bool is_at_work(const struct pool *pool)
 /* Those who wait only for an idle member to be checked or to change workers do not count. */
 static bool is_over_the_bound(const struct pool *pool, const struct pool_waiter *waiter)
 {
-	const struct queue *queue = &pool->queues[waiter->queued_as];
+	const struct queue *queue = pool->queues[waiter->queued_as];
 	const unsigned *members = pool->members;
 	unsigned spare = members[MEMBER_IDLE] + members[MEMBER_CHECKING] + members[MEMBER_MOVING];
 	unsigned unprovided = queue->in_lanes > spare ? queue->in_lanes - spare : 0;
@@ -27,7 +27,7 @@ static bool is_over_the_bound(const struct pool *pool, const struct pool_waiter 
 
 static void refuse(struct pool *pool, struct pool_waiter *waiter, enum waiter_place why)
 {
-	pool->queues[waiter->queued_as].refused++;
+	pool->queues[waiter->queued_as]->refused++;
 	waiter_turn_away(&pool->lanes[waiter->worker], waiter, why);
 }
 
@@ -38,12 +38,12 @@ void shedding_note_arrival(struct lane *lane, struct pool_waiter *waiter)
 	if (is_over_the_bound(pool, waiter))
 		refuse(pool, waiter, WAITER_OVER_THE_BOUND);
 	else
-		pool->queues[waiter->queued_as].overload.arrived++;
+		pool->queues[waiter->queued_as]->overload.arrived++;
 }
 
 void shedding_note_failure(struct pool *pool, const struct pool_waiter *waiter)
 {
-	struct queue *queue = &pool->queues[waiter->queued_as];
+	struct queue *queue = pool->queues[waiter->queued_as];
 
 	if (waiter->place >= WAITER_SHED || !is_at_work(pool))
 		return;
@@ -64,19 +64,19 @@ static void shed_from(struct pool *pool, struct waiter_list *list, int64_t befor
 /* Those held back go first, or they would take the others' places in lanes already done. */
 static void review(struct pool *pool, unsigned workload)
 {
-	struct queue *queue = &pool->queues[workload];
+	struct queue *queue = pool->queues[workload];
 	int64_t before = overload_review(&queue->overload, pool->now);
 
 	shed_from(pool, &queue->held_back, before);
 	for (unsigned i = 0; i < pool->lane_count; i++)
-		shed_from(pool, &pool->lanes[i].files[workload].waiters, before);
+		shed_from(pool, &queue->files[i].waiters, before);
 }
 
 void shedding_plan(struct pool *pool)
 {
 	for (unsigned set = pool->standing; set != 0; set &= set - 1) {
 		unsigned workload = first_workload(set);
-		struct overload *overload = &pool->queues[workload].overload;
+		struct overload *overload = &pool->queues[workload]->overload;
 		bool is_down = pool->logins.has_error && !is_at_work(pool);
 
 		if (pool->rules.paused || is_down)

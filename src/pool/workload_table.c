@@ -6,16 +6,18 @@
 static void add_pool(struct workload_row *row, struct pool *pool, int64_t now)
 {
 	unsigned number = row->workload ? row->workload->number : 0;
-	const struct queue *queue = &pool->queues[number];
 
 	pthread_mutex_lock(&pool->lock);
+	const struct queue *queue = pool->queues[number];
 	int64_t since = queue_waiting_since(pool, number);
 
-	row->servers += queue->lent;
-	row->waiting += queue->in_lanes + queue->held;
-	row->held_back += queue->held;
-	row->is_overloaded |= overload_is_on(&queue->overload);
-	row->refused += queue->refused;
+	if (queue) {
+		row->servers += queue->lent;
+		row->waiting += queue->in_lanes + queue->held;
+		row->held_back += queue->held;
+		row->is_overloaded |= overload_is_on(&queue->overload);
+		row->refused += queue->refused;
+	}
 	pthread_mutex_unlock(&pool->lock);
 	if (since < now - row->longest_wait)
 		row->longest_wait = now - since;

@@ -128,7 +128,10 @@ static void configure_names(const struct config *config)
 
 static void free_pool_shared(void *extra)
 {
-	greetings_free(&((struct pool_shared *)extra)->greetings);
+	struct pool_shared *shared = extra;
+
+	greetings_free(&shared->greetings);
+	free(shared->write_shapes);
 }
 
 static void free_database_shared(void *extra)
@@ -203,7 +206,8 @@ bool proxy_start(const struct config *config, const struct proxy_hooks *given, s
 	configure_names(config);
 	driver = (struct pool_driver){
 		.wake = orders_wake,
-		.pool_extra_size = sizeof(struct pool_shared),
+		.pool_extra_size = sizeof(struct pool_shared) +
+	                           (size_t)config->workers * sizeof(struct pool_local),
 		.pool_extra_free = free_pool_shared,
 		.database_extra_size = sizeof(struct database_shared),
 		.database_extra_free = free_database_shared,

@@ -15,7 +15,7 @@
 
 struct riding *riding_of(struct pool *pool)
 {
-	struct riding *riding = &pool_shared(pool)->riding[shard->index];
+	struct riding *riding = &pool_local(pool)->riding;
 
 	if (!riding->riders.tqh_last)
 		TAILQ_INIT(&riding->riders);

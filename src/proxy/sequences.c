@@ -37,16 +37,33 @@ enum sequel {
 	SEQUEL_MASK,
 };
 
+/* Only a pool that reads sequences has these. */
+struct write_shapes {
+	_Atomic uint64_t entries[64];
+};
+
+/* NULL if the pool has none. */
 static _Atomic uint64_t *entry_for_last_write(const struct server *server)
 {
+	struct write_shapes *shapes = pool_shared(server->member.pool)->write_shapes;
 	uint64_t shape = server->client->session.write_shape;
 
-	return &pool_shared(server->member.pool)->write_shapes[(shape >> 32) % WRITE_SHAPES];
+	return shapes ? &shapes->entries[(shape >> 32) % ARRAY_LENGTH(shapes->entries)] : NULL;
+}
+
+static void make_write_shapes(struct pool_shared *shared)
+{
+	struct write_shapes *none = NULL;
+	struct write_shapes *made = calloc(1, sizeof(*made));
+
+	if (!atomic_compare_exchange_strong(&shared->write_shapes, &none, made))
+		free(made);
 }
 
 static enum sequel sequel_of_last_write(const struct server *server)
 {
-	uint64_t difference = *entry_for_last_write(server) ^
+	_Atomic uint64_t *entry = entry_for_last_write(server);
+	uint64_t difference = (entry ? *entry : 0) ^
 	                      (server->client->session.write_shape & ~(uint64_t)SEQUEL_MASK);
 
 	return difference < SEQUEL_MASK ? (enum sequel)difference : SEQUEL_UNKNOWN;
@@ -54,7 +71,11 @@ static enum sequel sequel_of_last_write(const struct server *server)
 
 static void note_sequel(const struct server *server, enum sequel sequel)
 {
-	if (sequel_of_last_write(server) < sequel)
+	struct pool_shared *shared = pool_shared(server->member.pool);
+
+	if (!shared->write_shapes)
+		make_write_shapes(shared);
+	if (shared->write_shapes && sequel_of_last_write(server) < sequel)
 		*entry_for_last_write(server) =
 			(server->client->session.write_shape & ~(uint64_t)SEQUEL_MASK) | sequel;
 }

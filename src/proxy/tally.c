@@ -22,13 +22,13 @@ static struct tally *find_tally(struct pool *pool, bool has_server)
 	struct tally *tally = series_tally(number, shard->index);
 
 	if (has_server || number != SERIES_OTHER)
-		pool_shared(pool)->tallies[shard->index] = tally;
+		pool_local(pool)->tally = tally;
 	return tally;
 }
 
 static struct tally *tally_of(struct pool *pool, bool has_server)
 {
-	struct tally *tally = pool_shared(pool)->tallies[shard->index];
+	struct tally *tally = pool_local(pool)->tally;
 
 	return tally ? tally : find_tally(pool, has_server);
 }

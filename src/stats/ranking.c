@@ -12,6 +12,45 @@ struct period period_at(int64_t origin, int64_t length, int64_t now)
 	return (struct period){began > origin ? began - length : origin, began, began + length};
 }
 
+/* The parts that a record has only once it needs them. For lack of memory, history is lost. */
+
+static const struct usage no_usage;
+
+static struct usage *usage_at(struct usage **place)
+{
+	static _Thread_local struct usage lost;
+
+	if (!*place)
+		*place = calloc(1, sizeof(**place));
+	return *place ? *place : &lost;
+}
+
+static struct lately *lately_of(struct ranking_record *record)
+{
+	static _Thread_local struct lately lost;
+
+	if (!record->lately)
+		record->lately = calloc(1, sizeof(*record->lately));
+	return record->lately ? record->lately : &lost;
+}
+
+/* `usage` may be NULL. */
+static void move_usage(struct usage **to, struct usage *usage)
+{
+	if (usage && memcmp(usage, &no_usage, sizeof(*usage)) != 0) {
+		usage_merge(usage_at(to), usage);
+		*usage = no_usage;
+	}
+}
+
+static void clear_record(struct ranking_record *record)
+{
+	usage_names_free(&record->names);
+	free(record->previous);
+	free(record->earlier);
+	free(record->lately);
+}
+
 /* Beats */
 
 static void add_unfolded(const struct ranking_record *record, struct lately *lately)
@@ -30,9 +69,10 @@ static void mark_folded(struct ranking_record *record)
 	memcpy(record->folded, record->current.of, sizeof(record->folded));
 }
 
-static void fold(struct ranking_record *record)
+static void fold(struct ranking_record *record, int64_t now)
 {
-	add_unfolded(record, &record->lately);
+	if (record->used_at > 0 && beat_of(now) - beat_of(record->used_at) < BEATS)
+		add_unfolded(record, lately_of(record));
 	mark_folded(record);
 }
 
@@ -40,18 +80,16 @@ static void fold(struct ranking_record *record)
 
 static void retire(struct ranking_record *record, struct usage *usage, int64_t *since)
 {
-	usage_merge(&record->earlier, usage);
-	*usage = (struct usage){0};
+	move_usage(&record->earlier, usage);
 	*since = NEVER;
 }
 
 static void enter_period(struct ranking_record *record, const struct period *period, int64_t now)
 {
-	retire(record, &record->previous, &record->previous_since);
+	retire(record, record->previous, &record->previous_since);
 	if (record->used_at >= period->previous_began) {
-		record->previous = record->current;
+		move_usage(&record->previous, &record->current);
 		record->previous_since = record->current_since;
-		record->current = (struct usage){0};
 	} else {
 		retire(record, &record->current, &record->current_since);
 	}
@@ -66,7 +104,7 @@ static int64_t later(int64_t a, int64_t b)
 
 void ranking_enter_step(struct ranking_record *record, const struct period *period, int64_t now)
 {
-	fold(record);
+	fold(record, now);
 	crowding_age(&record->crowding);
 	if (record->used_at < period->began)
 		enter_period(record, period, now);
@@ -79,16 +117,19 @@ void ranking_spread_time(struct ranking_record *record, const struct period *per
 {
 	int64_t recent_from = later(from, period->previous_began);
 
+	record->current_since = clock_earlier(record->current_since, later(from, period->began));
+	if (from >= period->began && beat_of(from) == beat_of(record->used_at))
+		return;
+
 	/* Now it counts as folded, and is given to its beats instead. */
 	record->folded[counter] += (uint64_t)(record->used_at - from);
-	lately_add_time(&record->lately, counter, from, record->used_at);
-	record->current_since = clock_earlier(record->current_since, later(from, period->began));
+	lately_add_time(lately_of(record), counter, from, record->used_at);
 	if (from >= period->began)
 		return;
 	record->current.of[counter] -= (uint64_t)(period->began - from);
 	record->folded[counter] -= (uint64_t)(period->began - from);
-	record->previous.of[counter] += (uint64_t)(period->began - recent_from);
-	record->earlier.of[counter] += (uint64_t)(recent_from - from);
+	usage_at(&record->previous)->of[counter] += (uint64_t)(period->began - recent_from);
+	usage_at(&record->earlier)->of[counter] += (uint64_t)(recent_from - from);
 	record->previous_since = clock_earlier(record->previous_since, recent_from);
 }
 
@@ -98,10 +139,11 @@ void ranking_read(const struct ranking_record *record, const struct period *peri
 	*reading = (struct ranking_reading){.total = record->current,
 	                                    .active_since = NEVER,
 	                                    .used_at = record->used_at,
-	                                    .lately = record->lately,
 	                                    .crowding = record->crowding};
+	if (record->lately)
+		reading->lately = *record->lately;
 	add_unfolded(record, &reading->lately);
-	usage_merge(&reading->total, &record->previous);
+	usage_merge(&reading->total, record->previous ? record->previous : &no_usage);
 	if (record->used_at >= period->began) {
 		reading->recent = reading->total;
 		reading->active_since =
@@ -110,7 +152,7 @@ void ranking_read(const struct ranking_record *record, const struct period *peri
 		reading->recent = record->current;
 		reading->active_since = record->current_since;
 	}
-	usage_merge(&reading->total, &record->earlier);
+	usage_merge(&reading->total, record->earlier ? record->earlier : &no_usage);
 }
 
 void ranking_reading_merge(struct ranking_reading *reading, const struct ranking_reading *more)
@@ -132,16 +174,17 @@ static void bequeath(struct ranking *ranking, struct ranking_record *record,
 
 	ranking_use(record, period, later(record->used_at, period->began));
 	ranking_use(heir, period, later(heir->used_at, record->used_at));
-	fold(record);
-	fold(heir);
-	lately_merge(&heir->lately, &record->lately);
+	fold(heir, heir->used_at);
+	if (record->lately)
+		lately_merge(lately_of(heir), record->lately);
+	add_unfolded(record, lately_of(heir));
 	usage_merge(&heir->current, &record->current);
 	mark_folded(heir);
-	usage_merge(&heir->previous, &record->previous);
-	usage_merge(&heir->earlier, &record->earlier);
+	move_usage(&heir->previous, record->previous);
+	move_usage(&heir->earlier, record->earlier);
 	heir->current_since = clock_earlier(heir->current_since, record->current_since);
 	heir->previous_since = clock_earlier(heir->previous_since, record->previous_since);
-	usage_names_free(&record->names);
+	clear_record(record);
 }
 
 /* A free one, or else that of the lightest record that may go, or -1. */
@@ -208,8 +251,8 @@ void ranking_free(struct ranking *ranking)
 		struct ranking_record *record = ranking_at(ranking, place);
 
 		if (record)
-			usage_names_free(&record->names);
+			clear_record(record);
 		free(record);
 	}
-	usage_names_free(&ranking->rest.names);
+	clear_record(&ranking->rest);
 }

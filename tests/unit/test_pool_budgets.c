@@ -176,6 +176,48 @@ SCENARIO(a_restart_keeps_the_addresses_of_a_server_together)
 	assert_int_equal(first_row(BUDGET_HOST).used, 6);
 }
 
+static unsigned reports;
+
+static void count_report(const struct server *server)
+{
+	(void)server;
+	reports++;
+}
+
+SCENARIO(a_host_is_asked_again_after_a_second_or_once_the_server_that_answered_is_gone)
+{
+	start_hosts(8, "host_headroom = 0\n" DATABASES);
+	world.takes[CONNECTING] = 0;
+	world.on_report = count_report;
+	reports = 0;
+	ask(join("shop", "ann", 0));
+	ask(join("shop", "bob", 0));
+	assert_int_equal(reports, 1);
+	pass(SECOND);
+	leave(ask(join("shop", "cy", 0)));
+	pass(0);
+	assert_int_equal(reports, 2);
+	ask(join("shop", "di", 0));
+	assert_int_equal(reports, 3);
+}
+
+SCENARIO(the_pool_that_has_rested_longest_gives_up_its_server)
+{
+	static const char *const users[] = {"ann", "bob", "cy", "bob", "ann"};
+	struct pool *pools[ARRAY_LENGTH(users)];
+
+	start(1, "max_db_connections = 3\n" DATABASES);
+	for (size_t i = 0; i < ARRAY_LENGTH(users); i++) {
+		pools[i] = finish(ask(join("shop", users[i], 0)))->member.pool;
+		pass(SECOND);
+	}
+	ask(join("shop", "di", 0));
+	assert_int_equal(servers_of(pools[2]), 0);
+	ask(join("shop", "ed", 0));
+	assert_int_equal(servers_of(pools[1]), 0);
+	assert_int_equal(servers_of(pools[0]), 1);
+}
+
 SCENARIO(servers_left_behind_by_a_reload_count_where_they_are)
 {
 	start_hosts(6, "host_headroom = 0\n" DATABASES "rover = host=old\n");
@@ -482,6 +524,8 @@ int main(void)
 		RUN(two_addresses_of_one_server_share_a_budget_and_another_server_has_its_own),
 		RUN(a_new_address_of_a_full_server_costs_one_login_which_serves_nobody),
 		RUN(a_restart_keeps_the_addresses_of_a_server_together),
+		RUN(a_host_is_asked_again_after_a_second_or_once_the_server_that_answered_is_gone),
+		RUN(the_pool_that_has_rested_longest_gives_up_its_server),
 		RUN(servers_left_behind_by_a_reload_count_where_they_are),
 		RUN(a_dead_first_address_changes_neither_the_budget_nor_the_shares),
 		RUN(a_pool_with_one_host_gets_its_share_from_one_that_has_two),

@@ -162,23 +162,22 @@ static void each_beat_gets_its_part_across_periods_and_old_ones_are_dropped(void
 	static const int64_t ends[] = {100 * BEAT + 10, 100 * BEAT + 30, 103 * BEAT + 7};
 	static const int64_t times[] = {10, 20, 2 * BEAT};
 	static const int64_t expected[] = {30, BEAT - 7, BEAT, 7, 0};
-	struct ranking_record record = {0};
+	struct ranking_record *record = &((struct ranking *)*state)->rest;
 	struct period period;
 
-	(void)state;
 	for (size_t i = 0; i < ARRAY_LENGTH(ends); i++) {
 		period = period_at(0, BEAT * 3 / 2, ends[i]);
-		ranking_add_time(&record, &period, USAGE_RUNNING, times[i], ends[i]);
+		ranking_add_time(record, &period, USAGE_RUNNING, times[i], ends[i]);
 	}
 	for (int i = 0; i < 5; i++)
-		assert_int_equal(in_beat(&record, &period, 100 + i), expected[i]);
+		assert_int_equal(in_beat(record, &period, 100 + i), expected[i]);
 
 	period = period_at(0, BEAT * 3 / 2, (101 + BEATS) * BEAT + 5);
-	ranking_add_time(&record, &period, USAGE_RUNNING, 5, (101 + BEATS) * BEAT + 5);
-	assert_int_equal(in_beat(&record, &period, 101), 0);
-	assert_int_equal(in_beat(&record, &period, 102), BEAT);
-	assert_int_equal(in_beat(&record, &period, 100 + BEATS), 0);
-	assert_int_equal(in_beat(&record, &period, 101 + BEATS), 5);
+	ranking_add_time(record, &period, USAGE_RUNNING, 5, (101 + BEATS) * BEAT + 5);
+	assert_int_equal(in_beat(record, &period, 101), 0);
+	assert_int_equal(in_beat(record, &period, 102), BEAT);
+	assert_int_equal(in_beat(record, &period, 100 + BEATS), 0);
+	assert_int_equal(in_beat(record, &period, 101 + BEATS), 5);
 }
 
 int main(void)

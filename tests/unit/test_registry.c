@@ -112,6 +112,27 @@ SCENARIO(thousands_of_idle_pools_have_nothing_to_do)
 	assert_int_equal(world.databases_freed, 2000);
 }
 
+SCENARIO(past_ten_thousand_an_unused_pool_or_database_is_not_kept)
+{
+	struct error err;
+	char name[32];
+
+	start(2, "server_lifetime = 0\n[databases]\n* = host=db dbname=shop");
+	for (int i = 0; i < 10000; i++) {
+		snprintf(name, sizeof(name), "tenant%d", i);
+		pool_leave(pool_join(name, "app", NULL, world.now, &err), world.now);
+	}
+
+	struct client *client = ask(join("real", "app", 0));
+
+	pass(SECOND);
+	assert_int_equal(world.pools_freed, 0);
+	leave(client);
+	pass(SECOND);
+	assert_int_equal(world.pools_freed, 1);
+	assert_int_equal(world.databases_freed, 1);
+}
+
 SCENARIO(servers_close_as_they_come_free_only_if_their_entry_leads_elsewhere)
 {
 	start(2, SHOP);
@@ -301,6 +322,7 @@ int main(void)
 		RUN(an_unused_pool_is_freed_unless_it_is_referred_to),
 		RUN(a_fallback_database_lasts_for_autodb_idle_timeout_if_a_server_logged_in),
 		RUN(thousands_of_idle_pools_have_nothing_to_do),
+		RUN(past_ten_thousand_an_unused_pool_or_database_is_not_kept),
 		RUN(servers_close_as_they_come_free_only_if_their_entry_leads_elsewhere),
 		RUN(a_login_that_hangs_at_the_old_host_does_not_hold_up_the_new),
 		RUN(a_removed_database_refuses_its_waiters_and_keeps_its_count_if_it_returns),

@@ -117,6 +117,9 @@ struct account {
 	unsigned slots;  /* under the rest of its chain */
 	enum want filed; /* what it queues for, or has been granted */
 
+	/* Written under the pool's lock. */
+	_Atomic int64_t used_at; /* when one of its servers last came free */
+
 	/* Written under the budget's lock. */
 	atomic_bool granted; /* a slot is kept for it: take it, or withdraw */
 	atomic_int demand;

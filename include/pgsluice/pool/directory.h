@@ -15,6 +15,9 @@
 #include "pgsluice/pool/state.h"
 #include "pgsluice/stats/history.h"
 
+/* Clients choose the names. Past this many pools, or databases, one that is unused is not kept. */
+#define DIRECTORY_MOST_KEPT 10000
+
 struct database {
 	/* Fixed. */
 	char name[CONFIG_DATABASE_NAME_LIMIT + 1];

@@ -27,6 +27,9 @@ struct host {
 	bool has_failed; /* a login has ended here, and none has ever succeeded */
 	int64_t left_at; /* by its last server */
 
+	int64_t asked_at;                   /* for a report */
+	const struct pool_member *reporter; /* that last gave one, until it leaves */
+
 	/* Of the last login. */
 	char last_database[CONFIG_DATABASE_NAME_LIMIT + 1];
 	char last_user[CONFIG_USER_NAME_LIMIT + 1];

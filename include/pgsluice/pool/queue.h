@@ -49,6 +49,8 @@ struct queue {
 	unsigned most_patient; /* how many have that */
 	struct overload overload;
 	uint64_t refused;
+
+	struct file files[]; /* one for each lane */
 };
 
 /* The lowest number in a set of workloads, which has a bit for each and is not empty. */
@@ -65,7 +67,11 @@ static inline bool queue_has_room(const struct queue *queue)
 
 /* queue.c */
 
-void queues_init(struct pool *pool);
+/* False for lack of memory. */
+bool queues_init(struct pool *pool);
+void queues_free(struct pool *pool);
+
+/* Makes a queue for each workload that has none. For lack of memory it goes on without. */
 void queues_configure(struct pool *pool, const struct config *config);
 
 /* Of a set of workloads that are waiting, the one to serve next. */

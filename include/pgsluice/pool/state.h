@@ -54,7 +54,6 @@ struct lane {
 
 	unsigned workloads; /* a bit for each that is among `waiters` */
 	struct waiter_list turned_away;
-	struct file files[WORKLOAD_NUMBERS];
 };
 
 /* How opening servers has gone lately. */
@@ -65,7 +64,7 @@ struct login_record {
 	int64_t failed_at;
 	int64_t refuse_before; /* waiters that came earlier are refused */
 	bool has_error;
-	struct error error;
+	struct error *error; /* made at the first failure; read it by login_error() */
 };
 
 struct pool {
@@ -111,11 +110,22 @@ struct pool {
 	struct account account;
 	struct login_record logins;
 
-	unsigned workloads; /* a bit for each that waits in a lane */
-	unsigned standing;  /* and for each that may be overloaded */
-	struct queue queues[WORKLOAD_NUMBERS];
+	unsigned workloads;                     /* a bit for each that waits in a lane */
+	unsigned standing;                      /* and for each that may be overloaded */
+	struct queue *queues[WORKLOAD_NUMBERS]; /* NULL until it is configured, except for 0 */
 	struct lane lanes[];
 };
+
+/* Workers may hear of a new workload before the pool does. Until then it counts as none. */
+static inline uint8_t known_workload(const struct pool *pool, unsigned workload)
+{
+	return pool->queues[workload] ? (uint8_t)workload : 0;
+}
+
+static inline struct file *lane_file(const struct lane *lane, unsigned workload)
+{
+	return &lane->pool->queues[workload]->files[lane->chore.worker];
+}
 
 /* pool.c. These four take the lock, or need none. */
 
@@ -179,6 +189,9 @@ void lending_plan(struct pool *pool);
 
 /* How many servers the pool keeps without waiters. */
 unsigned pool_floor(const struct pool *pool);
+
+/* Of the last login that failed. */
+const struct error *login_error(const struct pool *pool);
 
 void note_login(struct pool *pool);
 void note_login_failure(struct pool *pool, enum pool_failure kind, const struct error *why);

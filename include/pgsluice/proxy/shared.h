@@ -12,8 +12,6 @@
 #include "pgsluice/session/greetings.h"
 #include "pgsluice/stats/shapes.h"
 
-#define WRITE_SHAPES 64
-
 /* One shard's part in a pool's read batching. */
 struct riding {
 	TAILQ_HEAD(, client) riders;
@@ -27,6 +25,12 @@ struct riding {
 	int64_t round_trip_at;
 };
 
+/* What one shard keeps with a pool. */
+struct pool_local {
+	struct riding riding;
+	struct tally *tally; /* see tally.c */
+};
+
 struct pool_shared {
 	struct greetings greetings;
 	pthread_mutex_t hub_lock;
@@ -36,10 +40,9 @@ struct pool_shared {
 	_Atomic int64_t greeting_doubted_at;   /* or 0: see placement.h */
 	atomic_uint pinned;                    /* servers that are, or are about to be */
 	_Atomic int64_t reads_sequences_until; /* as a client has called currval() or lastval() */
-	_Atomic uint64_t write_shapes[WRITE_SHAPES]; /* see sequences.c */
+	_Atomic(struct write_shapes *) write_shapes; /* see sequences.c */
 	struct strain strain;
-	struct riding riding[MOST_SHARDS];
-	struct tally *tallies[MOST_SHARDS]; /* each shard's own; see tally.c */
+	struct pool_local locals[]; /* one for each shard */
 };
 
 struct batch_counts {
@@ -58,6 +61,11 @@ struct database_shared {
 static inline struct pool_shared *pool_shared(struct pool *pool)
 {
 	return pool_extra(pool);
+}
+
+static inline struct pool_local *pool_local(struct pool *pool)
+{
+	return &pool_shared(pool)->locals[shard->index];
 }
 
 static inline struct database_shared *database_shared(const struct pool *pool)

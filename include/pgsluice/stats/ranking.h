@@ -37,15 +37,16 @@ struct ranking_record {
 	int64_t step_began; /* between these it stays in one beat and one period */
 	int64_t step_ends;
 	struct usage current;
-	struct usage previous;
-	struct usage earlier;
+	struct usage
+		*previous; /* these two and `lately` are NULL until there is something in them */
+	struct usage *earlier;
 	int64_t current_since; /* its first use in that period, or NEVER */
 	int64_t previous_since;
 	struct usage_names names;
 	struct crowding crowding; /* the owner's to add to */
 
 	/* It lacks what has been added to `current` since that equalled `folded`. */
-	struct lately lately;
+	struct lately *lately;
 	uint64_t folded[USAGE_COUNTERS];
 };
 
