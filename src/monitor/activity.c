@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "pgsluice/monitor/post.h"
+#include "pgsluice/monitor/poller.h"
 
 /* A deadlock is a chain with no head. */
 #define LONGEST_CHAIN 64
@@ -42,12 +42,12 @@ const char activity_question[] =
 					"coalesce(w.wait_event, a.wait_event), array_to_string(blockers, ' ') "
 					"FROM a LEFT JOIN w USING (pid) LEFT JOIN b USING (pid) ORDER BY pid";
 
-void activity_forget(struct post *post)
+void activity_forget(struct poller *poller)
 {
-	PQclear(post->findings.backends);
-	free(post->findings.activities);
-	post->findings.backends = NULL;
-	post->findings.activities = NULL;
+	PQclear(poller->findings.backends);
+	free(poller->findings.activities);
+	poller->findings.backends = NULL;
+	poller->findings.activities = NULL;
 }
 
 static struct activity read_row(const PGresult *rows, int row)
@@ -68,16 +68,16 @@ static struct activity read_row(const PGresult *rows, int row)
 	return activity;
 }
 
-void activity_take(struct post *post, const PGresult *result)
+void activity_take(struct poller *poller, const PGresult *result)
 {
-	struct findings *findings = &post->findings;
+	struct findings *findings = &poller->findings;
 
-	activity_forget(post);
+	activity_forget(poller);
 	findings->looked_at = findings->asked_at;
 	findings->backends = PQcopyResult(result, PG_COPYRES_TUPLES);
 	findings->activities = calloc((size_t)PQntuples(result), sizeof(struct activity));
 	if (!findings->backends || !findings->activities) {
-		activity_forget(post);
+		activity_forget(poller);
 		return;
 	}
 	for (int row = 0; row < PQntuples(result); row++)
@@ -86,25 +86,25 @@ void activity_take(struct post *post, const PGresult *result)
 
 int64_t activity_look(void)
 {
-	for (struct post *post = posts; post; post = post->hh.next)
-		if (post_is_connected(post))
-			post_ask(post, QUESTION_ACTIVITY);
+	for (struct poller *poller = pollers; poller; poller = poller->hh.next)
+		if (poller_is_connected(poller))
+			poller_ask(poller, QUESTION_ACTIVITY);
 	return clock_now();
 }
 
-static bool owes_look(const struct post *post, int64_t ticket)
+static bool owes_look(const struct poller *poller, int64_t ticket)
 {
-	const struct findings *findings = &post->findings;
+	const struct findings *findings = &poller->findings;
 
 	return findings->looked_at < ticket &&
 	       (findings->due >> QUESTION_ACTIVITY & 1 ||
-	        (post->state == POST_ASKING && findings->asked == QUESTION_ACTIVITY));
+	        (poller->state == POLLER_ASKING && findings->asked == QUESTION_ACTIVITY));
 }
 
 bool activity_has_looked(int64_t ticket)
 {
-	for (const struct post *post = posts; post; post = post->hh.next)
-		if (owes_look(post, ticket))
+	for (const struct poller *poller = pollers; poller; poller = poller->hh.next)
+		if (owes_look(poller, ticket))
 			return clock_now() >= ticket + ACTIVITY_PATIENCE;
 	return true;
 }
@@ -119,13 +119,14 @@ static int compare_pid(const void *pid, const void *activity)
 
 const struct activity *activity_find(const char *address, int pid)
 {
-	const struct post *post = post_find(address);
+	const struct poller *poller = poller_find(address);
 
-	if (!post || !post->findings.activities ||
-	    clock_now() > post->findings.looked_at + post->config->monitor_interval + SECOND)
+	if (!poller || !poller->findings.activities ||
+	    clock_now() > poller->findings.looked_at + poller->config->monitor_interval + SECOND)
 		return NULL;
-	return bsearch(&pid, post->findings.activities, (size_t)PQntuples(post->findings.backends),
-	               sizeof(struct activity), compare_pid);
+	return bsearch(&pid, poller->findings.activities,
+	               (size_t)PQntuples(poller->findings.backends), sizeof(struct activity),
+	               compare_pid);
 }
 
 const struct activity *activity_head_of_chain(const char *address, const struct activity *activity)

@@ -1,5 +1,5 @@
 /*
- * monitor.c - keeps a post at each address of each host in [databases].
+ * monitor.c - keeps a poller at each address of each host in [databases].
  *
  * A host that no client has used yet gets one too: a standby's lag and the count
  * of instances must be known before they are needed. Threads: the control thread.
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/base/log.h"
-#include "pgsluice/monitor/post.h"
+#include "pgsluice/monitor/poller.h"
 #include "pgsluice/net/resolver.h"
 #include "pgsluice/net/worker.h"
 
@@ -35,21 +35,21 @@ static struct source *sources;
 static struct alarm next_look_up;
 static struct alarm next_review;
 
-static void review_posts(struct alarm *alarm)
+static void review_pollers(struct alarm *alarm)
 {
-	struct post *post;
-	struct post *next;
+	struct poller *poller;
+	struct poller *next;
 
 	(void)alarm;
-	HASH_ITER(hh, posts, post, next)
-		post->is_wanted = false;
+	HASH_ITER(hh, pollers, poller, next)
+		poller->is_wanted = false;
 	for (const struct source *source = sources; source; source = source->hh.next)
 		for (size_t i = 0; i < source->addresses.count; i++)
-			post_want(&source->addresses.addresses[i], current, source->entry,
-			          source->index);
-	HASH_ITER(hh, posts, post, next)
-		if (!post->is_wanted)
-			post_free(post);
+			poller_want(&source->addresses.addresses[i], current, source->entry,
+			            source->index);
+	HASH_ITER(hh, pollers, poller, next)
+		if (!poller->is_wanted)
+			poller_free(poller);
 }
 
 /* While a name server fails, the last addresses hold. */
@@ -140,7 +140,7 @@ static void follow(const struct config *config)
 		alarm_clear(&next_review);
 	}
 	alarm_init(&next_look_up, look_up_sources);
-	alarm_init(&next_review, review_posts);
+	alarm_init(&next_review, review_pollers);
 	config_ref(config);
 	config_unref(current);
 	current = config;
@@ -152,7 +152,7 @@ static void follow(const struct config *config)
 	HASH_ITER(hh, sources, source, next)
 		if (!source->entry)
 			free_source(source);
-	review_posts(NULL);
+	review_pollers(NULL);
 	look_up_sources(&next_look_up);
 }
 
@@ -171,23 +171,23 @@ void monitor_stop(void)
 void monitor_visit(void (*visit)(const struct monitor_row *row, void *context), void *context)
 {
 	static const char *const states[] = {
-		[POST_DOWN] = "down",      [POST_OPENING] = "connecting",
-		[POST_IDLE] = "connected", [POST_ASKING] = "connected",
-		[POST_TWIN] = "twin",
+		[POLLER_DOWN] = "down",      [POLLER_OPENING] = "connecting",
+		[POLLER_IDLE] = "connected", [POLLER_ASKING] = "connected",
+		[POLLER_TWIN] = "twin",
 	};
 
-	for (const struct post *post = posts; post; post = post->hh.next) {
+	for (const struct poller *poller = pollers; poller; poller = poller->hh.next) {
 		char badge[BADGE_SIZE] = "";
 		struct monitor_row row = {
-			.address = post->address,
-			.state = states[post->state],
+			.address = poller->address,
+			.state = states[poller->state],
 			.badge = badge,
-			.failure = post->failure.text,
-			.instances = (post->leader ? post->leader : post)->tally.count,
+			.failure = poller->failure.text,
+			.instances = (poller->leader ? poller->leader : poller)->tally.count,
 		};
 
-		if (post_is_connected(post))
-			badge_write(&post->findings.badge, badge);
+		if (poller_is_connected(poller))
+			badge_write(&poller->findings.badge, badge);
 		visit(&row, context);
 	}
 }

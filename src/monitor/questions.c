@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "pgsluice/base/log.h"
-#include "pgsluice/monitor/post.h"
+#include "pgsluice/monitor/poller.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/pool/health.h"
 #include "pgsluice/pool/monitoring.h"
@@ -71,118 +71,118 @@ static int64_t age_at(const PGresult *row, int column)
 	return PQgetisnull(row, 0, column) ? LAG_UNKNOWN : MAX(age, 0);
 }
 
-static void take_set_up(struct post *post, const PGresult *row)
+static void take_set_up(struct poller *poller, const PGresult *row)
 {
-	struct host_report *report = &post->findings.report;
+	struct host_report *report = &poller->findings.report;
 
 	report->max_connections = count_at(row, 1);
 	report->reserved = count_at(row, 2) + count_at(row, 3);
 	snprintf(report->identity, sizeof(report->identity), "%s", PQgetvalue(row, 0, 4));
-	if (health_read(post->address).state == HEALTH_UNTRIED)
-		health_note_up(post->address, worker_now());
-	host_monitor_report(post->address, report);
-	if (post_yield_to_twin(post))
+	if (health_read(poller->address).state == HEALTH_UNTRIED)
+		health_note_up(poller->address, worker_now());
+	host_monitor_report(poller->address, report);
+	if (poller_yield_to_twin(poller))
 		return;
-	post_ask(post, QUESTION_LINEAGE);
-	if (!is_true(row, 0) && !post->has_warned_of_privileges)
+	poller_ask(poller, QUESTION_LINEAGE);
+	if (!is_true(row, 0) && !poller->has_warned_of_privileges)
 		log_line(
 			LEVEL_WARNING,
 			"monitor: role \"%s\" lacks pg_monitor at host %s, so it sees no waits but "
 			"those for locks, and may overstate lag; GRANT pg_monitor to it",
-			post->config->monitor_user, post->address);
-	post->has_warned_of_privileges = !is_true(row, 0);
+			poller->config->monitor_user, poller->address);
+	poller->has_warned_of_privileges = !is_true(row, 0);
 }
 
-static void count_instances(struct post *post, char *names)
+static void count_instances(struct poller *poller, char *names)
 {
 	static struct census census;
-	const struct findings *findings = &post->findings;
-	int64_t interval = post->config->monitor_interval;
+	const struct findings *findings = &poller->findings;
+	int64_t interval = poller->config->monitor_interval;
 
 	census_take(&census, &findings->badge, names);
-	status_publish_doors(post, &census);
+	status_publish_doors(poller, &census);
 
 	/* That of the process that we have taken over from. */
-	if (post->tally.count == 0)
-		post->tally.count = host_instances(post->address);
-	tally_note(&post->tally, &census,
+	if (poller->tally.count == 0)
+		poller->tally.count = host_instances(poller->address);
+	tally_note(&poller->tally, &census,
 	           MAKING_ROOM + (findings->status.is_standby ? interval : 0), RECONNECTING,
 	           worker_now());
-	if (post->tally.due)
-		post_poll_by(post, post->tally.due);
-	if (post->tally.count)
-		host_note_instances(post->address, post->tally.count);
-	if (census.has_rival && !post->has_warned_of_rival && post->config->instances != 1)
+	if (poller->tally.due)
+		poller_poll_by(poller, poller->tally.due);
+	if (poller->tally.count)
+		host_note_instances(poller->address, poller->tally.count);
+	if (census.has_rival && !poller->has_warned_of_rival && poller->config->instances != 1)
 		log_line(LEVEL_WARNING,
 		         "monitor: another instance at host %s also has the peer_id %d, so cancel "
 		         "requests may go to the wrong one; restart either, or give it another",
-		         post->address, findings->badge.door.peer_id);
-	post->has_warned_of_rival = census.has_rival;
+		         poller->address, findings->badge.door.peer_id);
+	poller->has_warned_of_rival = census.has_rival;
 }
 
-static bool has_standby(const struct post *primary)
+static bool has_standby(const struct poller *primary)
 {
-	for (const struct post *each = posts; each; each = each->hh.next)
+	for (const struct poller *each = pollers; each; each = each->hh.next)
 		if (each->findings.status.is_standby &&
 		    each->findings.lineage == primary->findings.lineage)
 			return true;
 	return false;
 }
 
-static void take_role(struct post *post, bool is_standby, bool is_read_only)
+static void take_role(struct poller *poller, bool is_standby, bool is_read_only)
 {
-	struct findings *findings = &post->findings;
+	struct findings *findings = &poller->findings;
 
 	findings->status.is_standby = is_standby;
 	findings->status.is_read_only = is_read_only;
 	findings->status.seen_at = worker_now();
-	if (health_read(post->address).state == HEALTH_UNTRIED)
-		health_note_up(post->address, worker_now());
-	health_note_role(post->address, is_standby ? ROLE_STANDBY : ROLE_PRIMARY, worker_now());
+	if (health_read(poller->address).state == HEALTH_UNTRIED)
+		health_note_up(poller->address, worker_now());
+	health_note_role(poller->address, is_standby ? ROLE_STANDBY : ROLE_PRIMARY, worker_now());
 	if (is_standby) {
-		post_ask(post, QUESTION_REPLAY);
+		poller_ask(poller, QUESTION_REPLAY);
 	} else {
 		findings->status.lag = 0;
-		if (has_standby(post))
-			post_ask(post, QUESTION_POSITION);
+		if (has_standby(poller))
+			poller_ask(poller, QUESTION_POSITION);
 	}
-	status_publish(post, false);
+	status_publish(poller, false);
 }
 
-static void take_state(struct post *post, const PGresult *row)
+static void take_state(struct poller *poller, const PGresult *row)
 {
-	struct findings *findings = &post->findings;
+	struct findings *findings = &poller->findings;
 
-	take_role(post, is_true(row, 0), is_true(row, 1));
+	take_role(poller, is_true(row, 0), is_true(row, 1));
 	if (is_true(row, 2))
-		post_ask(post, QUESTION_ACTIVITY);
+		poller_ask(poller, QUESTION_ACTIVITY);
 	else if (worker_now() > findings->looked_at + ACTIVITY_PATIENCE)
-		activity_forget(post);
-	count_instances(post, PQgetvalue(row, 0, 3));
-	if (post->config->instances != 1 && !findings->status.is_standby &&
+		activity_forget(poller);
+	count_instances(poller, PQgetvalue(row, 0, 3));
+	if (poller->config->instances != 1 && !findings->status.is_standby &&
 	    !findings->has_announced) {
 		findings->has_announced = true;
-		post_ask(post, QUESTION_ANNOUNCE);
+		poller_ask(poller, QUESTION_ANNOUNCE);
 	}
 }
 
-static void take_lineage(struct post *post, const PGresult *row)
+static void take_lineage(struct poller *poller, const PGresult *row)
 {
-	post->findings.lineage = position_at(row, 0);
+	poller->findings.lineage = position_at(row, 0);
 }
 
-static void take_position(struct post *post, const PGresult *row)
+static void take_position(struct poller *poller, const PGresult *row)
 {
-	post->findings.position = position_at(row, 0);
-	post->findings.position_at = PQgetisnull(row, 0, 0) ? 0 : worker_now();
+	poller->findings.position = position_at(row, 0);
+	poller->findings.position_at = PQgetisnull(row, 0, 0) ? 0 : worker_now();
 }
 
 /* NULL if there are several, as copies of a cluster have its lineage. */
-static const struct findings *primary_of(const struct post *standby)
+static const struct findings *primary_of(const struct poller *standby)
 {
 	const struct findings *found = NULL;
 
-	for (const struct post *each = posts; each; each = each->hh.next) {
+	for (const struct poller *each = pollers; each; each = each->hh.next) {
 		const struct findings *other = &each->findings;
 
 		if (!other->lineage || other->lineage != standby->findings.lineage ||
@@ -195,9 +195,9 @@ static const struct findings *primary_of(const struct post *standby)
 	return found;
 }
 
-static void take_replay(struct post *post, const PGresult *row)
+static void take_replay(struct poller *poller, const PGresult *row)
 {
-	const struct findings *primary = primary_of(post);
+	const struct findings *primary = primary_of(poller);
 	struct lag_sample sample = {
 		.is_streaming = is_true(row, 0),
 		.replayed = position_at(row, 1),
@@ -211,14 +211,14 @@ static void take_replay(struct post *post, const PGresult *row)
 		sample.known = MAX(sample.known, primary->position);
 		sample.known_age = MIN(sample.known_age, worker_now() - primary->position_at);
 	}
-	post->findings.status.lag = lag_measure(&post->findings.lag, &sample, worker_now());
-	status_publish(post, true);
+	poller->findings.status.lag = lag_measure(&poller->findings.lag, &sample, worker_now());
+	status_publish(poller, true);
 }
 
 static const struct {
 	const char *sql;
 	int columns;
-	void (*take)(struct post *post, const PGresult *result);
+	void (*take)(struct poller *poller, const PGresult *result);
 	const char *purpose; /* NULL if the monitor cannot do without it */
 } questions[QUESTIONS] = {
 	[QUESTION_SET_UP] = {set_up, 5, take_set_up, NULL},
@@ -235,18 +235,18 @@ static const struct {
                                "see what backends wait for"},
 };
 
-struct buffer question_text(const struct post *post, enum question question)
+struct buffer question_text(const struct poller *poller, enum question question)
 {
 	struct buffer sql = {0};
 	char badge[BADGE_SIZE];
 
 	if (question == QUESTION_SET_UP) {
-		badge_write(&post->findings.badge, badge);
+		badge_write(&poller->findings.badge, badge);
 		buffer_printf(&sql,
 		              "SET search_path = pg_catalog; SET synchronous_commit = off; "
 		              "SET default_transaction_isolation = 'read committed'; "
 		              "SET statement_timeout = %d; SET application_name = '%s'; ",
-		              (int)MIN(post_timeout(post) / MILLISECOND, INT32_MAX), badge);
+		              (int)MIN(poller_timeout(poller) / MILLISECOND, INT32_MAX), badge);
 	}
 	buffer_append(&sql, questions[question].sql, strlen(questions[question].sql) + 1);
 	return sql;
@@ -265,23 +265,23 @@ static bool check_result(enum question question, const PGresult *result, struct 
 	return true;
 }
 
-bool question_answered(struct post *post, enum question question, const PGresult *result,
+bool question_answered(struct poller *poller, enum question question, const PGresult *result,
                        struct error *err)
 {
-	struct findings *findings = &post->findings;
+	struct findings *findings = &poller->findings;
 	unsigned bit = 1U << question;
 
 	if (check_result(question, result, err)) {
 		findings->failing &= ~bit;
 		if (questions[question].take)
-			questions[question].take(post, result);
+			questions[question].take(poller, result);
 		return true;
 	}
 	if (!questions[question].purpose)
 		return false;
 	if (!(findings->failing & bit))
 		log_line(LEVEL_WARNING, "monitor: role \"%s\" cannot %s at host %s: %s",
-		         post->config->monitor_user, questions[question].purpose, post->address,
+		         poller->config->monitor_user, questions[question].purpose, poller->address,
 		         err->text);
 	findings->failing |= bit;
 	if (question == QUESTION_REPLAY)

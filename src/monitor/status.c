@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "pgsluice/monitor/post.h"
+#include "pgsluice/monitor/poller.h"
 #include "pgsluice/net/worker.h"
 #include "pgsluice/pool/health.h"
 
@@ -31,16 +31,16 @@ static struct notice *find_locked(const char *address)
 	return notice;
 }
 
-static struct notice *find_or_make_locked(const struct post *post)
+static struct notice *find_or_make_locked(const struct poller *poller)
 {
-	struct notice *notice = find_locked(post->address);
+	struct notice *notice = find_locked(poller->address);
 
 	if (notice)
 		return notice;
 	notice = calloc(1, sizeof(*notice));
 	if (!notice)
 		return NULL;
-	memcpy(notice->address, post->address, sizeof(notice->address));
+	memcpy(notice->address, poller->address, sizeof(notice->address));
 	HASH_ADD_STR(notices, address, notice);
 	if (HASH_WAS_ADDED(notice))
 		return notice;
@@ -48,26 +48,26 @@ static struct notice *find_or_make_locked(const struct post *post)
 	return NULL;
 }
 
-static void publish_at(const struct post *post, const struct host_status *status)
+static void publish_at(const struct poller *poller, const struct host_status *status)
 {
 	pthread_mutex_lock(&lock);
 
-	struct notice *notice = find_or_make_locked(post);
+	struct notice *notice = find_or_make_locked(poller);
 
 	if (notice) {
 		notice->status = *status;
-		notice->good_until = status->seen_at + post->config->monitor_interval + GRACE;
+		notice->good_until = status->seen_at + poller->config->monitor_interval + GRACE;
 	}
 	pthread_mutex_unlock(&lock);
 }
 
-void status_publish(const struct post *post, bool has_new_lag)
+void status_publish(const struct poller *poller, bool has_new_lag)
 {
-	const struct host_status *status = &post->findings.status;
+	const struct host_status *status = &poller->findings.status;
 	enum host_role role = status->is_standby ? ROLE_STANDBY : ROLE_PRIMARY;
 
-	for (const struct post *each = posts; each && status->seen_at; each = each->hh.next) {
-		if (each != post && each->leader != post)
+	for (const struct poller *each = pollers; each && status->seen_at; each = each->hh.next) {
+		if (each != poller && each->leader != poller)
 			continue;
 		publish_at(each, status);
 		if (!has_new_lag)
@@ -77,14 +77,14 @@ void status_publish(const struct post *post, bool has_new_lag)
 	}
 }
 
-void status_publish_doors(const struct post *post, const struct census *census)
+void status_publish_doors(const struct poller *poller, const struct census *census)
 {
 	size_t size = census->door_count * sizeof(*census->doors);
 	struct instance_door *doors = size > 0 ? malloc(size) : NULL;
 
 	pthread_mutex_lock(&lock);
 
-	struct notice *notice = find_locked(post->address);
+	struct notice *notice = find_locked(poller->address);
 
 	if (notice) {
 		free(notice->doors);
@@ -96,11 +96,11 @@ void status_publish_doors(const struct post *post, const struct census *census)
 	pthread_mutex_unlock(&lock);
 }
 
-void status_withdraw(const struct post *post)
+void status_withdraw(const struct poller *poller)
 {
 	pthread_mutex_lock(&lock);
 
-	struct notice *notice = find_locked(post->address);
+	struct notice *notice = find_locked(poller->address);
 
 	if (notice) {
 		HASH_DEL(notices, notice);

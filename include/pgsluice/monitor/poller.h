@@ -1,5 +1,5 @@
 /*
- * post.h - the monitor's connection to one address. For monitor/ alone.
+ * poller.h - the monitor's connection to one address. For monitor/ alone.
  *
  * Of the addresses at which one server answers, only one stays connected, and the
  * others are its twins. Threads: the control thread.
@@ -9,8 +9,8 @@
 #include "pgsluice/base/hash.h"
 #include "pgsluice/monitor/activity.h"
 #include "pgsluice/monitor/census.h"
+#include "pgsluice/monitor/connection.h"
 #include "pgsluice/monitor/lag.h"
-#include "pgsluice/monitor/line.h"
 #include "pgsluice/net/alarm.h"
 #include "pgsluice/pool/host.h"
 
@@ -26,15 +26,15 @@ enum question {
 	QUESTIONS,
 };
 
-enum post_state {
-	POST_DOWN,
-	POST_OPENING,
-	POST_IDLE,
-	POST_ASKING,
-	POST_TWIN,
+enum poller_state {
+	POLLER_DOWN,
+	POLLER_OPENING,
+	POLLER_IDLE,
+	POLLER_ASKING,
+	POLLER_TWIN,
 };
 
-struct post {
+struct poller {
 	char address[ADDRESS_TEXT_SIZE];
 	struct address socket_address;
 	bool is_wanted; /* monitor.c's mark */
@@ -45,9 +45,9 @@ struct post {
 	const struct database_config *entry;
 	unsigned index; /* among the entry's hosts */
 
-	enum post_state state;
-	struct line *line;
-	struct post *leader; /* of a twin */
+	enum poller_state state;
+	struct connection *connection;
+	struct poller *leader; /* of a twin */
 	struct alarm alarm;
 	int64_t deadline;  /* of a login or a question */
 	int64_t next_at;   /* of a login or a round of questions */
@@ -84,43 +84,43 @@ struct post {
 	} findings;
 };
 
-/* post.c */
+/* poller.c */
 
 /* By address. */
-extern struct post *posts;
+extern struct poller *pollers;
 
 /* Makes it if need be, and marks it as wanted. It connects anew if its login has changed. */
-void post_want(const struct address *address, const struct config *config,
-               const struct database_config *entry, unsigned index);
-void post_free(struct post *post);
+void poller_want(const struct address *address, const struct config *config,
+                 const struct database_config *entry, unsigned index);
+void poller_free(struct poller *poller);
 
 /* The one that is connected to the server at that address, or NULL. */
-struct post *post_find(const char *address);
+struct poller *poller_find(const char *address);
 
-static inline bool post_is_connected(const struct post *post)
+static inline bool poller_is_connected(const struct poller *poller)
 {
-	return post->state == POST_IDLE || post->state == POST_ASKING;
+	return poller->state == POLLER_IDLE || poller->state == POLLER_ASKING;
 }
 
 /* Of a login, and of each question. */
-int64_t post_timeout(const struct post *post);
+int64_t poller_timeout(const struct poller *poller);
 
 /* For one that is connected. It is asked later, however often this is called before then. */
-void post_ask(struct post *post, enum question question);
+void poller_ask(struct poller *poller, enum question question);
 
 /* Brings the next round of questions forward. */
-void post_poll_by(struct post *post, int64_t due);
+void poller_poll_by(struct poller *poller, int64_t due);
 
 /* If another is connected to the same server, closes this one and returns true. */
-bool post_yield_to_twin(struct post *post);
+bool poller_yield_to_twin(struct poller *poller);
 
 /* questions.c */
 
 /* With a NUL. The caller frees it. */
-struct buffer question_text(const struct post *post, enum question question);
+struct buffer question_text(const struct poller *poller, enum question question);
 
 /* False if the connection is of no use. */
-bool question_answered(struct post *post, enum question question, const PGresult *result,
+bool question_answered(struct poller *poller, enum question question, const PGresult *result,
                        struct error *err);
 
 /* activity.c */
@@ -130,12 +130,12 @@ extern const char activity_question[];
 #define ACTIVITY_PATIENCE (500 * MILLISECOND)
 
 /* Copies what it needs. */
-void activity_take(struct post *post, const PGresult *result);
-void activity_forget(struct post *post);
+void activity_take(struct poller *poller, const PGresult *result);
+void activity_forget(struct poller *poller);
 
 /* status.c */
 
 /* For its twins too, and to the hosts' health. */
-void status_publish(const struct post *post, bool has_new_lag);
-void status_publish_doors(const struct post *post, const struct census *census);
-void status_withdraw(const struct post *post);
+void status_publish(const struct poller *poller, bool has_new_lag);
+void status_publish_doors(const struct poller *poller, const struct census *census);
+void status_withdraw(const struct poller *poller);
