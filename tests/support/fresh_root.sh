@@ -176,7 +176,8 @@ remove_and_install_again() {
 	on_server 'dpkg --remove pgsluice >/dev/null'
 	expect '' 'pgrep --exact pgsluice || pg_isready -qh 127.0.0.1 -p 6432 && echo alive || true'
 	expect "$SAFE" "$MODES"
-	on_server 'dpkg --install /root/new.deb >/dev/null'
+	expect '' 'dpkg --install /root/new.deb 2>&1 >/dev/null'
+	expect 'active active' 'systemctl is-active pgsluice.socket pgsluice.service | xargs'
 	expect 42 "$PSQL -c 'SELECT 6 * 7'"
 }
 
