@@ -16,6 +16,12 @@
 /* More than any cipher adds to a record. */
 #define RECORD_OVERHEAD 128
 
+/*
+ * PostgreSQL sends no larger record, and libpq makes room for no more. The rest of one would stay
+ * in its OpenSSL, while a driver such as psycopg waits on the socket for ever.
+ */
+#define LARGEST_RECORD_TO_CLIENT 8192
+
 static BIO_METHOD *memory_method;
 
 static int read_source(BIO *bio, char *space, size_t size, size_t *length)
@@ -94,6 +100,7 @@ struct tls_session *tls_accept(const struct tls_context *context, bool is_direct
 
 	if (session) {
 		session->needs_alpn = is_direct;
+		SSL_set_max_send_fragment(session->ssl, LARGEST_RECORD_TO_CLIENT);
 		SSL_set_accept_state(session->ssl);
 	}
 	return session;
@@ -219,7 +226,7 @@ size_t tls_unseal(struct tls_session *session, struct span records, uint8_t *pla
 
 void tls_seal(struct tls_session *session, struct span plain, struct buffer *sink)
 {
-	size_t records = plain.length / SSL3_RT_MAX_PLAIN_LENGTH + 1;
+	size_t records = plain.length / LARGEST_RECORD_TO_CLIENT + 1;
 	size_t length;
 
 	if (plain.length == 0)

@@ -266,6 +266,14 @@ def test_large_messages_pass_both_ways_and_a_slow_reader_costs_little(start, con
         assert [len(row[0]) for row in wire.rows(client.until("Z"))] == [MEGABYTE] * 40
 
 
+def test_no_record_to_a_client_is_larger_than_libpq_takes_in_one_read(start, connect):
+    client = connect(start())
+    client.send(wire.query(f"SELECT repeat('x', {MEGABYTE})"), wire.TERMINATE)
+    # A read gives one record at most.
+    sizes = [len(data) for data in iter(lambda: client.socket.recv(MEGABYTE), b"")]
+    assert sum(sizes) > MEGABYTE and max(sizes) == 8192
+
+
 def test_records_may_arrive_in_any_pieces(make, secure, pki):
     def shred(data):
         return [data[at:at + 7] for at in range(0, len(data), 7)]
