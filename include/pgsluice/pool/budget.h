@@ -207,7 +207,7 @@ bool budget_shed(struct berth *berth, struct pressure seen);
 
 void budget_closed(struct berth *berth);
 
-/* berths.c */
+/* host_slots.c */
 
 /* Leaves the host that it is at, and counts at this one if it has room. It needs no pool's lock. */
 bool budget_berth(struct berth *berth, struct quota *host, const void *door);

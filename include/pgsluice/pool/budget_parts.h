@@ -1,5 +1,5 @@
 /*
- * budget_parts.h - what budget.c, pressure.c and berths.c need of each other.
+ * budget_parts.h - what budget.c, pressure.c and host_slots.c need of each other.
  *
  * Threads: any. All but the first need the budget's lock.
  */
@@ -39,7 +39,7 @@ void pressure_publish(void);
 
 void pressure_inform(struct account *account);
 
-/* berths.c */
+/* host_slots.c */
 
 /* Whether it is bound, and none of its hosts has room. */
 bool hosts_are_full(const struct account *account);

@@ -1,5 +1,5 @@
 /*
- * berths.c - the slots of hosts: which server is where, and which hosts a pool queues for.
+ * host_slots.c - the slots of hosts: which server is where, and which hosts a pool queues for.
  *
  * A server counts at the host where it is, whatever has become of its entry.
  * A free slot is granted at once, so one who comes to a door passes nobody.
