@@ -27,11 +27,6 @@ static bool is_queued(const struct client *client)
 	return client->state == CLIENT_WAITING || client->state == CLIENT_RIDING;
 }
 
-static int64_t later(int64_t a, int64_t b)
-{
-	return a > b ? a : b;
-}
-
 /* The words are PgBouncer's. The classes are ones that drivers count as operational errors. */
 struct expiry {
 	const char *sqlstate;
@@ -153,7 +148,7 @@ static int64_t transaction_ends_at(const struct client *client)
 
 static int64_t transaction_due(const struct client *client)
 {
-	return later(transaction_ends_at(client), client->timing.next_look);
+	return clock_later(transaction_ends_at(client), client->timing.next_look);
 }
 
 static int64_t query_due(const struct client *client)
@@ -163,9 +158,10 @@ static int64_t query_due(const struct client *client)
 	if (!client->is_requesting)
 		return NEVER;
 
-	int64_t began = later(client->request_began, client->timing.quiet_at);
+	int64_t began = clock_later(client->request_began, client->timing.quiet_at);
 
-	return later(clock_deadline(began, client_limits(client)->query), client->timing.next_look);
+	return clock_later(clock_deadline(began, client_limits(client)->query),
+	                   client->timing.next_look);
 }
 
 /* What happens then */

@@ -97,27 +97,23 @@ static void enter_period(struct ranking_record *record, const struct period *per
 	mark_folded(record);
 }
 
-static int64_t later(int64_t a, int64_t b)
-{
-	return a > b ? a : b;
-}
-
 void ranking_enter_step(struct ranking_record *record, const struct period *period, int64_t now)
 {
 	fold(record, now);
 	crowding_age(&record->crowding);
 	if (record->used_at < period->began)
 		enter_period(record, period, now);
-	record->step_began = later(beat_of(now) * BEAT, record->current_since);
+	record->step_began = clock_later(beat_of(now) * BEAT, record->current_since);
 	record->step_ends = clock_earlier((beat_of(now) + 1) * BEAT, period->ends);
 }
 
 void ranking_spread_time(struct ranking_record *record, const struct period *period,
                          enum usage_counter counter, int64_t from)
 {
-	int64_t recent_from = later(from, period->previous_began);
+	int64_t recent_from = clock_later(from, period->previous_began);
 
-	record->current_since = clock_earlier(record->current_since, later(from, period->began));
+	record->current_since =
+		clock_earlier(record->current_since, clock_later(from, period->began));
 	if (from >= period->began && beat_of(from) == beat_of(record->used_at))
 		return;
 
@@ -160,7 +156,7 @@ void ranking_reading_merge(struct ranking_reading *reading, const struct ranking
 	usage_merge(&reading->total, &more->total);
 	usage_merge(&reading->recent, &more->recent);
 	reading->active_since = clock_earlier(reading->active_since, more->active_since);
-	reading->used_at = later(reading->used_at, more->used_at);
+	reading->used_at = clock_later(reading->used_at, more->used_at);
 	lately_merge(&reading->lately, &more->lately);
 	crowding_merge(&reading->crowding, &more->crowding);
 }
@@ -172,8 +168,8 @@ static void bequeath(struct ranking *ranking, struct ranking_record *record,
 {
 	struct ranking_record *heir = ranking->heir ? ranking->heir(record) : &ranking->rest;
 
-	ranking_use(record, period, later(record->used_at, period->began));
-	ranking_use(heir, period, later(heir->used_at, record->used_at));
+	ranking_use(record, period, clock_later(record->used_at, period->began));
+	ranking_use(heir, period, clock_later(heir->used_at, record->used_at));
 	fold(heir, heir->used_at);
 	if (record->lately)
 		lately_merge(lately_of(heir), record->lately);

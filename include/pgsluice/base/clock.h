@@ -21,6 +21,11 @@ static inline int64_t clock_earlier(int64_t a, int64_t b)
 	return a < b ? a : b;
 }
 
+static inline int64_t clock_later(int64_t a, int64_t b)
+{
+	return a > b ? a : b;
+}
+
 #define CLOCK_TEXT_SIZE 48
 
 enum clock_precision {
