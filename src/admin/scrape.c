@@ -6,6 +6,7 @@
 
 #include "pgsluice/base/clock.h"
 #include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/diagnostics.h"
 #include "pgsluice/proxy/proxy.h"
 
 /* A series that is newer than the scrape waits for the next. */
@@ -39,7 +40,7 @@ static void add_pool(struct scrape *scrape, const struct pool_row *row)
 	gauges[GAUGE_CLOSING_SERVERS] += row->servers_closing;
 }
 
-static void add_hold(const struct hold *hold, void *scrape)
+static void add_hold(const struct holder_brief *hold, void *scrape)
 {
 	uint64_t *gauges = gauges_of(scrape, hold->database, hold->user);
 
@@ -68,7 +69,7 @@ static bool read_pools(struct scrape *scrape, const struct config *config, int64
 	pool_table_free(&table);
 	if (!scrape->pools)
 		return fail_out_of_memory(err);
-	tally_visit_holds(add_hold, scrape);
+	holders_visit(add_hold, scrape);
 	for (unsigned i = 0; i < scrape->pool_count; i++)
 		series_read(i, &scrape->pools[i].totals);
 	return true;

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "pgsluice/base/clock.h"
+#include "pgsluice/proxy/diagnostics.h"
 #include "pgsluice/proxy/tally.h"
 
 #define MOST_POINTS 300
@@ -74,7 +75,7 @@ static void add_pool(double *figures, const struct pool_row *pool)
 		figures[FIGURE_OLDEST_WAIT] = milliseconds(pool->longest_wait);
 }
 
-static void add_hold(const struct hold *hold, void *context)
+static void add_hold(const struct holder_brief *hold, void *context)
 {
 	double *figures = context;
 
@@ -121,7 +122,7 @@ void timeline_add(const struct pool_table *pools, int64_t now)
 	*point = (struct point){.at = now};
 	for (size_t i = 0; i < pools->count; i++)
 		add_pool(point->figures, &pools->rows[i]);
-	tally_visit_holds(add_hold, point->figures);
+	holders_visit(add_hold, point->figures);
 
 	for (unsigned i = 0; i < series_count(); i++)
 		series_read(i, &latest);

@@ -179,3 +179,33 @@ void holders_free(struct holders *holders)
 	free(holders->rows);
 	*holders = (struct holders){0};
 }
+
+struct visit {
+	void (*visit)(const struct holder_brief *hold, void *context);
+	void *context;
+};
+
+static void visit_hold(const struct server *server, void *argument)
+{
+	const struct visit *visit = argument;
+	const struct client *client = server->client;
+
+	if (!client || !server->hold.is_on)
+		return;
+
+	bool is_for_life = client->mode == POOL_MODE_SESSION || client->replication;
+	struct holder_brief hold = {
+		.database = database_name(pool_database(client->pool)),
+		.user = pool_user(client->pool),
+		.age = is_for_life ? 0 : worker_now() - server->hold.since,
+		.is_idle_in_transaction = server->hold.state == HOLD_IDLE_IN_TRANSACTION,
+		.is_pinned = server->link.pins != 0,
+	};
+
+	visit->visit(&hold, visit->context);
+}
+
+void holders_visit(void (*visit)(const struct holder_brief *hold, void *context), void *context)
+{
+	tour_servers(visit_hold, &(struct visit){visit, context});
+}

@@ -49,7 +49,6 @@ static void add_row(struct sum *sum, const struct identity *identity, const stru
 struct helping {
 	size_t ranking; /* its offset in the accounts */
 	unsigned place; /* the next; RANKING_PLACES stands for the rest */
-	int64_t origin;
 	struct period period;
 	unsigned count;
 	struct usage_row rows[RECORDS_A_TURN];
@@ -62,7 +61,6 @@ static void take_helping(void *argument)
 	struct ranking *ranking = (void *)((char *)shard->accounts + helping->ranking);
 
 	accounts_now();
-	helping->origin = shard->accounts->origin;
 	helping->period = shard->accounts->period;
 	for (helping->count = 0;
 	     helping->place <= RANKING_PLACES && helping->count < RECORDS_A_TURN;
@@ -165,8 +163,6 @@ bool top_read(struct top *top, struct error *err)
 	add_ranking(&applications, helping, offsetof(struct accounts, leftovers));
 	add_ranking(&shapes, helping, offsetof(struct accounts, shapes));
 	add_pools(&pools, &applications);
-	top->total_since = helping->origin;
-	top->recent_since = helping->period.previous_began;
 	top->read_at = clock_now();
 	free(helping);
 

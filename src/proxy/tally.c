@@ -3,7 +3,6 @@
 
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/shared.h"
-#include "pgsluice/proxy/tour.h"
 
 static _Atomic uint64_t logins[LOGIN_OUTCOMES];
 
@@ -86,34 +85,4 @@ void tally_login(enum login_outcome outcome)
 uint64_t tally_logins(enum login_outcome outcome)
 {
 	return logins[outcome];
-}
-
-struct visit {
-	void (*visit)(const struct hold *hold, void *context);
-	void *context;
-};
-
-static void visit_hold(const struct server *server, void *argument)
-{
-	const struct visit *visit = argument;
-	const struct client *client = server->client;
-
-	if (!client || !server->hold.is_on)
-		return;
-
-	bool is_for_life = client->mode == POOL_MODE_SESSION || client->replication;
-	struct hold hold = {
-		.database = database_name(pool_database(client->pool)),
-		.user = pool_user(client->pool),
-		.age = is_for_life ? 0 : worker_now() - server->hold.since,
-		.is_idle_in_transaction = server->hold.state == HOLD_IDLE_IN_TRANSACTION,
-		.is_pinned = server->link.pins != 0,
-	};
-
-	visit->visit(&hold, visit->context);
-}
-
-void tally_visit_holds(void (*visit)(const struct hold *hold, void *context), void *context)
-{
-	tour_servers(visit_hold, &(struct visit){visit, context});
 }

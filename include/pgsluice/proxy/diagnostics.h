@@ -22,7 +22,6 @@ enum hold_state {
 	HOLD_IDLE_IN_TRANSACTION = USAGE_IDLE_IN_TRANSACTION,
 	HOLD_PINNED = USAGE_PINNED,
 	HOLD_IDLE = USAGE_IDLE,
-	HOLD_STATES,
 };
 
 const char *hold_state_name(enum hold_state state);
@@ -63,6 +62,20 @@ struct holders {
 bool holders_read(struct holders *holders, struct error *err);
 void holders_free(struct holders *holders);
 
+struct holder_brief {
+	const char *database;
+	const char *user;
+	int64_t age; /* 0 in session mode, where it says nothing */
+	bool is_idle_in_transaction;
+	bool is_pinned;
+};
+
+/*
+ * Each server that a client has, in the state that holders_read() gives, but with no copy and no
+ * shape to write. `visit` runs on the workers.
+ */
+void holders_visit(void (*visit)(const struct holder_brief *hold, void *context), void *context);
+
 /* Usage */
 
 struct usage_row {
@@ -79,8 +92,6 @@ struct usage_rows {
 
 /* Times include the holds that are still going on. */
 struct top {
-	int64_t total_since;
-	int64_t recent_since; /* one to two stats_period ago, or total_since */
 	int64_t read_at;
 	struct usage_rows pools;        /* by database and role */
 	struct usage_rows applications; /* and by user and application */

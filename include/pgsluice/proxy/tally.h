@@ -50,17 +50,3 @@ enum login_outcome {
 /* Any thread. */
 void tally_login(enum login_outcome outcome);
 uint64_t tally_logins(enum login_outcome outcome);
-
-struct hold {
-	const char *database;
-	const char *user;
-	int64_t age; /* 0 in session mode, where it says nothing */
-	bool is_idle_in_transaction;
-	bool is_pinned;
-};
-
-/*
- * Each server that a client has, in the state that holders_read() gives, but with no copy and no
- * shape to write. The control thread calls, and `visit` runs on the workers.
- */
-void tally_visit_holds(void (*visit)(const struct hold *hold, void *context), void *context);
