@@ -57,7 +57,8 @@ static const struct builtin builtins[] = {
 
 static const char *const plain_exceptions[] = {
 	"random",    "gen_random_uuid", "clock_timestamp", "system",
-	"bernoulli", "pg_typeof",       "pg_column_size",
+	"bernoulli", "pg_typeof",       "pg_column_size",  "uuidv4",
+	"uuidv7",    "random_normal",   "array_sample",    "array_shuffle",
 };
 
 /* Stable functions that tell which backend, transaction or settings a statement runs with. */

@@ -46,20 +46,24 @@
 	"address_standardizer,amcheck,autoinc,bloom,btree_gin,btree_gist,citext,cube,dblink," \
 	"dict_int,dict_xsyn,earthdistance,file_fdw,fuzzystrmatch,h3,h3_postgis,hll,hstore," \
 	"insert_username,intagg,intarray,ip4r,isn,lo,ltree,moddatetime,pageinspect,pg_bigm," \
-	"pg_buffercache,pg_freespacemap,pg_prewarm,pg_stat_statements,pg_trgm,pg_uuidv7," \
-	"pg_visibility,pg_walinspect,pgaudit,pgcrypto,pgrowlocks,pgstattuple,plpgsql,postgis," \
-	"postgis_raster,postgis_sfcgal,postgis_topology,postgres_fdw,prefix,roaringbitmap,rum," \
-	"seg,semver,sslinfo,tcn,tdigest,tsm_system_rows,tsm_system_time,unaccent,uuid-ossp,vector"
+	"pg_buffercache,pg_freespacemap,pg_logicalinspect,pg_prewarm,pg_stat_statements,pg_trgm," \
+	"pg_uuidv7,pg_visibility,pg_walinspect,pgaudit,pgcrypto,pgrowlocks,pgstattuple,plpgsql," \
+	"postgis,postgis_raster,postgis_sfcgal,postgis_topology,postgres_fdw,prefix," \
+	"roaringbitmap,rum,seg,semver,sslinfo,tcn,tdigest,tsm_system_rows,tsm_system_time," \
+	"unaccent,uuid-ossp,vector"
 
 /*
  * The statements of one Query share a transaction, so these end with it. Without them a client's
  * time-out could keep a database from ever having a list, and the stale statistics of a catalog
  * that has just grown could make a join quadratic. Hashing is also faster here than sorting.
+ * transaction_timeout exists from PostgreSQL 17, and its SELECT gives no row.
  */
 #define PREAMBLE \
 	"SET TRANSACTION ISOLATION LEVEL READ COMMITTED;" \
 	"SET LOCAL statement_timeout = '60s';" \
 	"SET LOCAL lock_timeout = '250ms';" \
+	"SELECT WHERE CASE WHEN pg_catalog.current_setting('transaction_timeout', true)" NE "'0'" \
+	"  THEN pg_catalog.set_config('transaction_timeout', '0', true) IS NULL END;" \
 	"SET LOCAL jit = off;" \
 	"SET LOCAL max_parallel_workers_per_gather = 0;" \
 	"SET LOCAL work_mem = '16MB';" \

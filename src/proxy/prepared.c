@@ -395,6 +395,24 @@ enum step prepared_describe(struct server *server, const struct message *message
 }
 
 /* An unnamed statement that is meant for later must be known again then, like a named one. */
+/*
+ * From PostgreSQL 18 a Query leaves a pipeline's transaction open. A Sync straight after it reports
+ * an idle backend but commits nothing, and the next statement fails, whoever sends it. A Parse
+ * between the two avoids that. No Sync is sent until such a Query has been answered.
+ */
+static void let_sync_commit(struct server *server)
+{
+	if (server->ledger.copy == LEDGER_COPY_OPEN)
+		return;
+	server->link.group_has_query = false;
+	if (server->status == 'T' && !server->link.group_has_run &&
+	    server->client->skip == SKIP_NOTHING) {
+		struct own_statement nothing = own_prepare(server, &for_errors, "");
+
+		own_close(&nothing);
+	}
+}
+
 enum step prepared_sync(struct server *server, const struct message *message)
 {
 	static const struct purpose purpose = {ROUTE_ERRORS, on_use_reply, end_use};
@@ -409,6 +427,8 @@ enum step prepared_sync(struct server *server, const struct message *message)
 		write_target(server_output(server), 'D', 'S', "");
 	}
 	link->unnamed_is_unseen = false;
+	if (link->group_has_query)
+		let_sync_commit(server);
 	return requests_pass(server, message,
 	                     (struct ledger_entry){REQUEST_SYNC, .purpose = &for_client});
 }

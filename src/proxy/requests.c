@@ -133,9 +133,11 @@ static void note_sent(struct client *client, const struct rule *rule)
 
 	server->link.is_used = true;
 	holding_on_request(server, rule->request);
+	if (server->link.group_has_run && rule->request < REQUEST_SYNC)
+		server->link.group_has_query = client->mode != POOL_MODE_SESSION;
 	if (earns_ready || rule->request == REQUEST_EXECUTE)
 		server->link.group_has_run = !earns_ready;
-	if (earns_ready && server->link.barrier != BARRIER_NONE)
+	if (earns_ready && (server->link.barrier != BARRIER_NONE || server->link.group_has_query))
 		server->link.barrier = BARRIER_ALL;
 	if (rule->kind == KIND_SYNC) {
 		client->group++;

@@ -109,7 +109,7 @@ def test_a_listener_hears_what_follows_its_commit_and_nothing_older(pooler, dire
 def test_a_thousand_listeners_use_one_server(start_pooler, server_limit, superuser):
     server_limit("ROLE app", 2)  # the pool's and the shared one
     crowd.make_room()
-    pooler = start_pooler(default_pool_size=1, **crowd.SETTINGS)
+    pooler = start_pooler(default_pool_size=1, query_wait_notify=0, **crowd.SETTINGS)
     listeners = [pooler.connect() for _ in range(crowd.SIZE)]
     for number, listener in enumerate(listeners):
         listener.send(wire.query(f"LISTEN everyone; LISTEN only{number}"))

@@ -259,7 +259,9 @@ def test_the_protocol_is_negotiated_only_when_it_must_be(pooler, version, option
 
 @pytest.mark.parametrize("value", ["true", "on", "1", "database"])
 def test_replication_is_refused(pooler, value):
-    assert "replication" in str(refusal(pooler.app(), replication=value)[0])
+    error = refusal(pooler.app(), replication=value)[0]
+    assert error.sqlstate == "42501"
+    assert "walsender" in str(error).lower().replace(" ", "")
 
 
 def test_replication_off_is_an_ordinary_session(pooler):

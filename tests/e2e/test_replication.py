@@ -84,6 +84,7 @@ def test_it_can_be_cancelled_and_is_ended_by_reconnect(start_pooler, replicator,
 def test_pg_basebackup_makes_a_backup_that_verifies(start_pooler, postgres, replicator, tmp_path):
     pooler = start_pooler({"replication": f"host=127.0.0.1 port={postgres.port}"})
     options = {"check": True, "env": pooler.app().env, "timeout": 3 * PATIENCE}
-    source = f"--dbname={pooler.app().uri}"
+    # Before version 17 it asks for that name whatever it is given.
+    source = f"--dbname={pooler.app(database='replication').uri}"
     subprocess.run([program("pg_basebackup"), source, "-Ncfast", f"-D{tmp_path}/copy"], **options)
     subprocess.run([program("pg_verifybackup"), "-q", tmp_path / "copy"], **options)

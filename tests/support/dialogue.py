@@ -6,6 +6,9 @@ is in, while the replay pipelines the same messages and cuts them anywhere.
 
 Notifications may come later than they were recorded, and from another pid, but in the same order.
 The replay waits for them before it goes on, as it may go on to UNLISTEN.
+
+Each version of PostgreSQL has its own order for ParameterStatus, and 13 also reports values that
+do not last. So what counts is their outcome by each ReadyForQuery, and that there are no more.
 """
 
 import random
@@ -46,6 +49,8 @@ class Recorder:
         self.steps: list[Step] = []
         self.skipping = False  # until Sync, after an error
         self.copying = ""  # the type of the request whose COPY FROM STDIN is running
+        self.is_in_pipeline = False  # since an Execute, with no Sync and no end of transaction
+        self.is_after_query = False  # which left a transaction open, and nothing has run since
         self._flushed = True
 
     @property
@@ -74,6 +79,10 @@ class Recorder:
         last = replies[-1].kind
         self.skipping = last == "E" and kind in EXTENDED
         self.copying = kind if last == "G" else ""
+        if kind in "QFE":
+            self.is_after_query = replies[-1] == Message("Z", b"T")
+        self.is_in_pipeline |= kind == "E"
+        self.is_in_pipeline &= kind != "S" and replies[-1] != Message("Z", b"I")
         self._flushed = last in "ZGE"
         step = self.steps.pop()
         self.steps.append(Step(step.request, step.replies + replies, self._flushed))
@@ -149,6 +158,30 @@ class _Notifications:
             raise Difference(self._steps, min(index, at), sent, want, got)
 
 
+class _Parameters:
+    """What the recording has reported, and what the client has been told."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._want = dict(client.parameters)
+        self._due = 0  # reports that may still come before the next ReadyForQuery
+
+    def expect(self, report: Message) -> None:
+        name, value, _ = report.body.decode(errors="replace").split("\0")
+        self._want[name] = value
+        self._due += 1
+
+    def take(self) -> None:
+        self._due -= 1
+
+    def difference_at_ready(self) -> tuple[object, object] | None:
+        due, self._due = self._due, 0
+        want, got = self._want.items(), self._client.parameters.items()
+        if want != got:
+            return dict(want - got), dict(got - want)
+        return ("no more ParameterStatus", f"{-due} more") if due < 0 else None
+
+
 def _agree(want: Message, got: Message | str) -> bool:
     """A Bind that is miscounted and also in a failed transaction may be refused for either."""
     if isinstance(got, Message) and got.kind == "E" and got.fields()["C"] == "25P02":
@@ -159,6 +192,7 @@ def _agree(want: Message, got: Message | str) -> bool:
 def replay(client: Client, steps: Sequence[Step], rng: random.Random) -> None:
     """Raises Difference unless the client gets exactly the recorded replies."""
     notifications = _Notifications(steps)
+    parameters = _Parameters(client)
     ahead = 0  # bytes of this burst that went out with the one before
     for burst in _bursts(steps, rng):
         data = b"".join(steps[index].request for index in burst)[ahead:]
@@ -171,10 +205,18 @@ def replay(client: Client, steps: Sequence[Step], rng: random.Random) -> None:
             pass  # the replies will show how far it got, and why
         for index in burst:
             for want in (reply for reply in steps[index].replies if reply.kind != "A"):
-                while isinstance(got := _next_message(client), Message) and got.kind == "A":
-                    notifications.take(got, index, burst.stop)
+                if want.kind == "S":
+                    parameters.expect(want)
+                    continue
+                while isinstance(got := _next_message(client), Message) and got.kind in "AS":
+                    if got.kind == "A":
+                        notifications.take(got, index, burst.stop)
+                    else:
+                        parameters.take()
                 if not _agree(want, got):
                     raise Difference(steps, index, burst.stop, want, got)
+                if want.kind == "Z" and (difference := parameters.difference_at_ready()):
+                    raise Difference(steps, index, burst.stop, *difference)
         while _ends_idle(steps[burst[-1]]) and notifications.has_any_before(burst.stop):
             notifications.take(_next_message(client), burst.stop - 1, burst.stop)
     client.send(wire.TERMINATE)

@@ -73,10 +73,17 @@ class Author:
 
     def send(self, request: bytes) -> str:
         """Returns the types of the replies. Sees to the end of any COPY that it starts."""
+        if request == wire.SYNC and self._would_break_postgres():
+            self.recorder.send(wire.parse("filler", ""))
+            self.recorder.send(wire.close("filler"))
         replies = self.recorder.send(request)
         while self.recorder.copying:
             _copy_in(self)
         return "".join(reply.kind for reply in replies)
+
+    def _would_break_postgres(self) -> bool:
+        """A Sync, that is. See test_a_sync_commits_a_pipeline_that_ended_in_a_query."""
+        return self.recorder.is_in_pipeline and self.recorder.is_after_query
 
     def query(self, sql: str) -> str:
         replies = self.send(wire.query(sql.replace("$1", self.integer())))

@@ -21,6 +21,9 @@ READ_SETTINGS = "SELECT current_user, session_user, " + ", ".join(
 
 
 def _whole_query(author: Author, sql: str) -> str:
+    # From PostgreSQL 18 a Query leaves a pipeline's transaction open, but not if it resets.
+    if author.recorder.is_in_pipeline and ("RESET" in sql or "DEFAULT" in sql):
+        author.send(wire.SYNC)
     return author.query(sql)
 
 

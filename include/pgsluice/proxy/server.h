@@ -99,6 +99,7 @@ struct link {
 	uint8_t awaited;        /* the type of the client's message that is being prepared for */
 	bool group_has_run;     /* an Execute, since the last Sync */
 	bool group_has_result;  /* likewise one that was answered, and was not empty */
+	bool group_has_query;   /* a Query or FunctionCall after such an Execute */
 	bool unnamed_is_unseen; /* parsed since then, and neither described nor bound */
 	enum fence fence;
 	bool fence_passed_ready;
