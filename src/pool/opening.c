@@ -50,6 +50,7 @@ void note_login(struct pool *pool)
 {
 	end_back_off(pool);
 	pool->logins.proven = true;
+	pool->logins.retries_reserve = false;
 	pool->logins.has_error = false;
 	if (pool->replaced < pool->aging)
 		pool->replaced++;
@@ -70,6 +71,8 @@ void note_crowding(struct pool_member *member, enum pool_failure kind)
 void note_login_failure(struct pool *pool, enum pool_failure kind, const struct error *why)
 {
 	struct login_record *logins = &pool->logins;
+
+	logins->retries_reserve = pool->rules.size > 0 && pool->account.sized > pool->rules.size;
 
 	/* It only joins the hosts' queue, unless they were thought to be down. */
 	if (kind == POOL_OVER_BUDGET && !(logins->has_error && logins->kind == POOL_UNREACHABLE))
@@ -238,7 +241,7 @@ struct pool_order opening_order(struct lane *lane, bool *from_reserve)
 	pool->idle_moves = 0;
 	if (result == TAKE_QUEUED)
 		return (struct pool_order){0};
-	*from_reserve = result == TAKE_DONE_FROM_RESERVE;
+	*from_reserve = result == TAKE_DONE_FROM_RESERVE && !pool->logins.retries_reserve;
 	pool->members[MEMBER_ORDERED]++;
 	pool->opened++;
 	return (struct pool_order){.kind = POOL_OPEN, .worker = lane->chore.worker, .pool = pool};
@@ -288,6 +291,8 @@ void opening_plan(struct pool *pool)
 		budget_lift_ceilings(&pool->account);
 	}
 	schedule_if_ahead(pool, pool->ceiling_until);
+	if (pool->waiting == 0)
+		pool->logins.retries_reserve = false;
 	plan_refusals(pool);
 	review_request(pool, want);
 	if (worth_asking(pool, want))

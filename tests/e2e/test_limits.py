@@ -117,6 +117,22 @@ def test_the_reserve_opens_for_a_client_that_has_waited(start_pooler, backends):
     assert backends.count() == 2
 
 
+def test_the_reserve_is_announced_once_while_the_server_has_no_room(start_pooler, postgres):
+    pooler = start_pooler(default_pool_size=1, reserve_pool_timeout=0.01)
+    pooler.hold_server()
+    waiter = pooler.connect()
+    pooler.console("SET reserve_pool_size = 1")
+    refusals = postgres.log.count("too many connections")
+    postgres.sql("ALTER ROLE app CONNECTION LIMIT 1")
+    try:
+        waiter.send(query("SELECT 1"))
+        wait_until(lambda: postgres.log.count("too many connections") > refusals + 1, "a retry")
+    finally:
+        postgres.sql("ALTER ROLE app CONNECTION LIMIT -1")
+    pooler.wait_for_pools(cl_waiting=0)
+    assert pooler.log.count("taking connection from reserve_pool") == 1
+
+
 @pytest.mark.threaded
 def test_max_client_conn_is_exact(start_pooler):
     pooler = start_pooler(max_client_conn=5)

@@ -63,6 +63,7 @@ struct login_record {
 	enum pool_failure kind;
 	int64_t failed_at;
 	int64_t refuse_before; /* waiters that came earlier are refused */
+	bool retries_reserve;  /* one from the reserve has failed, and clients still wait */
 	bool has_error;
 	struct error *error; /* made at the first failure; read it by login_error() */
 };
