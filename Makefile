@@ -226,8 +226,8 @@ COUNTS = $(BUILD)/coverage
 # A failed test fails the target, but only after the report.
 coverage:
 	$(NEED) build postgres test coverage
-	$(RM) $(COUNTS)/src/*.gcda $(COUNTS)/*/*/*.gcda
-	status=0; \
+	@$(RM) $(COUNTS)/src/*.gcda $(COUNTS)/*/*/*.gcda
+	@status=0; \
 	$(MAKE) $(SUBMAKE_FLAGS) -O -k unit VARIANT=coverage || status=1; \
 	$(MAKE) $(SUBMAKE_FLAGS) e2e VARIANT=coverage WORKERS=4 || status=1; \
 	gcovr -j $(JOBS) --filter src/ --txt $(COUNTS)/lines.txt --csv $(COUNTS)/files.csv $(COUNTS) && \
