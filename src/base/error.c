@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pgsluice/base/shortage.h"
+
 /* Builds the text apart, since the arguments and the reason may point into err. */
 __attribute__((format(printf, 4, 0))) static void explain(struct error *err, const char *sqlstate,
                                                           const char *reason, const char *format,
@@ -40,14 +42,27 @@ bool fail_as(struct error *err, const char *sqlstate, const char *format, ...)
 	return false;
 }
 
+bool errno_is_shortage(int number)
+{
+	return number == ENOMEM || number == ENOBUFS || number == EMFILE || number == ENFILE;
+}
+
+bool error_is_shortage(const struct error *err)
+{
+	return strcmp(err->sqlstate, SQLSTATE_OUT_OF_MEMORY) == 0 ||
+	       strcmp(err->sqlstate, SQLSTATE_LACK_OF_RESOURCES) == 0;
+}
+
 bool fail_errno(struct error *err, const char *format, ...)
 {
+	const char *sqlstate =
+		errno_is_shortage(errno) ? SQLSTATE_LACK_OF_RESOURCES : SQLSTATE_PROTOCOL_VIOLATION;
 	char space[128];
 	const char *reason = strerror_r(errno, space, sizeof(space));
 	va_list args;
 
 	va_start(args, format);
-	explain(err, SQLSTATE_PROTOCOL_VIOLATION, reason, format, args);
+	explain(err, sqlstate, reason, format, args);
 	va_end(args);
 	return false;
 }

@@ -8,6 +8,7 @@
 #include "pgsluice/admin/console.h"
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/proxy/arrival.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/courier.h"
@@ -84,7 +85,8 @@ static void on_end(struct conduit *conduit, const struct error *err)
 {
 	struct predecessor *predecessor = CONTAINER_OF(conduit, struct predecessor, conduit);
 
-	(void)err;
+	if (error_is_shortage(err))
+		log_line(LEVEL_ERROR, "from old process %u: %s", predecessor->pid, err->text);
 	log_line(LEVEL_LOG, "old process %u has nothing more to hand over", predecessor->pid);
 	slots_free_all(predecessor->pid);
 	forget(predecessor);

@@ -60,7 +60,7 @@ void packet_free(struct packet *packet)
 
 static enum outcome outcome_of_errno(const char *what, struct error *err)
 {
-	if (errno == EAGAIN || errno == EINTR)
+	if (errno == EAGAIN || errno == EINTR || errno == ENOMEM || errno == ENOBUFS)
 		return OUTCOME_LATER;
 	if (errno == EPIPE || errno == ECONNRESET)
 		fail_as(err, SQLSTATE_CONNECTION_FAILURE, "the other process has gone");
@@ -75,7 +75,7 @@ static int file_of(struct span bytes)
 
 	if (file >= 0 && write(file, bytes.bytes, bytes.length) != (ssize_t)bytes.length) {
 		close(file);
-		errno = ENOMEM;
+		errno = ENOSPC;
 		return -1;
 	}
 	return file;
@@ -114,49 +114,46 @@ static enum outcome try_send(int fd, const struct packet *packet, struct error *
 	return outcome;
 }
 
-static bool read_file(int file, struct buffer *bytes)
+/* If it fails, the packet is left empty. */
+static void read_file(int file, struct buffer *bytes)
 {
 	struct stat status;
 	uint8_t *space = fstat(file, &status) == 0 && status.st_size <= INT32_MAX
 	                         ? buffer_reserve(bytes, (size_t)status.st_size)
 	                         : NULL;
 
-	if (!space || pread(file, space, (size_t)status.st_size, 0) != status.st_size)
-		return false;
-	buffer_commit(bytes, (size_t)status.st_size);
-	return true;
+	if (space && pread(file, space, (size_t)status.st_size, 0) == status.st_size)
+		buffer_commit(bytes, (size_t)status.st_size);
 }
 
 /*
  * Takes the descriptors. If they do not all come, for lack of room here, the packet has too few,
  * which its reader will see.
  */
-static struct packet *unwrap(struct span datagram, const struct msghdr *message)
+static void unwrap(struct packet *packet, struct span datagram, const struct msghdr *message)
 {
 	const struct cmsghdr *header = CMSG_FIRSTHDR(message);
 	int descriptors[sizeof(union control) / sizeof(int)];
 	size_t count = header && header->cmsg_type == SCM_RIGHTS
 	                       ? (header->cmsg_len - CMSG_LEN(0)) / sizeof(int)
 	                       : 0;
-	struct packet *packet = calloc(1, sizeof(*packet));
 	size_t kept = count;
 
 	if (count > 0)
 		memcpy(descriptors, CMSG_DATA(header), count * sizeof(int));
-	if (packet && datagram.bytes[0] == PLACE_INLINE)
+	if (datagram.bytes[0] == PLACE_INLINE)
 		buffer_append(&packet->bytes, datagram.bytes + 1, datagram.length - 1);
-	else if (packet && count > 0 && !read_file(descriptors[--kept], &packet->bytes))
-		buffer_free(&packet->bytes);
+	else if (count > 0)
+		read_file(descriptors[--kept], &packet->bytes);
 	for (size_t i = 0; i < count; i++) {
-		if (packet && i < kept && i < PACKET_MOST_DESCRIPTORS)
+		if (i < kept && i < PACKET_MOST_DESCRIPTORS)
 			packet->descriptors[packet->descriptor_count++] = descriptors[i];
 		else
 			close(descriptors[i]);
 	}
-	return packet;
 }
 
-static enum outcome try_receive(int fd, struct packet **packet, struct error *err)
+static enum outcome receive_into(int fd, struct packet *packet, struct error *err)
 {
 	uint8_t datagram[1 + LONGEST_INLINE];
 	struct iovec piece = {datagram, sizeof(datagram)};
@@ -174,12 +171,22 @@ static enum outcome try_receive(int fd, struct packet **packet, struct error *er
 		errno = EPIPE;
 	if (length <= 0)
 		return outcome_of_errno("read from", err);
-	*packet = unwrap((struct span){datagram, (size_t)length}, &message);
+	unwrap(packet, (struct span){datagram, (size_t)length}, &message);
 	explicit_bzero(datagram, (size_t)length);
-	if (*packet)
-		return OUTCOME_DONE;
-	fail_out_of_memory(err);
-	return OUTCOME_FAILED;
+	return OUTCOME_DONE;
+}
+
+/* Without memory the packet stays in the socket, since ending the conduit would lose the rest. */
+static enum outcome try_receive(int fd, struct packet **packet, struct error *err)
+{
+	struct packet *room = calloc(1, sizeof(*room));
+	enum outcome outcome = room ? receive_into(fd, room, err) : OUTCOME_LATER;
+
+	if (outcome == OUTCOME_DONE)
+		*packet = room;
+	else
+		free(room);
+	return outcome;
 }
 
 /* Waiting */
@@ -224,6 +231,14 @@ static void drop_first(struct conduit *conduit)
 	packet_free(packet);
 }
 
+static void end_unwatched(struct conduit *conduit)
+{
+	struct error err;
+
+	fail_out_of_memory(&err);
+	conduit->handler->on_end(conduit, &err);
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
 	struct conduit *conduit = argument;
@@ -232,6 +247,11 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
 	struct error err;
 
 	(void)what;
+	if (!event_pending(&conduit->readable, EV_READ, NULL) &&
+	    event_add(&conduit->readable, NULL) < 0) {
+		end_unwatched(conduit);
+		return;
+	}
 	for (int i = 0; i < PACKETS_PER_TURN && outcome == OUTCOME_DONE && conduit->handler; i++) {
 		outcome = try_receive(fd, &packet, &err);
 		if (outcome == OUTCOME_DONE)
@@ -251,7 +271,8 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
 		enum outcome outcome = try_send(fd, STAILQ_FIRST(&conduit->unsent), &err);
 
 		if (outcome == OUTCOME_LATER) {
-			event_add(&conduit->writable, NULL);
+			if (event_add(&conduit->writable, NULL) < 0)
+				end_unwatched(conduit);
 			return;
 		}
 		/* If the other has gone, reading reports that, after all that it has sent. */
@@ -271,7 +292,10 @@ void conduit_open(struct conduit *conduit, int fd, const struct conduit_handler 
 	STAILQ_INIT(&conduit->unsent);
 	event_assign(&conduit->readable, base, fd, EV_READ | EV_PERSIST, on_readable, conduit);
 	event_assign(&conduit->writable, base, fd, EV_WRITE, on_writable, conduit);
-	event_add(&conduit->readable, NULL);
+
+	/* The handler must not be called from here, so a failure is left for on_readable(). */
+	if (event_add(&conduit->readable, NULL) < 0)
+		event_active(&conduit->readable, EV_READ, 0);
 }
 
 void conduit_send(struct conduit *conduit, struct packet *packet)

@@ -6,12 +6,14 @@
  */
 #include "pgsluice/net/resolver.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/net/name_cache.h"
 #include "pgsluice/net/side.h"
 
@@ -64,9 +66,16 @@ static int resolve(const char *host, int port, int flags, struct address_list *f
 
 	found->count = 0;
 	snprintf(service, sizeof(service), "%d", port);
+	errno = 0;
 
 	int failure = getaddrinfo(host, service, &hints, &results);
 
+	/* If glibc cannot open the hosts file or a socket, it may say that there is no such name.
+	 */
+	if (failure == EAI_MEMORY)
+		errno = ENOMEM;
+	if (failure && errno_is_shortage(errno))
+		failure = EAI_SYSTEM;
 	if (failure) {
 		if (failure == EAI_SYSTEM)
 			fail_errno(err, "system error");

@@ -12,6 +12,8 @@
 #include <sys/socket.h>
 
 #include "internal.h"
+#include "pgsluice/base/log.h"
+#include "pgsluice/base/shortage.h"
 
 static void end_input(struct stream *stream)
 {
@@ -36,6 +38,9 @@ void stream_report_end(struct stream *stream, int error)
 		errno = error;
 		fail_errno(&err, "connection failed");
 	}
+	/* Its owner may think the end of a connection unremarkable. */
+	if (error && error_is_shortage(&err))
+		log_line(LEVEL_WARNING, "a connection is lost to a shortage: %s", err.text);
 	stream->handler->on_end(stream, error ? &err : NULL);
 }
 

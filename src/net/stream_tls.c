@@ -127,6 +127,7 @@ static void start_step(struct stream *stream, struct span records)
 		}
 		free_step(step);
 	}
+	session->is_short = true;
 	tls_fail(session, "there is no memory or thread for it");
 	stop_if_over(stream);
 }

@@ -26,6 +26,7 @@ struct tls_session {
 	struct buffer *sink; /* where records are written; likewise */
 	enum tls_state state;
 	bool has_opened;
+	bool is_short; /* it failed for lack of memory or a thread */
 	bool needs_alpn;
 	bool checks_host;
 	const char *failure; /* a constant */

@@ -151,8 +151,8 @@ void tls_explain(const struct tls_session *session, struct error *err)
 {
 	long verdict = SSL_get_verify_result(session->ssl);
 
-	fail_as(err, SQLSTATE_CONNECTION_FAILURE, "TLS %serror: %s",
-	        session->has_opened ? "" : "handshake ", session->failure);
+	fail_as(err, session->is_short ? SQLSTATE_OUT_OF_MEMORY : SQLSTATE_CONNECTION_FAILURE,
+	        "TLS %serror: %s", session->has_opened ? "" : "handshake ", session->failure);
 	if (verdict == X509_V_OK || SSL_get_verify_mode(session->ssl) == SSL_VERIFY_NONE)
 		return;
 	fail_as(err, SQLSTATE_CONNECTION_FAILURE, "%s: %s", err->text,
@@ -174,6 +174,8 @@ static void note_stop(struct tls_session *session, int result)
 {
 	int why = SSL_get_error(session->ssl, result);
 
+	session->is_short |=
+		session->sink->failed || ERR_GET_REASON(ERR_peek_error()) == ERR_R_MALLOC_FAILURE;
 	if (why == SSL_ERROR_ZERO_RETURN && session->has_opened)
 		session->state = TLS_CLOSED_BY_PEER;
 	else if (why != SSL_ERROR_WANT_READ)

@@ -261,6 +261,8 @@ void cancel_request(struct client *requester, uint32_t pid, struct span key)
 	struct cancel *cancel = key.length <= CANCEL_KEY_SIZE ? calloc(1, sizeof(*cancel)) : NULL;
 
 	if (!cancel) {
+		if (key.length <= CANCEL_KEY_SIZE)
+			log_line(LEVEL_WARNING, "out of memory: a cancel request was lost");
 		client_close(requester, NULL);
 		return;
 	}

@@ -89,6 +89,8 @@ void courier_send_stream(enum destination destination, const struct record *reco
 
 bool courier_read(const struct packet *packet, struct record *record, struct error *err)
 {
+	if (packet->bytes.failed)
+		return fail_out_of_memory(err);
 	return record_read(buffer_span(&packet->bytes), record, err) &&
 	       (packet->descriptor_count == record_descriptors(record->type) ||
 	        fail(err, "a hand-over record came without its descriptors; is the limit on open "

@@ -2,10 +2,12 @@
  * dial.c - gives a server a connection to log in on.
  *
  * Only allow and prefer ever change between plain and TLS, once for each
- * address, and the log says when they do. Threads: the server's worker.
+ * address, and the log says when they do. A shortage of our own ends the dial:
+ * it is no reason for another host or a weaker connection. Threads: the server's worker.
  */
 #include "pgsluice/proxy/dial.h"
 
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/net/name_cache.h"
 #include "pgsluice/pool/host.h"
 #include "pgsluice/proxy/encryption.h"
@@ -43,6 +45,7 @@ struct dial {
 	bool has_tried_any;
 	bool has_met_budget;
 	bool has_met_full_host; /* and not just one that others are trying */
+	bool is_short;          /* of memory or descriptors */
 	bool has_refusal;
 	struct error refusal;
 	struct error failure; /* while a backend that we have left is ending */
@@ -99,6 +102,13 @@ static void note_failure(struct dial *dial, enum health_state state, const struc
 	health_note_failure(dial->address, state, err->text, worker_now());
 }
 
+/* `err` is ours, not the server's. */
+static bool runs_short(struct dial *dial, const struct error *err)
+{
+	dial->is_short |= error_is_shortage(err);
+	return dial->is_short;
+}
+
 /* One connection */
 
 static void give_up_address(struct dial *dial, struct error *err)
@@ -133,7 +143,7 @@ static size_t on_answer(struct stream *stream, struct span bytes)
 	} else if (answer == ENCRYPTION_AGREED && begin_tls(dial, &err)) {
 		dial->hooks->connected(dial->server);
 	} else {
-		dial->shuns_host = true;
+		dial->shuns_host = !runs_short(dial, &err);
 		give_up_address(dial, &err);
 	}
 	return bytes.length;
@@ -166,7 +176,8 @@ static bool open_connection(struct dial *dial, struct error *err)
 	int fd = socket_connect(&server->address, &options, err);
 
 	if (fd < 0) {
-		note_failure(dial, HEALTH_DOWN, err);
+		if (!runs_short(dial, err))
+			note_failure(dial, HEALTH_DOWN, err);
 		return false;
 	}
 	if (server->address.any.sa_family != AF_UNIX &&
@@ -219,6 +230,7 @@ static bool enter_host(struct dial *dial, struct error *err)
 	if (dial->spares_host)
 		return fail(err, "the budget of host %s is in use", dial->address);
 	placement_enter(dial->server);
+	dial->is_short = entry != HOST_ENTERED;
 	return entry == HOST_ENTERED || fail_out_of_memory(err);
 }
 
@@ -244,7 +256,7 @@ static bool aim_at(struct dial *dial, const struct address *address, struct erro
 /* It may also have moved, so its name is looked up afresh. */
 static void leave_host(struct dial *dial)
 {
-	if (dial->spares_host)
+	if (dial->spares_host || dial->is_short)
 		return;
 	if (dial->shuns_host)
 		rota_shun(view_of(dial), dial->host_index);
@@ -265,14 +277,14 @@ static void end(struct dial *dial, const struct error *err)
 /* `err` has the last address's failure. */
 static void try_next_address(struct dial *dial, struct error *err)
 {
-	while (dial->tried < dial->addresses.count) {
+	while (dial->tried < dial->addresses.count && !dial->is_short) {
 		if (aim_at(dial, &dial->addresses.addresses[dial->tried++], err) &&
 		    enter_host(dial, err) && open_connection(dial, err))
 			return;
 	}
 	placement_leave(dial->server);
 	leave_host(dial);
-	if (!try_next_host(dial, err))
+	if (dial->is_short || !try_next_host(dial, err))
 		end(dial, err);
 }
 
@@ -407,6 +419,11 @@ void dial_on_end(struct dial *dial, const struct error *err, bool has_heard)
 
 	fail_as(&why, SQLSTATE_CONNECTION_FAILURE, "%s",
 	        err ? err->text : "the server closed the connection during login");
+	if (err && runs_short(dial, err)) {
+		why = *err;
+		give_up_address(dial, &why);
+		return;
+	}
 	if (!has_heard && dial->has_begun_tls && change_way(dial, &why)) {
 		reconnect(&dial->server->stream, NULL);
 		return;
@@ -438,7 +455,7 @@ static void on_resolved(void *owner, const struct address_list *found, const str
 		dial->addresses = *found;
 		rota_sort(view_of(dial), &dial->addresses);
 	} else {
-		dial->shuns_host = true;
+		dial->shuns_host = !runs_short(dial, err);
 		why = *err;
 	}
 	try_next_address(dial, &why);

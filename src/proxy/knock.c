@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/net/socket.h"
 #include "pgsluice/proxy/relay.h"
 #include "pgsluice/proxy/shard.h"
@@ -51,7 +52,7 @@ static void on_end(struct stream *stream, const struct error *err)
 	struct knock *knock = CONTAINER_OF(stream, struct knock, stream);
 
 	/* A server may have logged in there since. */
-	if (err && health_read(knock->address).state >= HEALTH_DOWN)
+	if (err && !error_is_shortage(err) && health_read(knock->address).state >= HEALTH_DOWN)
 		health_note_failure(knock->address, HEALTH_DOWN, err->text, worker_now());
 	else if (!err)
 		health_note_answer(knock->address, worker_now());
@@ -90,7 +91,7 @@ void knock_at(const struct address *address)
 	int fd = knock ? socket_connect(address, &(struct tcp_options){0}, &err) : -1;
 
 	if (fd < 0) {
-		if (knock)
+		if (knock && !error_is_shortage(&err))
 			health_note_failure(text, HEALTH_DOWN, err.text, worker_now());
 		free(knock);
 		return;

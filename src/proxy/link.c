@@ -366,6 +366,9 @@ static bool advance_with_client(struct server *server)
 
 	enum next next = choose_next(server);
 
+	/* What the client was promised may be lost, so it must share the server's end. */
+	if (server->is_broken)
+		return false;
 	if (next == NEXT_RELEASE)
 		unlink_client(server);
 	else if (next == NEXT_CLIENT)

@@ -274,11 +274,14 @@ static void dismiss_client(struct server *server, const char *message, bool is_t
 	if (!client)
 		return;
 
-	bool is_harmed = is_to_blame || link_holds_anything(server);
+	/* If memory ran out, our own account of what it holds may be what was lost. */
+	bool is_harmed = is_to_blame || server->is_broken || link_holds_anything(server);
 	bool can_be_told = server->reply_left == 0 || !server->reply_is_passed;
 
 	link_cut(server);
-	if (is_harmed && can_be_told && message)
+	if (is_harmed && can_be_told && server->is_broken)
+		client_out_of_memory(client);
+	else if (is_harmed && can_be_told && message)
 		client_reject(client, "%s", message);
 	else if (is_harmed)
 		client_close(client, "server conn crashed?");
