@@ -5,7 +5,7 @@
  */
 #include "pgsluice/admin/show.h"
 #include "pgsluice/base/clock.h"
-#include "pgsluice/proxy/rota.h"
+#include "pgsluice/proxy/host_order.h"
 
 /* Any older, and it would mislead. */
 #define OLDEST_LAG (60 * SECOND)

@@ -70,10 +70,10 @@ struct dial {
 static void try_next_address(struct dial *dial, struct error *err);
 static bool try_next_host(struct dial *dial, struct error *err);
 
-static struct rota_view view_of(const struct dial *dial)
+static struct host_order_view view_of(const struct dial *dial)
 {
-	return (struct rota_view){&database_shared(dial->server->member.pool)->rota, dial->config,
-	                          dial->entry, worker_now()};
+	return (struct host_order_view){&database_shared(dial->server->member.pool)->host_order,
+	                                dial->config, dial->entry, worker_now()};
 }
 
 static struct dial *dial_of(struct stream *stream)
@@ -220,7 +220,7 @@ static bool enter_host(struct dial *dial, struct error *err)
 	dial->has_met_budget |= dial->spares_host;
 	if (entry == HOST_IS_FULL) {
 		dial->has_met_full_host = true;
-		rota_put_off_rebalancing(view_of(dial));
+		host_order_put_off_rebalancing(view_of(dial));
 		pass_over_twins(dial);
 		if (is_worth_waiting_for(dial)) {
 			dial->tried = dial->addresses.count;
@@ -259,7 +259,7 @@ static void leave_host(struct dial *dial)
 	if (dial->spares_host || dial->is_short)
 		return;
 	if (dial->shuns_host)
-		rota_shun(view_of(dial), dial->host_index);
+		host_order_shun(view_of(dial), dial->host_index);
 	name_cache_doubt(dial->host);
 }
 
@@ -378,7 +378,7 @@ bool dial_elsewhere(struct dial *dial, const struct error *refusal, bool is_for_
 		dial->refusal = *refusal;
 	}
 	if (dial->shuns_host)
-		rota_put_off_rebalancing(view_of(dial));
+		host_order_put_off_rebalancing(view_of(dial));
 	leave_backend(dial, refusal);
 	return true;
 }
@@ -390,8 +390,9 @@ static bool takes_fallback(const struct dial *dial)
 
 	return dial->round == ROUND_FALLBACK ||
 	       (!dial->has_met_full_host &&
-	        !rota_has_hope(view_of(dial), dial->hosts_tried, &list->addresses[dial->tried],
-	                       list->count - dial->tried, dial->server->address.any.sa_family));
+	        !host_order_has_hope(view_of(dial), dial->hosts_tried,
+	                             &list->addresses[dial->tried], list->count - dial->tried,
+	                             dial->server->address.any.sa_family));
 }
 
 bool dial_accepts(struct dial *dial, struct role_facts facts)
@@ -453,7 +454,7 @@ static void on_resolved(void *owner, const struct address_list *found, const str
 	dial->lookup = NULL;
 	if (found) {
 		dial->addresses = *found;
-		rota_sort(view_of(dial), &dial->addresses);
+		host_order_sort(view_of(dial), &dial->addresses);
 	} else {
 		dial->shuns_host = !runs_short(dial, err);
 		why = *err;
@@ -463,13 +464,13 @@ static void on_resolved(void *owner, const struct address_list *found, const str
 
 static bool choose_host(struct dial *dial, unsigned *host)
 {
-	if (rota_next(view_of(dial), &dial->hosts_tried, host))
+	if (host_order_next(view_of(dial), &dial->hosts_tried, host))
 		return true;
 	if (dial->round != ROUND_FIRST || dial->has_met_full_host)
 		return false;
 	dial->round = dial->has_tried_any ? ROUND_FALLBACK : ROUND_SILENT;
 	dial->hosts_tried = ~(dial->has_tried_any ? dial->fallbacks : dial->silent_hosts);
-	return rota_next(view_of(dial), &dial->hosts_tried, host);
+	return host_order_next(view_of(dial), &dial->hosts_tried, host);
 }
 
 /* `err` has the last host's failure, if there was one. */
@@ -524,7 +525,7 @@ void dial_free(struct dial *dial)
 	if (!dial)
 		return;
 	if (server_is_open(dial->server)) {
-		rota_trust(view_of(dial), dial->host_index);
+		host_order_trust(view_of(dial), dial->host_index);
 	} else if (dial->round != ROUND_OVER) {
 		dial->shuns_host = true;
 		leave_host(dial);

@@ -125,12 +125,13 @@ static void knock_where_lost(const struct address_list *list, enum health_state 
 	}
 }
 
-void knock_tend(struct rota *rota, const struct database_config *entry)
+void knock_tend(struct host_order *host_order, const struct database_config *entry)
 {
 	unsigned count = hosts_count(entry->host);
 	bool has_choice = count > 1 || entry->load_balance_hosts == LOAD_BALANCE_LEAST_BUSY;
 
-	if (shard->is_stopping || !rota_claim(&rota->tend_at, worker_now(), TEND_INTERVAL))
+	if (shard->is_stopping ||
+	    !host_order_claim(&host_order->tend_at, worker_now(), TEND_INTERVAL))
 		return;
 
 	/* Behind a dead name server they would pile up, ahead of those that a server waits for. */

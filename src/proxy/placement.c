@@ -197,7 +197,8 @@ static void note_role(const struct server *server, const char *address)
 static bool judge(struct server *server, const struct database_config *entry, const char *address)
 {
 	struct pool *pool = server->member.pool;
-	struct rota_view view = {&database_shared(pool)->rota, shard->config, entry, worker_now()};
+	struct host_order_view view = {&database_shared(pool)->host_order, shard->config, entry,
+	                               worker_now()};
 	struct error why;
 	enum fit fit = role_fit(entry, server->placement.facts, address, worker_now(), &why);
 
@@ -208,7 +209,7 @@ static bool judge(struct server *server, const struct database_config *entry, co
 		pool_doubt(pool, worker_now());
 		spread(address, pool);
 		server_close(server, "its host no longer suits");
-	} else if (rota_knows_better(view, address, fit)) {
+	} else if (host_order_knows_better(view, address, fit)) {
 		server_close(server, "another host is better");
 	}
 	return !server_is_open(server);
@@ -236,7 +237,7 @@ bool placement_review_now(struct server *server)
 	if (!entry || pool_member_is_stale(&server->member) || pool_replication(pool))
 		return false;
 	address_format(&server->address, address);
-	knock_tend(&database_shared(pool)->rota, entry);
+	knock_tend(&database_shared(pool)->host_order, entry);
 
 	const char *question =
 		was_asked ? NULL

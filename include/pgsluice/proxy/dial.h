@@ -1,6 +1,6 @@
 /*
  * dial.h - gives a server a connection to log in on: to each address of
- * each of its hosts in the rota's order, with TLS or without as its sslmode says.
+ * each of its hosts in their order, with TLS or without as its sslmode says.
  *
  * Threads: the server's worker.
  */

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "pgsluice/proxy/rota.h"
+#include "pgsluice/proxy/host_order.h"
 
 /* Unless another has just done so. The result goes to pool/health.h. */
 void knock_at(const struct address *address);
@@ -15,7 +15,7 @@ void knock_at(const struct address *address);
  * For an entry that is in use, at most once a second: looks up the names whose
  * addresses have expired, and knocks where it would help to know of a recovery.
  */
-void knock_tend(struct rota *rota, const struct database_config *entry);
+void knock_tend(struct host_order *host_order, const struct database_config *entry);
 
 /* Ends this worker's. */
 void knocks_stop(void);

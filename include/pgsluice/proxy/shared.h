@@ -5,8 +5,8 @@
 
 #include "pgsluice/pool/registry.h"
 #include "pgsluice/proxy/exhaustion.h"
+#include "pgsluice/proxy/host_order.h"
 #include "pgsluice/proxy/report.h"
-#include "pgsluice/proxy/rota.h"
 #include "pgsluice/proxy/shard.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/greetings.h"
@@ -54,7 +54,7 @@ struct batch_counts {
 
 struct database_shared {
 	struct watch watch;
-	struct rota rota;
+	struct host_order host_order;
 	struct batch_counts batch_counts;
 };
 

@@ -1,5 +1,5 @@
-/* rota.c - chooses among the hosts of a database entry. Threads: any. */
-#include "pgsluice/proxy/rota.h"
+/* host_order.c - chooses among the hosts of a database entry. Threads: any. */
+#include "pgsluice/proxy/host_order.h"
 
 #include <sys/param.h>
 
@@ -31,7 +31,7 @@ struct standing {
 	int64_t failed_at;
 };
 
-static bool is_failing(struct rota_view view, const struct health *health)
+static bool is_failing(struct host_order_view view, const struct health *health)
 {
 	int64_t pause = view.config->server_login_retry;
 
@@ -41,7 +41,7 @@ static bool is_failing(struct rota_view view, const struct health *health)
 	return health->state >= HEALTH_REFUSING && view.now < health->failed_at + pause;
 }
 
-static struct standing standing_at(struct rota_view view, const char *address)
+static struct standing standing_at(struct host_order_view view, const char *address)
 {
 	static const enum rank ranks[] = {[FIT_SUITS] = RANK_GOOD,
 	                                  [FIT_FALLBACK] = RANK_FALLBACK,
@@ -63,7 +63,8 @@ static struct standing standing_at(struct rota_view view, const char *address)
 	return standing;
 }
 
-static struct standing standing_of_address(struct rota_view view, const struct address *address)
+static struct standing standing_of_address(struct host_order_view view,
+                                           const struct address *address)
 {
 	char text[ADDRESS_TEXT_SIZE];
 
@@ -90,9 +91,9 @@ static bool is_better(const struct database_config *entry, struct standing a, st
 }
 
 /* That of its best address. Those of another family are most likely the same server's. */
-static struct standing standing_of_host(struct rota_view view, unsigned index)
+static struct standing standing_of_host(struct host_order_view view, unsigned index)
 {
-	int64_t shunned_at = view.rota->shunned_at[index];
+	int64_t shunned_at = view.host_order->shunned_at[index];
 	struct standing best = {0};
 	char host[CONFIG_HOST_SIZE];
 	struct address_list known;
@@ -112,14 +113,15 @@ static struct standing standing_of_host(struct rota_view view, unsigned index)
 			best = each;
 	}
 	best.failed_at = MAX(best.failed_at, shunned_at);
-	if ((view.rota->shunned >> index & 1) &&
+	if ((view.host_order->shunned >> index & 1) &&
 	    view.now < shunned_at + view.config->server_login_retry)
 		best.rank = MAX(best.rank, RANK_FAILING);
 	return best;
 }
 
 /* Returns how many hosts it is after `first`, or -1. */
-static int find_best(struct rota_view view, uint64_t tried, unsigned first, struct standing *best)
+static int find_best(struct host_order_view view, uint64_t tried, unsigned first,
+                     struct standing *best)
 {
 	unsigned count = hosts_count(view.entry->host);
 	int found = -1;
@@ -145,21 +147,21 @@ static bool takes_turns(const struct database_config *entry)
 	return entry->load_balance_hosts != LOAD_BALANCE_DISABLE;
 }
 
-bool rota_next(struct rota_view view, uint64_t *tried, unsigned *host)
+bool host_order_next(struct host_order_view view, uint64_t *tried, unsigned *host)
 {
-	unsigned first = takes_turns(view.entry) ? view.rota->turn : 0;
+	unsigned first = takes_turns(view.entry) ? view.host_order->turn : 0;
 	struct standing best;
 	int passed = find_best(view, *tried, first, &best);
 
 	if (passed < 0)
 		return false;
-	view.rota->turn += (unsigned)passed + 1;
+	view.host_order->turn += (unsigned)passed + 1;
 	*host = (first + (unsigned)passed) % hosts_count(view.entry->host);
 	*tried |= UINT64_C(1) << *host;
 	return true;
 }
 
-static void rotate(struct rota_view view, struct address_list *addresses)
+static void rotate(struct host_order_view view, struct address_list *addresses)
 {
 	const struct address_list given = *addresses;
 	size_t alike = 1;
@@ -170,13 +172,13 @@ static void rotate(struct rota_view view, struct address_list *addresses)
 	if (alike == 1 || !takes_turns(view.entry))
 		return;
 
-	size_t first = view.rota->address_turn++ / hosts_count(view.entry->host);
+	size_t first = view.host_order->address_turn++ / hosts_count(view.entry->host);
 
 	for (size_t i = 0; i < alike; i++)
 		addresses->addresses[i] = given.addresses[(first + i) % alike];
 }
 
-void rota_sort(struct rota_view view, struct address_list *list)
+void host_order_sort(struct host_order_view view, struct address_list *list)
 {
 	struct standing standings[RESOLVER_MOST_ADDRESSES];
 	struct address *addresses = list->addresses;
@@ -202,8 +204,8 @@ void rota_sort(struct rota_view view, struct address_list *list)
 	}
 }
 
-bool rota_has_hope(struct rota_view view, uint64_t tried, const struct address *addresses,
-                   size_t count, sa_family_t family)
+bool host_order_has_hope(struct host_order_view view, uint64_t tried,
+                         const struct address *addresses, size_t count, sa_family_t family)
 {
 	struct standing best;
 
@@ -215,41 +217,41 @@ bool rota_has_hope(struct rota_view view, uint64_t tried, const struct address *
 	return find_best(view, tried, 0, &best) >= 0 && best.rank == RANK_GOOD;
 }
 
-bool rota_claim(_Atomic int64_t *due, int64_t now, int64_t interval)
+bool host_order_claim(_Atomic int64_t *due, int64_t now, int64_t interval)
 {
 	int64_t seen = *due;
 
 	return now >= seen && atomic_compare_exchange_strong(due, &seen, now + interval);
 }
 
-bool rota_knows_better(struct rota_view view, const char *address, enum fit fit)
+bool host_order_knows_better(struct host_order_view view, const char *address, enum fit fit)
 {
 	struct standing best;
 
 	if ((fit == FIT_SUITS && view.entry->load_balance_hosts != LOAD_BALANCE_LEAST_BUSY) ||
-	    view.now < view.rota->rebalance_at || find_best(view, 0, 0, &best) < 0 ||
+	    view.now < view.host_order->rebalance_at || find_best(view, 0, 0, &best) < 0 ||
 	    best.rank != RANK_GOOD)
 		return false;
 
 	/* Moving one must leave the two more equal. */
 	if (fit == FIT_SUITS && best.servers + 1 >= health_read(address).servers)
 		return false;
-	return rota_claim(&view.rota->rebalance_at, view.now,
-	                  best.is_proven ? REBALANCE_INTERVAL : SCOUTING_INTERVAL);
+	return host_order_claim(&view.host_order->rebalance_at, view.now,
+	                        best.is_proven ? REBALANCE_INTERVAL : SCOUTING_INTERVAL);
 }
 
-void rota_put_off_rebalancing(struct rota_view view)
+void host_order_put_off_rebalancing(struct host_order_view view)
 {
-	view.rota->rebalance_at = view.now + view.config->server_login_retry;
+	view.host_order->rebalance_at = view.now + view.config->server_login_retry;
 }
 
-void rota_shun(struct rota_view view, unsigned host)
+void host_order_shun(struct host_order_view view, unsigned host)
 {
-	view.rota->shunned_at[host] = view.now;
-	view.rota->shunned |= UINT64_C(1) << host;
+	view.host_order->shunned_at[host] = view.now;
+	view.host_order->shunned |= UINT64_C(1) << host;
 }
 
-void rota_trust(struct rota_view view, unsigned host)
+void host_order_trust(struct host_order_view view, unsigned host)
 {
-	view.rota->shunned &= ~(UINT64_C(1) << host);
+	view.host_order->shunned &= ~(UINT64_C(1) << host);
 }
