@@ -10,11 +10,12 @@
 # make e2e POSTGRES=18   the same on that version of PostgreSQL, which micromamba fetches
 # make coverage          unit and e2e once, then the share of lines that ran in each folder of src/
 # make fuzz              each fuzz target for FUZZ_SECONDS; FUZZ=sql picks tests/fuzz/fuzz_sql.c
+# make soak              real drivers under faults for SOAK_MINUTES, 30; SOAK_SEED repeats a run
 # make bench             against PgBouncer; PEER=path, ODYSSEY=path, BENCH_ARGS='--help'
 # make reference         writes docs/reference/ from the tables of settings, commands and metrics
 # make lint, format, clean
 #
-# deb, demo, test, coverage, fuzz, bench and lint first install the Debian packages that they lack.
+# deb, demo, test, coverage, fuzz, soak, bench and lint first install the Debian packages they lack.
 
 VERSION = 0.1.0
 BUILD ?= build
@@ -69,7 +70,7 @@ UNIT_TESTS = $(patsubst %.c,$(OUT)/%,$(wildcard $(UNIT:%=tests/unit/test_%.c)))
 # Quiet, and parallel unless the caller has chosen.
 SUBMAKE_FLAGS = -s $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
-.PHONY: all install uninstall dist deb reference demo test unit e2e coverage bench
+.PHONY: all install uninstall dist deb reference demo test unit e2e coverage soak bench
 .PHONY: test-packages lint-packages lint warnings format clean
 .DELETE_ON_ERROR:
 
@@ -178,6 +179,15 @@ bench:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(DELAY) $(CALLERS)
 	@$(RUN) exec $(PYTHON) -m bench --relay $(DELAY) --callers $(CALLERS) --output $(BUILD) \
 		$(if $(PEER),--peer $(PEER)) $(if $(ODYSSEY),--odyssey $(ODYSSEY)) $(BENCH_ARGS)
+
+SOAK_MINUTES ?= 30
+
+soak:
+	$(NEED) build postgres drivers
+	@echo Building $(OUT)/pgsluice
+	@$(MAKE) $(SUBMAKE_FLAGS) $(OUT)/pgsluice $(NODE_PG)/node_modules/pg
+	@$(RUN) NODE_PATH=$(NODE_PG)/node_modules exec $(PYTHON) -u -m soak --output $(OUT)/soak \
+		--minutes $(SOAK_MINUTES) $(if $(SOAK_SEED),--seed $(SOAK_SEED))
 
 THREADED_UNITS = atom auth pool_threads resolver stats worker
 # These spend their time in other people's programs, so they run once.

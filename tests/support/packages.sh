@@ -31,16 +31,20 @@ packages_of() {
 	peer)
 		echo pgbouncer
 		;;
+	drivers)
+		echo python3-asyncpg libpostgresql-jdbc-java
+		unless_found javac default-jdk-headless
+		unless_found node nodejs
+		unless_found npm npm
+		;;
 	test)
+		packages_of drivers
 		echo libcmocka-dev python3-pytest python3-pytest-xdist python3-pytest-timeout \
-			python3-asyncpg libpostgresql-jdbc-java libhikaricp-java python3-django \
+			libhikaricp-java python3-django \
 			python3-psycopg2 ruby-activerecord ruby-pg systemd slapd \
 			pgbouncer prometheus-pgbouncer-exporter bash-completion zsh
 		echo chromium chromium-driver python3-selenium
 		unless_found promtool prometheus
-		unless_found javac default-jdk-headless
-		unless_found node nodejs
-		unless_found npm npm
 		;;
 	coverage)
 		echo gcovr

@@ -1,0 +1,1 @@
+"""`make soak`: real drivers under seeded faults, with every reply and commit checked."""
