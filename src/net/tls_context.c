@@ -8,6 +8,7 @@
  */
 #include <fcntl.h>
 #include <openssl/err.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -94,18 +95,23 @@ static bool set_protocols(SSL_CTX *openssl, const char *text, struct error *err)
 	       fail(err, "could not allow %s: %s", oldest->name, tls_take_reason());
 }
 
+/* With an anonymous cipher there is no certificate, and OpenSSL then skips the check of it. */
 static bool set_ciphers(SSL_CTX *openssl, const char *list, struct error *err)
 {
 	static const char *const defaults[] = {"", "default", "secure", "normal", "fast"};
+	char *whole;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(defaults); i++) {
 		if (strcasecmp(list, defaults[i]) == 0)
 			return true;
 	}
-	if (strcmp(list, "all") == 0)
-		list = "ALL:!aNULL";
-	return SSL_CTX_set_cipher_list(openssl, list) == 1 ||
-	       fail(err, "failed to set the ciphers \"%s\": %s", list, tls_take_reason());
+	if (asprintf(&whole, "%s:!aNULL", strcmp(list, "all") == 0 ? "ALL" : list) < 0)
+		return fail_out_of_memory(err);
+
+	bool ok = SSL_CTX_set_cipher_list(openssl, whole) == 1;
+
+	free(whole);
+	return ok || fail(err, "failed to set the ciphers \"%s\": %s", list, tls_take_reason());
 }
 
 static bool set_algorithms(SSL_CTX *openssl, const struct tls_options *options, struct error *err)

@@ -35,16 +35,19 @@ static bool lists_addresses(const X509 *certificate)
 	return found;
 }
 
-/* As in libpq, a certificate that lists no address may spell one as its name. */
+/* As in libpq, an address may be spelt as a DNS name, or as the common name if none is listed. */
 static bool is_for_host(X509 *certificate, const char *host)
 {
-	bool is_address = tls_host_is_address(host);
-	unsigned rules =
-		is_address ? X509_CHECK_FLAG_NO_WILDCARDS : X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS;
+	if (!tls_host_is_address(host))
+		return X509_check_host(certificate, host, 0, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS,
+		                       NULL) == 1;
 
-	if (is_address && lists_addresses(certificate))
-		return X509_check_ip_asc(certificate, host, 0) == 1;
-	return X509_check_host(certificate, host, 0, rules, NULL) == 1;
+	unsigned subject = lists_addresses(certificate) ? X509_CHECK_FLAG_NEVER_CHECK_SUBJECT
+	                                                : X509_CHECK_FLAG_ALWAYS_CHECK_SUBJECT;
+
+	return X509_check_ip_asc(certificate, host, 0) == 1 ||
+	       X509_check_host(certificate, host, 0, X509_CHECK_FLAG_NO_WILDCARDS | subject,
+	                       NULL) == 1;
 }
 
 int tls_verify(int is_trusted, X509_STORE_CTX *store)
