@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "pgsluice/base/log.h"
 
@@ -21,6 +22,8 @@ const struct inheritance *service_inheritance(void)
 #ifdef WITH_SYSTEMD
 
 #include <systemd/sd-daemon.h>
+
+#define CAN_NOTIFY true
 
 static bool succeeded(int result, const char *variable, struct error *err)
 {
@@ -49,6 +52,8 @@ static void send_notice(const char *notice)
 }
 
 #else
+
+#define CAN_NOTIFY false
 
 bool service_init(struct error *err)
 {
@@ -81,6 +86,15 @@ void service_notify(const char *format, ...)
 bool service_is_managed(void)
 {
 	return getenv("NOTIFY_SOCKET") != NULL;
+}
+
+/* Under Type=forking the variable names a parent, and systemd reads the pidfile again. */
+bool service_can_hand_over(void)
+{
+	const char *started = getenv("SYSTEMD_EXEC_PID");
+
+	return !started || strtol(started, NULL, 10) != getpid() ||
+	       (CAN_NOTIFY && service_is_managed());
 }
 
 void service_hand_over(pid_t successor)

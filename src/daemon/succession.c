@@ -101,6 +101,9 @@ static bool may_hand_over(struct error *err)
 		return fail(err, "the pooler is suspended; RESUME it first");
 	if (console_awaits_servers())
 		return fail(err, "a console command is waiting for servers to be released");
+	if (!service_can_hand_over())
+		return fail(err, "systemd would end the unit, and the new process, when this one "
+		                 "exits; give the unit Type=notify");
 	return getpid() != 1 ||
 	       fail(err, "this is process 1, whose exit would end its container; drain it instead");
 }

@@ -27,5 +27,8 @@ PRINTF_LIKE(1) void service_notify(const char *format, ...);
 
 bool service_is_managed(void);
 
+/* False if this is a unit's main process and cannot name another, so its exit ends the unit. */
+bool service_can_hand_over(void);
+
 /* Makes that process the main one. This one sends nothing more. */
 void service_hand_over(pid_t successor);
