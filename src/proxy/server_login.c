@@ -18,6 +18,7 @@
 
 #define PROTOCOL_3_0 0x30000
 #define SQLSTATE_NOT_AUTHORIZED "28000"
+#define SQLSTATE_INSUFFICIENT_RESOURCES "53000"
 #define LONGEST_LOGIN_REPLY ((uint32_t)1024 * 1024)
 
 struct server_login {
@@ -302,6 +303,17 @@ static void on_refusal(struct server *server, const char *severity, const struct
 		refused_as(server, failure_of(err), severity, err);
 }
 
+/* A postmaster that cannot fork says so in protocol 2: an E, and a line with no length. */
+static void on_bare_error(struct server *server, struct span text)
+{
+	const uint8_t *end = memchr(text.bytes, '\n', text.length);
+	struct error err;
+
+	fail_as(&err, SQLSTATE_INSUFFICIENT_RESOURCES, "%.*s",
+	        (int)(end ? (size_t)(end - text.bytes) : text.length), (const char *)text.bytes);
+	on_refusal(server, "FATAL", &err);
+}
+
 /* The first reply shows that any handshake is over. */
 static void bind_to_channel(struct server *server)
 {
@@ -331,6 +343,11 @@ static size_t on_data(struct stream *stream, struct span bytes)
 		struct span body = span_first(span_after(bytes, used + MESSAGE_HEADER_SIZE),
 		                              frame.body_length);
 
+		if (frame.body_length > LONGEST_LOGIN_REPLY && frame.type == 'E' && used == 0 &&
+		    server->login->prover) {
+			on_bare_error(server, span_after(bytes, 1));
+			return bytes.length;
+		}
 		if (frame.body_length > LONGEST_LOGIN_REPLY) {
 			fail(&err,
 			     "server login failed: the reply is not in PostgreSQL's protocol");
