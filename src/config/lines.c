@@ -105,22 +105,31 @@ static bool read_line(struct config_lines *lines, struct error *err)
 	return true;
 }
 
+bool config_lines_next_any(struct config_lines *lines, struct error *err)
+{
+	char *text = lines->storage;
+
+	lines->text = NULL;
+	if (feof(lines->file))
+		return true;
+	if (!read_line(lines, err))
+		return false;
+	/* On any line, since files get joined end to end. */
+	if (strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) == 0)
+		text += strlen(UTF8_MARK);
+	lines->has_no_break_space = strstr(config_trim(text), CONFIG_NO_BREAK_SPACE) != NULL;
+	lines->text = text;
+	return true;
+}
+
 bool config_lines_next(struct config_lines *lines, struct error *err)
 {
-	lines->text = NULL;
-	while (!lines->text && !feof(lines->file)) {
-		char *text = lines->storage;
-
-		if (!read_line(lines, err))
+	do {
+		if (!config_lines_next_any(lines, err))
 			return false;
-		/* On any line, since files get joined end to end. */
-		if (strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) == 0)
-			text += strlen(UTF8_MARK);
-		text = config_trim(text);
-		lines->has_no_break_space = strstr(text, CONFIG_NO_BREAK_SPACE) != NULL;
-		if (!config_is_end_or_comment(text))
-			lines->text = text;
-	}
+		if (lines->text)
+			lines->text = config_skip_blanks(lines->text);
+	} while (lines->text && config_is_end_or_comment(lines->text));
 	return true;
 }
 

@@ -69,20 +69,36 @@ bool word_is_keyword(const struct word *word, const char *keyword)
 	return !word->is_quoted && strcasecmp(word->text, keyword) == 0;
 }
 
-/* Leaves `joined` empty at the end of the file. */
+/*
+ * Leaves out comments. PostgreSQL lets a backslash continue one and PgBouncer does not, so a rule
+ * that the one would drop and the other obey is an error.
+ */
 static bool join_lines(struct config_lines *lines, struct buffer *joined, struct error *err)
 {
+	bool is_quoted = false;
+	bool is_comment = false;
+
 	for (bool goes_on = true; goes_on;) {
-		if (!config_lines_next(lines, err))
+		if (!config_lines_next_any(lines, err))
 			return false;
 		if (!lines->text)
 			break;
 
-		size_t length = strlen(lines->text);
+		const char *text = lines->text;
+		bool says_nothing = config_is_end_or_comment(config_skip_blanks(lines->text));
+		size_t length = strlen(text);
+		size_t kept = 0;
 
-		goes_on = lines->text[length - 1] == '\\';
-		buffer_append(joined, lines->text, length - goes_on);
-		buffer_append_text(joined, " ");
+		if (is_comment && !says_nothing)
+			return fail(err, "the comment before this line ends in a backslash, which "
+			                 "would hide it; remove that, or begin this line with #");
+		goes_on = length > 0 && text[length - 1] == '\\';
+		is_comment = says_nothing && !is_quoted;
+		for (; !is_comment && kept < length - goes_on; kept++) {
+			is_quoted ^= text[kept] == '"';
+			is_comment = !is_quoted && text[kept] == '#';
+		}
+		buffer_append(joined, text, kept);
 		if (buffer_length(joined) > CONFIG_LINE_LIMIT)
 			return fail(err, "the line is longer than %d bytes", CONFIG_LINE_LIMIT);
 	}

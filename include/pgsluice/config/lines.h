@@ -41,6 +41,9 @@ struct config_lines *config_lines_open(const char *path, const char *named_in, s
 bool config_lines_next(struct config_lines *lines, struct error *err);
 bool config_lines_blame(const struct config_lines *lines, struct error *err);
 
+/* As config_lines_next(), but no line is passed over, and the blanks that begin it stay. */
+bool config_lines_next_any(struct config_lines *lines, struct error *err);
+
 /* Wipes what was read. */
 void config_lines_close(struct config_lines *lines);
 

@@ -2,7 +2,7 @@
  * words.h - lines as pg_hba.conf has them. For config/ alone.
  *
  * Blanks and commas part words, double quotes keep them, # begins a comment, and
- * a backslash at a line's end joins the next line to it.
+ * a backslash at a line's end joins the next line to it, with nothing in between.
  */
 #pragma once
 
