@@ -10,6 +10,7 @@
 
 #include <ldap.h>
 #include <openldap.h>
+#include <pthread.h>
 #include <sys/time.h>
 
 #include "pgsluice/base/buffer.h"
@@ -140,14 +141,24 @@ static bool search_name(LDAP *connection, const struct ldap_settings *settings, 
 	return ok;
 }
 
+/* The first call reads ldap.conf into libldap's globals, and must not meet another. */
+static void start_library(void)
+{
+	int version;
+
+	ldap_get_option(NULL, LDAP_OPT_PROTOCOL_VERSION, &version);
+}
+
 bool outside_ask_ldap(const struct ldap_settings *settings, const struct outside_question *question,
                       struct error *err)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	LDAP *connection;
 	struct buffer dn = {0};
 
 	/* A server takes a bind with no password as an anonymous one. */
 	INVARIANT(*question->password);
+	pthread_once(&once, start_library);
 	if (!succeeded(ldap_initialize(&connection, settings->uris), "set-up", err))
 		return false;
 

@@ -46,9 +46,10 @@ static void skip_delay(int status, unsigned microseconds, void *unused)
 	(void)unused;
 }
 
+/* Modules such as pam_access know a local client by its having no host. */
 static int check(pam_handle_t *handle, const char *host)
 {
-	int status = pam_set_item(handle, PAM_RHOST, host);
+	int status = host ? pam_set_item(handle, PAM_RHOST, host) : PAM_SUCCESS;
 
 	if (status == PAM_SUCCESS)
 		status = pam_set_item(handle, PAM_FAIL_DELAY, (const void *)skip_delay);

@@ -26,7 +26,7 @@ struct referral {
 	const struct login_method *method;
 	uid_t uid;
 	char user[STARTUP_NAME_SIZE];
-	char host[ADDRESS_TEXT_SIZE];
+	char host[ADDRESS_TEXT_SIZE]; /* "" on a Unix socket */
 
 	bool is_vouched_for;
 	struct error cause;
@@ -49,7 +49,7 @@ static void work(struct side_job *side)
 	struct referral *referral = CONTAINER_OF(side, struct referral, side);
 	const struct login_method *method = referral->method;
 	const struct outside_question question = {referral->user, referral->password,
-	                                          referral->host};
+	                                          *referral->host ? referral->host : NULL};
 
 	if (referral->is_cancelled)
 		return;
@@ -121,7 +121,8 @@ struct referral *referral_start(struct client *client, const char *password, ref
 	};
 	memcpy(referral->user, login->startup.user, sizeof(referral->user));
 	memcpy(referral->password, password, strlen(password) + 1);
-	address_format_host(&peer, referral->host);
+	if (peer.any.sa_family != AF_UNIX)
+		address_format_host(&peer, referral->host);
 	if (submit(referral, err))
 		return referral;
 	free_referral(referral);

@@ -13,7 +13,7 @@
 struct outside_question {
 	const char *user;
 	const char *password;
-	const char *host; /* the client's */
+	const char *host; /* the client's, or NULL on a Unix socket */
 };
 
 /* `service` is a name, or the absolute path of a service's file. */
