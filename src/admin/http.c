@@ -16,6 +16,7 @@
 
 #include "pgsluice/admin/basic_auth.h"
 #include "pgsluice/admin/dialogue.h"
+#include "pgsluice/admin/http_host.h"
 #include "pgsluice/admin/routes.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/net/alarm.h"
@@ -49,6 +50,7 @@ static bool (*is_leaving)(void);
 static TAILQ_HEAD(, caller) callers = TAILQ_HEAD_INITIALIZER(callers); /* longest quiet first */
 static unsigned caller_count;
 static struct alarm rest_over;
+static bool is_on_network; /* and not on loopback alone */
 
 /* Replies */
 
@@ -157,9 +159,20 @@ static void check_password(struct caller *caller)
 	const struct evkeyvalq *headers = evhttp_request_get_input_headers(caller->request);
 	struct address peer;
 
-	address_of_peer(bufferevent_getfd(caller->socket), &peer);
-	basic_auth_begin(&caller->check, console_state()->hooks.config(),
-	                 evhttp_find_header(headers, "Authorization"), &peer);
+	if (address_of_peer(bufferevent_getfd(caller->socket), &peer))
+		basic_auth_begin(&caller->check, console_state()->hooks.config(),
+		                 evhttp_find_header(headers, "Authorization"), &peer);
+	else
+		on_checked(&caller->check, false);
+}
+
+/* On a network, its callers use names that only the operator could list. */
+static bool has_foreign_host(struct evhttp_request *request)
+{
+	const struct config *config = console_state()->hooks.config();
+
+	return (!is_on_network || config->http_hosts.count > 0) &&
+	       !http_host_is_ours(config, evhttp_request_get_host(request));
 }
 
 static void on_request(struct evhttp_request *request, void *unused)
@@ -181,6 +194,8 @@ static void on_request(struct evhttp_request *request, void *unused)
 	} else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD))) {
 		add_header(request, "Allow", "GET, HEAD");
 		refuse(request, PAGE_WRONG_METHOD, "pages can only be read");
+	} else if (caller->route->checks_host && has_foreign_host(request)) {
+		refuse(request, PAGE_FORBIDDEN, "the name in the Host header is not in http_hosts");
 	} else if (caller->route->is_public) {
 		serve(request, caller->route);
 	} else {
@@ -320,6 +335,7 @@ static void listen_on(int fd, const struct address *address, void *ok)
 		return;
 	}
 	evconnlistener_set_error_cb(listener, on_accept_error);
+	is_on_network |= !address_is_loopback(address);
 	address_format(address, text);
 	log_line(LEVEL_LOG, "serving HTTP on %s", text);
 }

@@ -69,6 +69,7 @@ static enum page_status serve_table(struct page *page)
 static const struct route routes[] = {
 	{.path = "/metrics",
          .is_public = true,
+         .checks_host = true,
          .content_type = METRICS_CONTENT_TYPE,
          .serve = serve_metrics},
 	{.path = "/healthz", .is_public = true, .content_type = PLAIN_TEXT, .serve = serve_health},

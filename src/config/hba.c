@@ -7,10 +7,12 @@
 #include "pgsluice/config/hba.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "pgsluice/config/database.h"
 #include "pgsluice/config/ident.h"
 #include "pgsluice/config/name_set.h"
+#include "pgsluice/config/spelling.h"
 #include "pgsluice/config/suggest.h"
 #include "pgsluice/config/words.h"
 
@@ -29,7 +31,8 @@ struct names {
 	bool has_replication;
 	bool has_console; /* by either name, or the other would get round the rule */
 	struct name_set *set;
-	unsigned depth; /* of @files, while it is read */
+	struct name_set *folded; /* for users */
+	unsigned depth;          /* of @files, while it is read */
 };
 
 struct hba_rule {
@@ -121,6 +124,16 @@ static bool needs_catalog(const struct names *names, const struct word *word)
 	return !word->is_quoted && *word->text == '+';
 }
 
+static bool add_folded(struct names *names, const char *name, struct error *err)
+{
+	char *folded = spelling_fold(name);
+	bool ok = folded ? name_set_add(&names->folded, span_of_text(folded), err)
+	                 : fail_out_of_memory(err);
+
+	free(folded);
+	return ok;
+}
+
 static bool add_name(struct names *names, const struct word *word, const char *path,
                      struct error *err)
 {
@@ -140,7 +153,8 @@ static bool add_name(struct names *names, const struct word *word, const char *p
 	else if (names->are_databases && config_is_console_name(word->text))
 		names->has_console = true;
 	else
-		return name_set_add(&names->set, span_of_text(word->text), err);
+		return name_set_add(&names->set, span_of_text(word->text), err) &&
+		       (names->are_databases || add_folded(names, word->text, err));
 	return true;
 }
 
@@ -240,6 +254,7 @@ void hba_free(struct hba_rule *rules)
 		next = rules->next;
 		name_set_free(rules->databases.set);
 		name_set_free(rules->users.set);
+		name_set_free(rules->users.folded);
 		method_clear(&rules->method);
 		free(rules);
 	}
@@ -252,13 +267,24 @@ static bool has_name(const struct names *names, const char *name)
 	return names->has_all || name_set_has(names->set, span_of_text(name));
 }
 
+static bool has_user(const struct names *names, const struct login_facts *facts)
+{
+	return has_name(names, facts->user) ||
+	       (facts->user_is_folded && name_set_has(names->folded, span_of_text(facts->user)));
+}
+
+static bool is_same_user(const struct login_facts *facts)
+{
+	return (facts->user_is_folded ? strcasecmp : strcmp)(facts->database, facts->user) == 0;
+}
+
 static bool has_database(const struct names *names, const struct login_facts *facts)
 {
 	if (facts->is_physical_replication)
 		return names->has_replication;
 	return has_name(names, facts->database) ||
 	       (names->has_console && config_is_console_name(facts->database)) ||
-	       (names->has_same_user && strcmp(facts->database, facts->user) == 0);
+	       (names->has_same_user && is_same_user(facts));
 }
 
 const struct login_method *hba_find(const struct hba_rule *rules, const struct login_facts *facts)
@@ -269,7 +295,7 @@ const struct login_method *hba_find(const struct hba_rule *rules, const struct l
 	for (const struct hba_rule *rule = rules; rule; rule = rule->next) {
 		if ((rule->transports & transport) &&
 		    (!rule->has_subnet || subnet_has(&rule->subnet, &facts->address)) &&
-		    has_database(&rule->databases, facts) && has_name(&rule->users, facts->user))
+		    has_database(&rule->databases, facts) && has_user(&rule->users, facts))
 			return &rule->method;
 	}
 	return NULL;

@@ -13,6 +13,7 @@
 #include "pgsluice/config/draft.h"
 #include "pgsluice/config/ident.h"
 #include "pgsluice/config/name_set.h"
+#include "pgsluice/config/spelling.h"
 #include "pgsluice/config/words.h"
 
 #define MD5_DIGITS 32
@@ -234,6 +235,7 @@ bool draft_prepare_logins(struct config_draft *draft)
 
 	return (config->auth_type == AUTH_TYPE_HBA ? read_files : make_sole_method)(config,
 	                                                                            draft->err) &&
+	       (!asks_elsewhere(config) || draft_index_spellings(draft)) &&
 	       check_certificates(draft) && check_unused(draft) && check_databases(draft) &&
 	       warn_of_users(draft, cannot_be_checked,
 	                     "an md5 secret cannot check a scram-sha-256 login; store a SCRAM "

@@ -171,6 +171,7 @@ void config_unref(const struct config *config)
 	table_free(owned->peers);
 	table_free(owned->workloads);
 	table_free(owned->secrets);
+	table_free(owned->spellings);
 	config_free_logins(owned);
 	table_free(owned->warnings);
 	table_free(owned->server_tls_contexts);

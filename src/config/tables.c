@@ -94,6 +94,8 @@ static const struct setting global_rows[] = {
 	RESTART_SETTING(
 		http_addr, names, "127.0.0.1",
 		"The addresses or host names of that port; * is all of them. It has no TLS, and its metrics need no password."),
+	SETTING(http_hosts, names, "",
+                "Public DNS names that a request for /metrics may have in its Host header. Others are refused if this is set, or if http_addr is only loopback, so that a web page cannot read the metrics."),
 	RESTART_SETTING(
 		metrics_max_pools, integer, "100",
 		"How many pools have metrics under their own names. Any more are summed as (other).",
@@ -348,6 +350,8 @@ static const struct setting global_rows[] = {
 
 	SETTING(max_packet_size, integer, "2147483647", "The largest protocol message, in bytes.",
                 .minimum = 1),
+	SETTING(tcp_defer_accept, boolean, "1",
+                "Leaves a new TCP connection with the kernel until its first bytes come, or for a second, which saves a wake-up."),
 	SETTING(tcp_keepalive, boolean, "1",
                 "Turns on TCP keepalive for clients and servers. While the next four settings are all 0, probes begin after 60 seconds and come every 10, and a peer that is silent or takes no data for 5 minutes is dropped; but servers follow server_silence_timeout."),
 	SETTING(tcp_keepcnt, integer, "0",
@@ -371,7 +375,6 @@ static const struct setting global_rows[] = {
 	NO_EFFECT(resolv_conf, SYSTEM_RESOLVER),
 	NO_EFFECT(sbuf_loopcnt, "connections take turns without tuning"),
 	NO_EFFECT(service_name, "it names a Windows service"),
-	NO_EFFECT(tcp_defer_accept, "client_login_timeout deals with silent connections"),
 	NO_EFFECT(track_extra_parameters, "every parameter that the server reports is tracked"),
 
 };

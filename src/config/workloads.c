@@ -128,13 +128,18 @@ static struct span without_host(const char *name)
 	return given;
 }
 
+bool workload_has_user(const struct workload_config *workload, const char *user)
+{
+	return list_matches(workload->user, span_of_text(user));
+}
+
 const struct workload_config *config_match_workload(const struct config *config, const char *user,
                                                     const char *application_name)
 {
 	const struct workload_config *each = NULL;
 
 	while ((each = config_next_workload(config, each))) {
-		if (list_matches(each->user, span_of_text(user)) &&
+		if (workload_has_user(each, user) &&
 		    (list_matches(each->application_name, span_of_text(application_name)) ||
 		     (config->application_name_add_host &&
 		      list_matches(each->application_name, without_host(application_name)))))

@@ -130,7 +130,7 @@ const struct listeners *doors_http(void)
 
 static void start(void *set)
 {
-	listeners_start(set, proxy_accept);
+	listeners_start(set, proxy_accept_from);
 }
 
 void doors_open(void)

@@ -32,7 +32,7 @@ static struct place {
 	struct event event;
 } places[NAMES];
 
-static accept_callback *on_caller;
+static void (*on_caller)(int fd);
 
 /* By its inode, since containers that share a network have the same paths. */
 static uint64_t hash_of_directory(const char *path)
@@ -195,7 +195,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
 }
 
 /* Edge-triggered, so that it does not spin when there is no descriptor to accept with. */
-void rendezvous_open(accept_callback *accept)
+void rendezvous_open(void (*accept)(int fd))
 {
 	on_caller = accept;
 	for (struct place *place = places; place < places + NAMES; place++) {

@@ -79,6 +79,13 @@ bool address_equals(const struct address *a, const struct address *b)
 	return a->length == b->length && memcmp(&a->local, &b->local, a->length) == 0;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+	if (address->any.sa_family == AF_INET)
+		return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return address->any.sa_family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+}
+
 int address_port(const struct address *address)
 {
 	if (!is_internet(address))
@@ -89,19 +96,37 @@ int address_port(const struct address *address)
 
 static const struct address unknown = {.local.sun_family = AF_UNIX, .length = PATH_OFFSET};
 
-void address_of_peer(int fd, struct address *address)
+/* An IPv4 client of a socket that takes both versions must match IPv4 rules. */
+static void unmap(struct address *address)
 {
-	*address = (struct address){.length = sizeof(address->local)};
-	if (getpeername(fd, &address->any, &address->length) < 0)
-		*address = unknown;
 	if (address->any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address->v6.sin6_addr))
 		return;
 
-	/* An IPv4 client of a socket that takes both versions must match IPv4 rules. */
 	struct sockaddr_in v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port};
 
 	v4.sin_addr.s_addr = address->v6.sin6_addr.s6_addr32[3];
 	*address = (struct address){.v4 = v4, .length = sizeof(v4)};
+}
+
+int address_accept(int listener, struct address *peer)
+{
+	*peer = (struct address){.length = sizeof(peer->local)};
+
+	int fd = accept4(listener, &peer->any, &peer->length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	unmap(peer);
+	return fd;
+}
+
+bool address_of_peer(int fd, struct address *address)
+{
+	*address = (struct address){.length = sizeof(address->local)};
+	if (getpeername(fd, &address->any, &address->length) < 0) {
+		*address = unknown;
+		return false;
+	}
+	unmap(address);
+	return true;
 }
 
 void address_of_self(int fd, struct address *address)

@@ -41,8 +41,8 @@ static bool open_tcp(int fd, const struct address *address, const struct listen_
 	    (is_v6 && !set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, true)) ||
 	    (options->reuse_port && !listen_socket_reuse_port(fd, true)))
 		return fail_errno(err, "could not set the socket's options");
-	return socket_tune(fd, &options->tcp, err) && bind_address(fd, address, err) &&
-	       start_listening(fd, options, err);
+	return socket_tune(fd, &options->tcp, err) && socket_defer_accept(fd, &options->tcp, err) &&
+	       bind_address(fd, address, err) && start_listening(fd, options, err);
 }
 
 /* Whether the path is a socket that nobody listens on: what a crash leaves behind. */

@@ -71,14 +71,14 @@ static void on_rest_over(struct alarm *alarm)
 	watch(CONTAINER_OF(alarm, struct listener, rest_over));
 }
 
-static void admit(struct listener *listener, int client)
+static void admit(struct listener *listener, int client, const struct address *peer)
 {
 	struct error err;
 
 	log_line(LEVEL_NOISE, "accepted descriptor %d on %s", client, listener->text);
 	if (listener->has_untuned_clients && !socket_tune(client, &listener->tcp, &err))
 		log_line(LEVEL_DEBUG, "%s", err.text);
-	listener->set->accept(client);
+	listener->set->accept(client, peer);
 }
 
 static void on_connection(evutil_socket_t fd, short what, void *argument)
@@ -87,7 +87,8 @@ static void on_connection(evutil_socket_t fd, short what, void *argument)
 
 	(void)what;
 	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-		int client = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		struct address peer;
+		int client = address_accept(fd, &peer);
 
 		if (client < 0) {
 			if (errno == EAGAIN)
@@ -96,7 +97,7 @@ static void on_connection(evutil_socket_t fd, short what, void *argument)
 				rest(listener);
 			return;
 		}
-		admit(listener, client);
+		admit(listener, client, &peer);
 	}
 }
 

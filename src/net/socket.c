@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+#define DEFER_SECONDS 1
 #define ETHERNET_SEGMENT 1460
 #define LARGEST_SEGMENT_LIMIT 32767 /* that TCP_MAXSEG takes */
 
@@ -73,6 +74,14 @@ static void copy_options(int from, int to)
 	set_option(to, SOL_SOCKET, SO_BUF_LOCK, 0);
 }
 
+/* A client speaks first, so one wake-up can serve its connection and its first packet. */
+bool socket_defer_accept(int fd, const struct tcp_options *options, struct error *err)
+{
+	return set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT,
+	                  options->defers_accept ? DEFER_SECONDS : 0) ||
+	       fail_errno(err, "could not set tcp_defer_accept");
+}
+
 bool socket_retune(int fd, const struct tcp_options *options, struct error *err)
 {
 	struct address self;
@@ -89,7 +98,7 @@ bool socket_retune(int fd, const struct tcp_options *options, struct error *err)
 	if (ok)
 		copy_options(model, fd);
 	close(model);
-	return ok && socket_tune(fd, options, err);
+	return ok && socket_tune(fd, options, err) && socket_defer_accept(fd, options, err);
 }
 
 int socket_create(int family, struct error *err)

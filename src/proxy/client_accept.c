@@ -29,15 +29,11 @@ static bool make_key(struct client *client)
 /* False if it has been closed. */
 static bool begin_life(struct client *client)
 {
-	struct address peer;
-
 	if (shard->is_stopping || !make_key(client)) {
 		close(client->stream.fd);
 		free(client);
 		return false;
 	}
-	address_of_peer(client->stream.fd, &peer);
-	client->peer.network = peer.v6;
 	client->session.id = shard_serial();
 	client->waiter.worker = shard->index;
 	client->connected_at = worker_now();
@@ -71,7 +67,7 @@ struct client *client_adopt(int fd, uint32_t pid, struct span key)
 	return begin_life(client) ? client : NULL;
 }
 
-void client_accept(int fd, struct shard *owner)
+void client_accept(int fd, const struct address *peer, struct shard *owner)
 {
 	struct client *client = calloc(1, sizeof(*client));
 
@@ -82,6 +78,7 @@ void client_accept(int fd, struct shard *owner)
 	}
 	client->id = proxy_next_id();
 	client->stream.fd = fd;
+	client->peer.network = peer->v6;
 	client->task.run = arrive;
 	if (owner == shard)
 		arrive(&client->task);

@@ -10,8 +10,10 @@
 #include "pgsluice/auth/decoy.h"
 #include "pgsluice/auth/secret.h"
 #include "pgsluice/auth/verifier.h"
+#include "pgsluice/config/database.h"
 #include "pgsluice/config/ident.h"
 #include "pgsluice/config/logins.h"
+#include "pgsluice/config/spelling.h"
 #include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/allowance.h"
 #include "pgsluice/proxy/log.h"
@@ -19,6 +21,7 @@
 #include "pgsluice/proxy/referral.h"
 #include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/user_query.h"
+#include "pgsluice/proxy/workload.h"
 #include "pgsluice/wire/messages.h"
 
 #define BAD_CERTIFICATE "certificate authentication failed"
@@ -202,7 +205,8 @@ static bool learn(struct client *client, const char *secret)
 	return false;
 }
 
-static const struct login_method *method_for(const struct client *client, const char *user)
+static const struct login_method *method_for(const struct client *client, const char *user,
+                                             bool is_folded)
 {
 	const struct client_login *login = client->login;
 	const struct login_facts facts = {
@@ -211,6 +215,7 @@ static const struct login_method *method_for(const struct client *client, const 
 		.is_physical_replication = login->startup.replication == REPLICATION_PHYSICAL,
 		.database = login->startup.database,
 		.user = user,
+		.user_is_folded = is_folded,
 	};
 
 	return config_login_method(login->config, &facts);
@@ -223,7 +228,7 @@ static void on_looked_up(struct client *client, const char *name, const char *se
 	login->was_looked_up = true;
 
 	/* Another spelling of a name must not get round the rule that is written for it. */
-	if (name && method_for(client, name) != login->method) {
+	if (name && method_for(client, name, false) != login->method) {
 		client_log(client, LEVEL_LOG, "auth_query gave \"%s\", who has another hba rule",
 		           name);
 		name = NULL;
@@ -234,7 +239,13 @@ static void on_looked_up(struct client *client, const char *name, const char *se
 	}
 	decoy_note(secret);
 	snprintf(login->startup.user, sizeof(login->startup.user), "%s", name);
-	if (learn(client, secret))
+
+	/* A server would be opened with the secret of auth_file, so that is the one to prove. */
+	const char *listed = config_find_secret(login->config, name);
+
+	if (listed)
+		check_secret(client, listed);
+	else if (learn(client, secret))
 		check_secret(client, secret);
 }
 
@@ -272,6 +283,34 @@ static void find_secret(struct client *client)
 
 /* Others' word */
 
+/* See spelling.h. False if it has closed the client. */
+static bool settle_spelling(struct client *client)
+{
+	struct client_login *login = client->login;
+	const struct database_config *entry =
+		config_find_database(shard->config, workload_choose_database(&login->startup));
+	char *user = login->startup.user;
+
+	if (!entry || !entry->user)
+		return true;
+
+	char *folded = spelling_fold(user);
+
+	if (!folded) {
+		client_out_of_memory(client);
+	} else if (method_for(client, folded, true) != login->method) {
+		refuse_with(client, "an earlier hba rule covers another spelling of the name",
+		            ways[login->method->type].refusal);
+	} else {
+		const char *name = config_spelling(shard->config, user, folded);
+
+		if (name != user)
+			snprintf(user, sizeof(login->startup.user), "%s", name);
+	}
+	free(folded);
+	return client->state != CLIENT_CLOSED;
+}
+
 static void on_referred(struct client *client, const char *cause)
 {
 	struct client_login *login = client->login;
@@ -283,7 +322,7 @@ static void on_referred(struct client *client, const char *cause)
 		refuse_with(client, cause, ways[login->method->type].refusal);
 	else if (login->method->type == AUTH_TYPE_PEER)
 		find_secret(client);
-	else if (learn(client, verifier_password(login->verifier)))
+	else if (settle_spelling(client) && learn(client, verifier_password(login->verifier)))
 		challenge(client, VERIFY_TRUST, "");
 }
 
@@ -358,7 +397,7 @@ void credentials_begin(struct client *client)
 	struct client_login *login = client->login;
 
 	login->config = config_ref(shard->config);
-	login->method = method_for(client, login->startup.user);
+	login->method = method_for(client, login->startup.user, false);
 	login->is_process_owner = is_process_owner(client);
 	if (login->is_process_owner)
 		challenge(client, VERIFY_TRUST, "");

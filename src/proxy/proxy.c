@@ -57,9 +57,17 @@ struct worker *proxy_worker(unsigned index)
 
 void proxy_accept(int fd)
 {
+	struct address peer;
+
+	address_of_peer(fd, &peer);
+	proxy_accept_from(fd, &peer);
+}
+
+void proxy_accept_from(int fd, const struct address *peer)
+{
 	static unsigned next;
 
-	client_accept(fd, shards[next++ % shard_count]);
+	client_accept(fd, peer, shards[next++ % shard_count]);
 }
 
 /*
@@ -86,6 +94,7 @@ struct tcp_options proxy_tcp_options(const struct config *config)
 			.keepalive_interval_seconds = UNTUNED_KEEPINTVL_SECONDS,
 			.user_timeout_milliseconds = UNTUNED_USER_TIMEOUT_MILLISECONDS,
 			.buffer_bytes = config->tcp_socket_buffer,
+			.defers_accept = config->tcp_defer_accept,
 		};
 	return (struct tcp_options){
 		.keepalive = config->tcp_keepalive,
@@ -94,6 +103,7 @@ struct tcp_options proxy_tcp_options(const struct config *config)
 		.keepalive_interval_seconds = (int)(config->tcp_keepintvl / SECOND),
 		.user_timeout_milliseconds = (int)(config->tcp_user_timeout / MILLISECOND),
 		.buffer_bytes = config->tcp_socket_buffer,
+		.defers_accept = config->tcp_defer_accept,
 	};
 }
 

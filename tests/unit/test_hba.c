@@ -15,6 +15,7 @@
 #include "pgsluice/config/hba.h"
 #include "pgsluice/config/ident.h"
 #include "pgsluice/config/name_set.h"
+#include "pgsluice/config/spelling.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define LDAP_LINE "host all all all ldap "
@@ -121,6 +122,38 @@ TEST(a_file_is_read_as_people_save_it)
 	assert_int_equal(line_for("::1", false, "d", "u"), 4);
 }
 
+TEST(a_backslash_joins_lines_as_in_postgresql)
+{
+	assert_string_equal(try_rules("local all \"a\\\n b\",c\\\nd reject \\\n\n"
+	                              "# local all all \\\n#   reject\n"
+	                              "local all all trust\n"),
+	                    "");
+	assert_int_equal(line_for(NULL, false, "d", "a b"), 4);
+	assert_int_equal(line_for(NULL, false, "d", "cd"), 4);
+	assert_int_equal(line_for(NULL, false, "d", "c"), 7);
+}
+
+TEST(spellings_that_a_directory_confuses_fold_to_one)
+{
+	static const char *const examples[][2] = {
+		{"  Mary \t ANN ", "mary ann"},
+		{"\u00c9\u00adE\u0301", "\u00e9\u00e9"},
+		{"\uff21\u00a0\u00df\001", "a ss"},
+		{"\xff"
+	         "A",
+	         "\xff"
+	         "a"},
+		{"", ""},
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(examples); i++) {
+		char *folded = spelling_fold(examples[i][0]);
+
+		assert_string_equal(folded, examples[i][1]);
+		free(folded);
+	}
+}
+
 TEST(a_line_that_is_not_understood_is_an_error)
 {
 	static const char *const examples[][2] = {
@@ -129,6 +162,8 @@ TEST(a_line_that_is_not_understood_is_an_error)
 		 "hba:2: the connection type \"hots\""},
 		{"host all all all scram", "did you mean \"scram-sha-256\""},
 		{"host all all all", "lacks its method"},
+		{"# note \\\nlocal all all trust", "hba:2: the comment before"},
+		{"local all a trust # \\\nlocal all all reject", "hba:2: the comment before"},
 		{"host all all,", "lacks its user"},
 		{"host all all db.example md5", "host names are not supported"},
 		{"host all all 10.0.0.1 md5", "expected a mask"},
@@ -188,6 +223,8 @@ int main(void)
 		cmocka_unit_test(names_are_listed_quoted_or_kept_in_files),
 		cmocka_unit_test(a_rule_for_the_console_covers_both_its_names),
 		cmocka_unit_test(a_file_is_read_as_people_save_it),
+		cmocka_unit_test(a_backslash_joins_lines_as_in_postgresql),
+		cmocka_unit_test(spellings_that_a_directory_confuses_fold_to_one),
 		cmocka_unit_test(a_line_that_is_not_understood_is_an_error),
 		cmocka_unit_test(a_map_allows_only_its_own_pairs),
 	};

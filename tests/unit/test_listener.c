@@ -25,8 +25,12 @@ static int reservation;
 static int accepted;
 static int newest = -1;
 
-static void on_accept(int fd)
+static void on_accept(int fd, const struct address *peer)
 {
+	struct address own;
+
+	address_of_self(fd, &own);
+	assert_int_equal(peer->any.sa_family, own.any.sa_family);
 	assert_true(fcntl(fd, F_GETFL) & O_NONBLOCK);
 	assert_true(fcntl(fd, F_GETFD) & FD_CLOEXEC);
 	accepted++;

@@ -10,6 +10,7 @@
 enum page_status {
 	PAGE_OK = 200,
 	PAGE_UNAUTHORIZED = 401,
+	PAGE_FORBIDDEN = 403,
 	PAGE_NOT_FOUND = 404,
 	PAGE_WRONG_METHOD = 405,
 	PAGE_FAILED = 500,
@@ -31,7 +32,8 @@ struct page {
 struct route {
 	const char *path;
 	bool is_prefix;
-	bool is_public; /* otherwise it needs a stats or admin user's password */
+	bool is_public;   /* otherwise it needs a stats or admin user's password */
+	bool checks_host; /* it is public, but not for any web page to read: see http_host.h */
 	const char *content_type;
 
 	/* Writes page->body for PAGE_OK, and page->error for any other status. */

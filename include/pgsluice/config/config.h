@@ -96,6 +96,7 @@ struct config {
 	int workers;
 	int http_port; /* 0 means no HTTP */
 	struct name_list http_addr;
+	struct name_list http_hosts;
 	int metrics_max_pools;
 	int peer_id;    /* 0 without peers */
 	char *conffile; /* "" when made from a URI */
@@ -199,6 +200,7 @@ struct config {
 	int64_t dns_nxdomain_ttl;
 
 	int max_packet_size; /* never 0 */
+	bool tcp_defer_accept;
 	bool tcp_keepalive;
 	/* For these five, 0 leaves the system's default. */
 	int tcp_keepcnt;
@@ -214,6 +216,7 @@ struct config {
 	struct config_entry *peers;
 	struct config_entry *workloads;
 	struct config_entry *secrets;
+	struct config_entry *spellings;    /* the names of `users`, by their folded forms */
 	struct login_method *login_method; /* for auth_type pam or ldap */
 	struct hba_rule *hba_rules;
 	struct config_entry *warnings;

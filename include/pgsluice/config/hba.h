@@ -11,6 +11,7 @@ struct login_facts {
 	bool is_physical_replication;
 	const char *database;
 	const char *user;
+	bool user_is_folded; /* by spelling_fold(): then a rule for any of its spellings matches */
 };
 
 /* Whatever the outcome, the caller frees *rules. `maps` are the ident file's. */

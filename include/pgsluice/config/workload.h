@@ -33,6 +33,9 @@ struct workload_config {
 	struct pool_overrides overrides;
 };
 
+/* Whatever the application. */
+bool workload_has_user(const struct workload_config *workload, const char *user);
+
 /* The first entry that matches, or NULL. */
 const struct workload_config *config_match_workload(const struct config *config, const char *user,
                                                     const char *application_name);

@@ -17,7 +17,7 @@ bool rendezvous_connect(const struct config *config, int *fd, struct error *err)
 void rendezvous_bind(const struct config *config, const struct listeners *inherited);
 
 /* The callback takes a connection, whose peer it must check. */
-void rendezvous_open(accept_callback *accept);
+void rendezvous_open(void (*accept)(int fd));
 
 /* Whether the peer is this process's user, or root. */
 bool rendezvous_trusts(int fd, struct error *err);

@@ -34,9 +34,17 @@ void address_format_host(const struct address *address, char text[ADDRESS_TEXT_S
 
 bool address_equals(const struct address *a, const struct address *b);
 
+bool address_is_loopback(const struct address *address);
+
 /* 0 for a Unix socket. */
 int address_port(const struct address *address);
 
-/* The two ends of a connected socket. Unknown ones read as "unix" with port 0. */
-void address_of_peer(int fd, struct address *address);
+/* Returns a non-blocking, close-on-exec socket, or -1 with errno. */
+int address_accept(int listener, struct address *peer);
+
+/*
+ * The two ends of a connected socket. Unknown ones read as "unix" with port 0, which no rule may
+ * see: after a reset the peer is unknown, and yet what it has sent can still be read.
+ */
+bool address_of_peer(int fd, struct address *address);
 void address_of_self(int fd, struct address *address);

@@ -26,7 +26,7 @@ struct listen_options {
 };
 
 /* Takes a non-blocking, close-on-exec socket. */
-typedef void accept_callback(int fd);
+typedef void accept_callback(int fd, const struct address *peer);
 
 /* Zeroed, it is empty. */
 struct listeners {

@@ -13,12 +13,16 @@ struct tcp_options {
 	int keepalive_interval_seconds;
 	int user_timeout_milliseconds;
 	int buffer_bytes;
+	bool defers_accept;
 };
 
 /* Also turns Nagle's delay off. For TCP sockets only. */
 bool socket_tune(int fd, const struct tcp_options *options, struct error *err);
 
-/* As socket_tune(), for a socket tuned before: an option now 0 returns to the default. */
+/* For a listening socket. */
+bool socket_defer_accept(int fd, const struct tcp_options *options, struct error *err);
+
+/* Both, for a listening socket tuned before: an option now 0 returns to the default. */
 bool socket_retune(int fd, const struct tcp_options *options, struct error *err);
 
 /* Returns a stream socket of that family, or -1 with errno intact. */

@@ -190,7 +190,7 @@ static inline struct client *client_of_stream(struct stream *stream)
 }
 
 /* Any thread: the client begins its life on that shard's worker. */
-void client_accept(int fd, struct shard *owner);
+void client_accept(int fd, const struct address *peer, struct shard *owner);
 
 /* Like a new one, but with the key that another process has given it. NULL if it is closed. */
 struct client *client_adopt(int fd, uint32_t pid, struct span key);

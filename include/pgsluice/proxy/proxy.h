@@ -51,6 +51,9 @@ void proxy_stop(void);
 struct worker *proxy_worker(unsigned index);
 
 /* On worker 0. Takes an accepted, non-blocking socket whose TCP options are set. */
+void proxy_accept_from(int fd, const struct address *peer);
+
+/* For the fuzz targets' socket pairs. */
 void proxy_accept(int fd);
 
 /* Applies a new snapshot to the workers and the pools. On failure nothing changes. */
