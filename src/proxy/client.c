@@ -10,6 +10,7 @@
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/exhaustion.h"
 #include "pgsluice/proxy/holding.h"
+#include "pgsluice/proxy/inspection.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/lock_wait.h"
 #include "pgsluice/proxy/log.h"
@@ -20,7 +21,6 @@
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/timeouts.h"
-#include "pgsluice/proxy/tour.h"
 
 /* How long work may go on for a client that said goodbye and did not wait for its replies. */
 #define FAREWELL_GRACE (250 * MILLISECOND)
@@ -233,7 +233,7 @@ void client_close(struct client *client, const char *reason)
 	if (client->pool)
 		pool_leave(client->pool, worker_now());
 	client->pool = NULL;
-	tour_skip_client(client);
+	inspection_skip_client(client);
 	HASH_DELETE(hh, shard->clients, client);
 	client->task.run = free_client;
 	worker_after_turn(&client->task);

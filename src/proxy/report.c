@@ -2,9 +2,9 @@
 #include "pgsluice/proxy/report.h"
 
 #include "pgsluice/pool/control.h"
+#include "pgsluice/proxy/inspection.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
-#include "pgsluice/proxy/tour.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 
@@ -111,10 +111,10 @@ static void visit_server(const struct server *server, void *argument)
 
 void report_clients(connection_visitor *visit, void *argument)
 {
-	tour_clients(visit_client, &(struct visit){visit, argument});
+	inspect_clients(visit_client, &(struct visit){visit, argument});
 }
 
 void report_servers(connection_visitor *visit, void *argument)
 {
-	tour_servers(visit_server, &(struct visit){visit, argument});
+	inspect_servers(visit_server, &(struct visit){visit, argument});
 }

@@ -3,9 +3,9 @@
 
 #include "pgsluice/proxy/accounts.h"
 #include "pgsluice/proxy/boarding.h"
+#include "pgsluice/proxy/inspection.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/rider.h"
-#include "pgsluice/proxy/tour.h"
 
 #define SKETCHES_A_PAGE 256
 
@@ -148,7 +148,7 @@ bool holders_read(struct holders *holders, struct error *err)
 {
 	struct sketchbook book = {0};
 
-	tour_servers(add_sketch, &book);
+	inspect_servers(add_sketch, &book);
 	*holders = (struct holders){0};
 	if (!book.failed)
 		holders->rows = calloc(book.count + 1, sizeof(struct holder));
@@ -207,5 +207,5 @@ static void visit_hold(const struct server *server, void *argument)
 
 void holders_visit(void (*visit)(const struct holder_brief *hold, void *context), void *context)
 {
-	tour_servers(visit_hold, &(struct visit){visit, context});
+	inspect_servers(visit_hold, &(struct visit){visit, context});
 }

@@ -1,7 +1,7 @@
 /* report_top.c - adds up the workers' accounts. Threads: the control thread calls. */
 #include "pgsluice/proxy/accounts.h"
 #include "pgsluice/proxy/holding.h"
-#include "pgsluice/proxy/tour.h"
+#include "pgsluice/proxy/inspection.h"
 
 #define RECORDS_A_TURN 128
 
@@ -158,7 +158,7 @@ bool top_read(struct top *top, struct error *err)
 	*top = (struct top){0};
 	if (!helping)
 		return fail_out_of_memory(err);
-	tour_servers(catch_up, NULL);
+	inspect_servers(catch_up, NULL);
 	add_ranking(&applications, helping, offsetof(struct accounts, applications));
 	add_ranking(&applications, helping, offsetof(struct accounts, leftovers));
 	add_ranking(&shapes, helping, offsetof(struct accounts, shapes));

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "pgsluice/proxy/accounts.h"
-#include "pgsluice/proxy/tour.h"
+#include "pgsluice/proxy/inspection.h"
 
 struct count {
 	struct waiters *all;
@@ -59,7 +59,7 @@ bool waiters_read(struct waiters **all, int64_t now, struct error *err)
 {
 	struct count count = {.now = now};
 
-	tour_clients(add_client, &count);
+	inspect_clients(add_client, &count);
 	*all = count.all;
 	return !count.failed || fail_out_of_memory(err);
 }

@@ -14,6 +14,7 @@
 #include "pgsluice/proxy/departure.h"
 #include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/hub.h"
+#include "pgsluice/proxy/inspection.h"
 #include "pgsluice/proxy/link.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
@@ -23,7 +24,6 @@
 #include "pgsluice/proxy/shortcut.h"
 #include "pgsluice/proxy/silence.h"
 #include "pgsluice/proxy/slots.h"
-#include "pgsluice/proxy/tour.h"
 
 /* A backend that neither ends nor takes a cancel for this long is out of reach. */
 #define CLOSE_PATIENCE (15 * SECOND)
@@ -142,7 +142,7 @@ void server_move(struct server *server, unsigned destination)
 	relay_flush();
 	stream_detach(&server->stream);
 	alarm_clear(&server->alarm);
-	tour_skip_server(server);
+	inspection_skip_server(server);
 	LIST_REMOVE(server, sibling);
 	server->task.run = depart;
 	worker_after_turn(&server->task);
@@ -183,7 +183,7 @@ void server_finish(struct server *server)
 	stream_close(&server->stream);
 	alarm_clear(&server->alarm);
 	cancel_forget_server(server);
-	tour_skip_server(server);
+	inspection_skip_server(server);
 	LIST_REMOVE(server, sibling);
 	slots_strike(server, true);
 	pool_closed(&server->member, worker_now());

@@ -3,7 +3,7 @@
  *
  * Threads: the control thread calls. Each visit runs on a worker, one at a
  * time, while the caller waits; a row is valid only during its visit.
- * Workers go on serving between visits: see tour.h.
+ * Workers go on serving between visits: see inspection.h.
  */
 #pragma once
 

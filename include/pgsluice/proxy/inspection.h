@@ -1,5 +1,5 @@
 /*
- * tour.h - visits every connection without holding up any worker for long.
+ * inspection.h - visits every connection without holding up any worker for long.
  *
  * A worker visits for a fraction of a millisecond, and then serves its clients
  * before it goes on. So a connection that opens, closes or changes worker
@@ -13,9 +13,9 @@
 struct client;
 struct server;
 
-void tour_clients(void (*visit)(const struct client *client, void *argument), void *argument);
-void tour_servers(void (*visit)(const struct server *server, void *argument), void *argument);
+void inspect_clients(void (*visit)(const struct client *client, void *argument), void *argument);
+void inspect_servers(void (*visit)(const struct server *server, void *argument), void *argument);
 
 /* On its worker, just before it leaves the shard's list. */
-void tour_skip_client(const struct client *client);
-void tour_skip_server(const struct server *server);
+void inspection_skip_client(const struct client *client);
+void inspection_skip_server(const struct server *server);
