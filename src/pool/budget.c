@@ -20,6 +20,7 @@
 static struct {
 	pthread_mutex_t lock;
 	TAILQ_HEAD(account_list, account) starved; /* by ticket */
+	unsigned length;
 	uint64_t tickets;
 } budget = {
 	.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -29,6 +30,16 @@ static struct {
 void budget_lock(void)
 {
 	pthread_mutex_lock(&budget.lock);
+}
+
+void budget_unlock(void)
+{
+	pthread_mutex_unlock(&budget.lock);
+}
+
+unsigned budget_queue_length(void)
+{
+	return budget.length;
 }
 
 /* Counts a slot in advance at exactly these levels. */
@@ -95,8 +106,10 @@ static int rank(const struct account *account)
 
 static void dequeue(struct account *account)
 {
-	if (account->queued)
+	if (account->queued) {
 		TAILQ_REMOVE(&budget.starved, account, queue_link);
+		budget.length--;
+	}
 	account->queued = false;
 	account->missed = 0;
 }
@@ -115,6 +128,7 @@ static void enqueue(struct account *account)
 	keep(account, 0);
 	account->granted = false;
 	account->queued = true;
+	budget.length++;
 	draw_ticket(account);
 
 	struct account *before = TAILQ_LAST(&budget.starved, account_list);
@@ -198,7 +212,7 @@ void budget_settle_and_unlock(void)
 		if (account->filed != WANT_SPARE)
 			pressure_gather(account);
 	pressure_publish();
-	pthread_mutex_unlock(&budget.lock);
+	budget_unlock();
 }
 
 static void own_one_more(struct account *account)
@@ -243,7 +257,7 @@ unsigned quota_ceiling(const struct quota *quota)
 {
 	budget_lock();
 	unsigned ceiling = quota->ceiling;
-	pthread_mutex_unlock(&budget.lock);
+	budget_unlock();
 	return ceiling;
 }
 
@@ -310,7 +324,7 @@ enum quota_level budget_obstacle(const struct account *account)
 	unsigned full = account->queued ? account_full_levels(account) : 0;
 	if (!account->queued && account->was_turned_away)
 		full = LEVEL_BIT(QUOTA_HOST);
-	pthread_mutex_unlock(&budget.lock);
+	budget_unlock();
 	while (level > QUOTA_POOL_SIZE && !(full & LEVEL_BIT(level)))
 		level--;
 	return level;
@@ -330,8 +344,11 @@ void budget_want_less(struct account *account, enum want want)
 void budget_give_way(struct account *account)
 {
 	budget_lock();
-	if (account->kept)
-		go_to_the_back(account);
+	if (!account->kept) {
+		budget_unlock();
+		return;
+	}
+	go_to_the_back(account);
 	budget_settle_and_unlock();
 }
 
@@ -400,7 +417,7 @@ bool budget_set_aside(struct berth *berth, bool anyway)
 
 	budget_lock();
 	if (!anyway && !has_slot_to_spare(account)) {
-		pthread_mutex_unlock(&budget.lock);
+		budget_unlock();
 		return false;
 	}
 	berth_become(berth, SLOT_ASIDE, false);

@@ -8,6 +8,9 @@
  */
 #include "pgsluice/pool/budget_parts.h"
 
+/* Each look walks the queue several times, so if all of a long one looked it would never move. */
+#define MOST_LOOKING 64
+
 /* Choices */
 
 static const struct choice *end_of_choices(const struct account *account)
@@ -115,6 +118,11 @@ void budget_unbind(struct account *account)
 void budget_look_again(struct account *account)
 {
 	budget_lock();
+	if (account->looks_skipped++ < budget_queue_length() / MOST_LOOKING) {
+		budget_unlock();
+		return;
+	}
+	account->looks_skipped = 0;
 	if (account->queued && account_full_levels(account) == LEVEL_BIT(QUOTA_HOST))
 		unbind(account);
 	budget_settle_and_unlock();

@@ -6,6 +6,9 @@
  */
 #include "pgsluice/proxy/aliases.h"
 
+#include <assert.h>
+#include <sys/param.h>
+
 #include "pgsluice/proxy/copying.h"
 
 #define MOST_BLANKS 1024
@@ -106,12 +109,45 @@ enum step aliases_align(struct server *server, const char *name, enum alias_need
 	return STEP_WAIT;
 }
 
+enum step aliases_admit_names(struct server *server, size_t count)
+{
+	static const struct report too_many = {
+		.severity = "ERROR",
+		.sqlstate = SQLSTATE_LIMIT_EXCEEDED,
+		.message = "a client may have at most 100000 prepared statements",
+		.hint = "Close or DEALLOCATE those that are no longer needed.",
+	};
+
+	static_assert(BINDINGS_MOST == 100000, "the message says so");
+	if (count == 0 || bindings_count(statements_of(server)) + count <= BINDINGS_MOST)
+		return STEP_GO;
+
+	/* Until then a Close may be on its way, or a Parse may fail. */
+	if (ledger_is_empty(&server->ledger))
+		ask_to_fail(server, &too_many);
+	return STEP_WAIT;
+}
+
+/* The most names that a text may add at any point in it. */
+static size_t count_new_names(const struct reference *references, size_t count)
+{
+	ptrdiff_t added = 0;
+	ptrdiff_t most = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		added += references[i].kind == REFERENCE_PREPARE;
+		added -= references[i].kind == REFERENCE_DEALLOCATE;
+		most = MAX(most, added);
+	}
+	return (size_t)most;
+}
+
 enum step aliases_align_text(struct server *server, const struct verdict *verdict)
 {
 	size_t count;
 	const struct reference *references = verdict_references(verdict, &count);
 	struct name_item *changed = NULL;
-	enum step step = STEP_GO;
+	enum step step = aliases_admit_names(server, count_new_names(references, count));
 
 	/* From its first change on, a name means on the server what the text makes it mean. */
 	for (size_t i = 0; i < count && step == STEP_GO && *references[i].name; i++) {
@@ -176,7 +212,11 @@ struct name_changes *aliases_foresee(struct server *server, const struct verdict
 		change->kind = kind;
 		statement_cut_name(change->name, references[i].name);
 		if (kind == REFERENCE_PREPARE) {
-			change->statement = statement_of_prepare(&references[i], sql, dialect);
+			change->statement =
+				bindings_have_room(statements_of(server))
+					? statement_of_prepare(&references[i], sql, dialect)
+					: statement_new(change->name, (struct span){0}, dialect,
+			                                shard_serial());
 			if (!change->statement)
 				server_out_of_memory(server);
 		}

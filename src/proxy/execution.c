@@ -13,6 +13,9 @@
 #define DESTROYS_UNNAMED 1
 #define RESTORES_SETTINGS 2
 
+#define MOST_PORTALS 1024
+#define MOST_PORTAL_BYTES ((size_t)16 * 1024 * 1024)
+
 static bool is_session_mode(const struct server *server)
 {
 	return server->client->mode == POOL_MODE_SESSION;
@@ -141,23 +144,37 @@ static void judge_statement(struct server *server, const struct statement *state
 	effects_judge(server, statement_text(statement), statement->dialect, verdict);
 }
 
+/* Close is not followed, so old portals are displaced. An item's number is the bytes before it. */
+static uint64_t make_room_for_portal(struct name_item **portals)
+{
+	const struct name_item *last = name_table_last(*portals);
+	uint64_t bytes = last ? last->number + last->statement->size : 0;
+
+	while (*portals && (name_table_count(*portals) >= MOST_PORTALS ||
+	                    bytes - (*portals)->number > MOST_PORTAL_BYTES))
+		name_table_remove(portals, (*portals)->name);
+	return bytes;
+}
+
 /* A NULL statement needs no attention. */
 static void note_portal(struct server *server, const char *portal, struct statement *statement)
 {
-	struct name_item **portals = &server->link.portals;
+	struct link *link = &server->link;
 
-	if (!statement) {
-		if (*portals)
-			name_table_remove(portals, portal);
+	if (link->portals)
+		name_table_remove(&link->portals, portal);
+	if (!statement)
+		return;
+
+	uint64_t bytes_before = make_room_for_portal(&link->portals);
+	struct name_item *item = name_table_open(&link->portals, portal);
+
+	if (!item) {
+		server_out_of_memory(server);
 		return;
 	}
-
-	struct name_item *item = name_table_open(portals, portal);
-
-	if (item)
-		statement_assign(&item->statement, statement);
-	else
-		server_out_of_memory(server);
+	statement_assign(&item->statement, statement);
+	item->number = bytes_before;
 }
 
 enum step execution_inspect(struct server *server, struct statement *statement)
@@ -279,6 +296,10 @@ static void watch_session_statement(struct server *server, const struct message 
 	const char *name = read_string(&reader);
 	struct statement *statement =
 		statement_new(name, read_rest(&reader), session->dialect, shard_serial());
+
+	/* Close and DEALLOCATE are not followed here. */
+	bindings_make_room(&session->statements);
+
 	struct binding *binding = statement ? bindings_open(&session->statements, name) : NULL;
 
 	if (binding)

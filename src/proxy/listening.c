@@ -178,14 +178,34 @@ void listening_take(struct server *server, struct name_item **channels)
 	link->pins &= ~(unsigned)PIN_LISTEN;
 }
 
+static unsigned count_in_state(const struct server *server, enum subscription_state state)
+{
+	unsigned count = 0;
+
+	for (const struct name_item *each = server->link.listened; each;
+	     each = name_table_next(each))
+		count += subscriber_state(server->client, each->name) == state;
+	return count;
+}
+
 static bool has_any(const struct server *server, enum subscription_state state)
 {
-	for (const struct name_item *each = server->link.listened; each;
-	     each = name_table_next(each)) {
-		if (subscriber_state(server->client, each->name) == state)
-			return true;
-	}
-	return false;
+	return count_in_state(server, state) > 0;
+}
+
+/* Its LISTEN has committed, so only the end of its session can tell it that it will not hear. */
+static bool is_refused(struct server *server)
+{
+	struct client *client = server->client;
+	unsigned known = client->subscriber ? subscriber_count(client) : 0;
+	struct error err;
+
+	if (known + count_in_state(server, SUBSCRIPTION_NONE) <= MOST_CHANNELS)
+		return false;
+	fail_as(&err, SQLSTATE_LIMIT_EXCEEDED, "a client may listen on at most %d channels",
+	        MOST_CHANNELS);
+	client_fail(client, &err);
+	return true;
 }
 
 static void finish(struct server *server)
@@ -238,6 +258,8 @@ static bool begin_takeover(struct server *server)
 	    (link->channels != CHANNELS_DOUBTFUL || has_any(server, SUBSCRIPTION_LIVE)))
 		subscriber_keep_only(server->client, link->listened);
 	link->channels = CHANNELS_ABSENT;
+	if (is_refused(server))
+		return true;
 	if (link->listened && !has_any(server, SUBSCRIPTION_NONE) &&
 	    !has_any(server, SUBSCRIPTION_JOINING))
 		return stop_listening(server);

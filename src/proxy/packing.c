@@ -22,7 +22,7 @@
 
 static_assert(POOL_MODE_STATEMENT == 2 && SKIP_ONE_QUERY == 2 && BEGIN_FAILED == 4 &&
                       REPLICATION_LOGICAL == 2 && EFFECT_BEGIN == 1 << 18 &&
-                      PIN_UNREADABLE == 1 << 7,
+                      PIN_UNREADABLE == 1 << 7 && PIN_LARGE_SETTINGS == 1 << 8,
               "these numbers are in the hand-over format: see RECORD_VERSION");
 
 enum list {

@@ -262,7 +262,8 @@ enum step prepared_parse(struct server *server, const struct message *message)
 	}
 	if (reader.failed)
 		return requests_malformed(server->client, message);
-	if (*target.name && look_up(server, &target) == STEP_WAIT)
+	if (*target.name && (look_up(server, &target) == STEP_WAIT ||
+	                     aliases_admit_names(server, !target.statement) == STEP_WAIT))
 		return STEP_WAIT;
 
 	struct statement *statement = statement_new(

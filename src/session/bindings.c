@@ -101,9 +101,30 @@ void bindings_clear(struct bindings *set)
 	}
 }
 
+void bindings_charge(struct bindings *set, struct statement *statement, size_t size)
+{
+	const struct binding *binding = bindings_find(set, statement->name);
+
+	statement->size += (uint32_t)size;
+	if (binding && binding->settled == statement)
+		set->size += size;
+}
+
+void bindings_make_room(struct bindings *set)
+{
+	struct named_binding *named;
+	struct named_binding *next;
+
+	HASH_ITER(hh, set->named, named, next) {
+		if (bindings_have_room(set) && bindings_count(set) < BINDINGS_MOST)
+			break;
+		bindings_set(set, &named->binding, NULL);
+	}
+}
+
 bool bindings_have_room(const struct bindings *set)
 {
-	return set->size < (size_t)64 * 1024 * 1024;
+	return set->size < BINDINGS_MOST_BYTES;
 }
 
 unsigned bindings_count(const struct bindings *set)

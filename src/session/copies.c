@@ -3,6 +3,8 @@
 
 #include "pgsluice/base/hash.h"
 
+#define MOST_BYTES ((size_t)64 * 1024 * 1024)
+
 struct copy {
 	struct statement_key key;
 	uint32_t id;
@@ -29,9 +31,16 @@ uint32_t copies_find(struct copies *copies, const struct statement_key *key)
 	return copy->id;
 }
 
+static size_t size_of(const struct statement_key *key)
+{
+	return (key->definition ? atom_span(key->definition).length : 0) +
+	       (key->result ? atom_span(key->result).length : 0);
+}
+
 static void retire(struct copies *copies, struct copy *copy)
 {
 	copies_retire(copies, copy->id);
+	copies->size -= size_of(&copy->key);
 	HASH_DELETE(hh, copies->table, copy);
 	TAILQ_REMOVE(&copies->by_use, copy, link);
 	statement_key_clear(&copy->key);
@@ -53,6 +62,7 @@ bool copies_add(struct copies *copies, const struct statement_key *key, uint32_t
 		HASH_ADD(hh, copies->table, key, sizeof(copy->key), copy);
 		if (HASH_WAS_ADDED(copy)) {
 			TAILQ_INSERT_TAIL(&copies->by_use, copy, link);
+			copies->size += size_of(key);
 			return true;
 		}
 		statement_key_clear(&copy->key);
@@ -64,7 +74,7 @@ bool copies_add(struct copies *copies, const struct statement_key *key, uint32_t
 
 void copies_trim(struct copies *copies, unsigned most)
 {
-	while (copies_count(copies) > most)
+	while (copies_count(copies) > most || copies->size > MOST_BYTES)
 		retire(copies, TAILQ_FIRST(&copies->by_use));
 }
 

@@ -13,6 +13,7 @@
 #include "pgsluice/sql/dialect.h"
 
 #define MOST_GREETINGS 4096
+#define MOST_BYTES ((size_t)4 * 1024 * 1024)
 
 struct greeting {
 	struct atom *startup;
@@ -51,8 +52,14 @@ static struct greeting *find_locked(const struct greetings *greetings, const str
 	return greeting;
 }
 
+static size_t size_of(const struct greeting *greeting)
+{
+	return settings_span(greeting->startup).length + settings_span(greeting->reported).length;
+}
+
 static void remove_locked(struct greetings *greetings, struct greeting *greeting)
 {
+	greetings->size -= size_of(greeting);
 	HASH_DELETE(hh, greetings->table, greeting);
 	atom_unref(greeting->startup);
 	atom_unref(greeting->reported);
@@ -80,7 +87,9 @@ static void add_locked(struct greetings *greetings, struct atom *key, struct ato
 	}
 	atom_ref(key);
 	greeting->reported = atom_ref(reported);
-	if (HASH_COUNT(greetings->table) > MOST_GREETINGS)
+	greetings->size += size_of(greeting);
+	while (greetings->table &&
+	       (HASH_COUNT(greetings->table) > MOST_GREETINGS || greetings->size > MOST_BYTES))
 		remove_locked(greetings, greetings->table);
 }
 

@@ -15,6 +15,7 @@ static const struct {
 	{PIN_LISTEN, "LISTEN"},
 	{PIN_HIDDEN_STATEMENT, "statement prepared by a function"},
 	{PIN_LARGE_STATEMENT, "statement too large to keep"},
+	{PIN_LARGE_SETTINGS, "settings too large to keep"},
 	{PIN_STICKY, "state that cannot be reset"},
 	{PIN_UNREADABLE, "state that could not be read"},
 };

@@ -64,6 +64,72 @@ void settings_put(struct buffer *set, const char *name, const char *value)
 	*set = changed;
 }
 
+/* A draft's value is "=" and the value, or empty for a removal. */
+void settings_note(struct buffer *draft, const char *name, const char *value)
+{
+	write_string(draft, name);
+	if (value)
+		write_u8(draft, '=');
+	write_string(draft, value ? value : "");
+}
+
+void settings_note_all(struct buffer *draft, struct span pairs)
+{
+	struct setting_pair pair;
+
+	for (struct reader reader = reader_of(pairs); settings_next(&reader, &pair);)
+		settings_note(draft, pair.name, pair.value);
+}
+
+static int by_name_and_place(const void *one, const void *other)
+{
+	const struct setting_pair *a = one;
+	const struct setting_pair *b = other;
+	int order = strcasecmp(a->name, b->name);
+
+	return order != 0 ? order : (a->name > b->name) - (a->name < b->name);
+}
+
+void settings_settle(struct buffer *draft)
+{
+	struct reader reader = reader_of(buffer_span(draft));
+	size_t count = settings_count(buffer_span(draft));
+
+	if (count == 0)
+		return;
+
+	struct setting_pair *changes = calloc(count, sizeof(*changes));
+	struct buffer set = {.failed = draft->failed || !changes};
+
+	if (changes) {
+		for (size_t i = 0; i < count; i++)
+			settings_next(&reader, &changes[i]);
+		qsort(changes, count, sizeof(*changes), by_name_and_place);
+	}
+	for (size_t i = 0; changes && i < count; i++) {
+		const struct setting_pair *change = &changes[i];
+
+		if (*change->value &&
+		    (i + 1 == count || strcasecmp(change->name, change[1].name) != 0)) {
+			write_string(&set, change->name);
+			write_string(&set, change->value + 1);
+		}
+	}
+	free(changes);
+	buffer_free(draft);
+	*draft = set;
+}
+
+size_t settings_count(struct span set)
+{
+	struct setting_pair pair;
+	size_t count = 0;
+
+	for (struct reader reader = reader_of(set); settings_next(&reader, &pair);)
+		count++;
+	return count;
+}
+
 bool settings_keep(struct atom **place, struct buffer *set)
 {
 	bool is_empty = !set->failed && buffer_length(set) == 0;

@@ -315,6 +315,17 @@ static bool check_names(struct span settings, struct error *err)
 	return true;
 }
 
+static bool check_count(struct span settings, struct error *err)
+{
+	size_t strings = 0;
+
+	for (size_t i = 0; i < settings.length; i++)
+		strings += settings.bytes[i] == '\0';
+	return strings / 2 <= STARTUP_MOST_SETTINGS ||
+	       fail_as(err, SQLSTATE_LIMIT_EXCEEDED,
+	               "a start-up packet may give at most %d settings", STARTUP_MOST_SETTINGS);
+}
+
 static void write_negotiation(struct buffer *out, unsigned minor,
                               const struct parameters *parameters)
 {
@@ -355,6 +366,7 @@ static bool read_session(uint32_t version, struct reader *body, struct startup *
 			ok = fail_out_of_memory(err);
 		else if (startup->replication)
 			ok = check_names(buffer_span(&startup->settings), err);
+		ok = ok && check_count(buffer_span(&startup->settings), err);
 	}
 	buffer_free(&parameters.settings);
 	buffer_free(&parameters.extensions);

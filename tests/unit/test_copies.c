@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -79,11 +80,29 @@ static void what_the_server_has_dropped_is_neither_found_nor_closed(void **state
 	assert_int_equal(copies.last_id, 2);
 }
 
+static void the_oldest_go_when_their_texts_pass_64_mib(void **state)
+{
+	(void)state;
+	static char definition[4 * 1024 * 1024];
+	struct copies copies = {0};
+
+	memset(definition, 'x', sizeof(definition) - 1);
+	for (uint32_t id = 1; id <= 17; id++) {
+		definition[0] = (char)id;
+		assert_true(copies_add(&copies, text(definition), id));
+		copies_trim(&copies, 200);
+	}
+	assert_int_equal(copies_count(&copies), 15);
+	assert_int_equal(copies_take_retired(&copies), 1);
+	copies_forget(&copies);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_copy_is_shared_only_if_text_columns_and_context_agree),
 		cmocka_unit_test(a_newer_copy_retires_the_older),
+		cmocka_unit_test(the_oldest_go_when_their_texts_pass_64_mib),
 		cmocka_unit_test(the_least_recently_used_are_retired_first),
 		cmocka_unit_test(what_the_server_has_dropped_is_neither_found_nor_closed),
 	};

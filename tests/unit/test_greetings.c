@@ -137,6 +137,21 @@ static void the_oldest_set_makes_room_in_a_full_cache(void **state)
 	assert_string_equal(greeting(1, "1", NULL), "1/");
 }
 
+static void long_sets_fill_it_sooner(void **state)
+{
+	(void)state;
+	static char zone[8001];
+
+	start();
+	for (int i = 0; i < 300; i++) {
+		snprintf(zone, sizeof(zone), "%08000d", i);
+		server_accepts(zone, NULL);
+	}
+	assert_string_not_equal(greeting(1, zone, NULL), "ask");
+	snprintf(zone, sizeof(zone), "%08000d", 0);
+	assert_string_equal(greeting(1, zone, NULL), "ask");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -146,6 +161,7 @@ int main(void)
 		cmocka_unit_test(only_a_server_that_differs_voids_what_was_learnt),
 		cmocka_unit_test(a_server_from_before_a_reload_teaches_nothing),
 		cmocka_unit_test(the_oldest_set_makes_room_in_a_full_cache),
+		cmocka_unit_test(long_sets_fill_it_sooner),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -218,6 +218,32 @@ SCENARIO(the_pool_that_has_rested_longest_gives_up_its_server)
 	assert_int_equal(servers_of(pools[0]), 1);
 }
 
+SCENARIO(pools_that_queue_for_a_host_knock_less_often_when_they_are_many)
+{
+	static struct client clients[200];
+	struct error err;
+	char name[32];
+
+	start_hosts(1, "host_headroom = 0\n" DATABASES);
+	for (size_t i = 0; i < ARRAY_LENGTH(clients); i++) {
+		snprintf(name, sizeof(name), "tenant%zu", i);
+		clients[i].pool = pool_join(name, "ann", NULL, world.now, &err);
+		ask(&clients[i]);
+		pass(5 * MILLISECOND);
+	}
+	pass(10 * SECOND);
+
+	unsigned before = world.orders[POOL_OPEN];
+
+	pass(20 * SECOND);
+
+	unsigned knocks = world.orders[POOL_OPEN] - before;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(clients); i++)
+		leave(&clients[i]);
+	assert_in_range(knocks, 199, 20 * 64);
+}
+
 SCENARIO(servers_left_behind_by_a_reload_count_where_they_are)
 {
 	start_hosts(6, "host_headroom = 0\n" DATABASES "rover = host=old\n");
@@ -526,6 +552,7 @@ int main(void)
 		RUN(a_restart_keeps_the_addresses_of_a_server_together),
 		RUN(a_host_is_asked_again_after_a_second_or_once_the_server_that_answered_is_gone),
 		RUN(the_pool_that_has_rested_longest_gives_up_its_server),
+		RUN(pools_that_queue_for_a_host_knock_less_often_when_they_are_many),
 		RUN(servers_left_behind_by_a_reload_count_where_they_are),
 		RUN(a_dead_first_address_changes_neither_the_budget_nor_the_shares),
 		RUN(a_pool_with_one_host_gets_its_share_from_one_that_has_two),

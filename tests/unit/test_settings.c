@@ -148,9 +148,34 @@ static void a_timeout_under_a_second_is_impatient(void **state)
 	}
 }
 
+static void a_draft_settles_into_the_set_that_its_changes_would_make(void **state)
+{
+	unsigned seed = 1;
+
+	(void)state;
+	for (int count = 0; count < 200; count++) {
+		struct buffer set = {0};
+		struct buffer draft = {0};
+
+		for (int i = 0; i < count; i++) {
+			const char name[] = {"aAbBcd"[rand_r(&seed) % 6], "\0xy"[rand_r(&seed) % 3],
+			                     '\0'};
+			const char *value = values[(size_t)rand_r(&seed) % ARRAY_LENGTH(values)];
+
+			settings_put(&set, name, value);
+			settings_note(&draft, name, value);
+		}
+		settings_settle(&draft);
+		assert_true(span_equals(buffer_span(&draft), buffer_span(&set)));
+		buffer_free(&set);
+		buffer_free(&draft);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_draft_settles_into_the_set_that_its_changes_would_make),
 		cmocka_unit_test(a_set_is_in_order_of_name_whatever_the_case),
 		cmocka_unit_test(equal_sets_are_one_pointer_and_the_empty_one_is_null),
 		cmocka_unit_test(a_failed_set_does_not_replace_a_good_one),

@@ -139,6 +139,7 @@ struct account {
 
 	bool is_bound;        /* to its choices */
 	bool was_turned_away; /* in its last login, even if it is looking again */
+	unsigned looks_skipped;
 	uint64_t refusals;
 	struct quota *kept_host;
 	struct quota *capped_host;
@@ -223,7 +224,10 @@ void budget_turned_away(struct berth *berth);
 
 void budget_unbind(struct account *account);
 
-/* Unbinds one that waits for its hosts alone, since another may have become usable. */
+/*
+ * Unbinds one that waits for its hosts alone, since another may have become usable.
+ * While many pools queue, only some calls do.
+ */
 void budget_look_again(struct account *account);
 
 /* These three are for a host's quota, and need no pool's lock. */

@@ -13,7 +13,12 @@
 
 void budget_lock(void);
 
-/* Grants what can be granted, and publishes the pressure that is left. */
+/* If nothing has changed. */
+void budget_unlock(void);
+
+unsigned budget_queue_length(void);
+
+/* Grants what can be granted, and publishes the pressure that is left. It walks the queue. */
 void budget_settle_and_unlock(void);
 
 /* With `taken` of its slots in use, of which `reserve` may be beyond its limit. */

@@ -47,3 +47,6 @@ void aliases_forget_everything(struct server *server);
 
 /* Asks for the types of a statement that SQL has prepared. False if there is none to ask about. */
 bool aliases_import(struct server *server);
+
+/* Makes the request fail if that many more statements would put its client over the limit. */
+enum step aliases_admit_names(struct server *server, size_t count);

@@ -11,6 +11,9 @@
 
 #include "pgsluice/proxy/requests.h"
 
+/* Of one client. */
+#define MOST_CHANNELS 10000
+
 /* Before a request with these effects. */
 enum step listening_prepare(struct server *server, uint32_t effects);
 

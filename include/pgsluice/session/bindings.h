@@ -11,6 +11,9 @@
 
 #include "pgsluice/session/statement.h"
 
+#define BINDINGS_MOST 100000
+#define BINDINGS_MOST_BYTES ((size_t)64 * 1024 * 1024)
+
 struct binding {
 	struct statement *settled; /* as of the last reply; NULL if the name is free */
 	struct statement *latest;  /* if every proposal succeeds */
@@ -58,7 +61,13 @@ void bindings_conclude(struct bindings *set, struct binding *binding);
 /* DEALLOCATE ALL, which spares the unnamed statement. */
 void bindings_clear(struct bindings *set);
 
-/* Whether another definition may be kept: one client's come to 64 MB at most. */
+/* The statement has come to take this much more memory. It need not be in the set. */
+void bindings_charge(struct bindings *set, struct statement *statement, size_t size);
+
+/* Frees the oldest names until there is room for another. */
+void bindings_make_room(struct bindings *set);
+
+/* Whether another definition may be kept. */
 bool bindings_have_room(const struct bindings *set);
 
 unsigned bindings_count(const struct bindings *set);

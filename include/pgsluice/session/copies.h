@@ -16,6 +16,7 @@ struct copies {
 	struct copy *table;
 	TAILQ_HEAD(copy_queue, copy) by_use; /* least recent first */
 	struct buffer retired;               /* numbers of those that are yet to be closed */
+	size_t size;                         /* of the keys */
 	uint32_t last_id;
 };
 
@@ -25,7 +26,7 @@ uint32_t copies_find(struct copies *copies, const struct statement_key *key);
 /* Retires an older copy with this key; or, for lack of memory, this one, and returns false. */
 bool copies_add(struct copies *copies, const struct statement_key *key, uint32_t id);
 
-/* Retires the least recently used until `most` are left. */
+/* Retires the least recently used until at most `most` are left, of 64 MiB at most. */
 void copies_trim(struct copies *copies, unsigned most);
 
 /* The server has this statement, and nobody will use it again. */

@@ -13,6 +13,7 @@
 struct greetings {
 	pthread_mutex_t lock;
 	struct greeting *table;
+	size_t size;           /* of its sets */
 	struct atom *defaults; /* what the newest server reported at its login */
 	unsigned generation;   /* of the database entry that they were learnt under */
 };

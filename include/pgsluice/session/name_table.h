@@ -26,6 +26,12 @@ static inline struct name_item *name_table_next(const struct name_item *item)
 	return item->hh.next;
 }
 
+/* NULL if it is empty. */
+static inline struct name_item *name_table_last(const struct name_item *table)
+{
+	return table ? ELMT_FROM_HH(table->hh.tbl, table->hh.tbl->tail) : NULL;
+}
+
 static inline unsigned name_table_count(const struct name_item *table)
 {
 	return HASH_COUNT(table);

@@ -12,6 +12,7 @@ enum pin {
 	PIN_LARGE_STATEMENT = 1 << 5,
 	PIN_STICKY = 1 << 6,
 	PIN_UNREADABLE = 1 << 7,
+	PIN_LARGE_SETTINGS = 1 << 8, /* comes with PIN_STICKY, and says why */
 };
 
 #define PINS_TEXT_SIZE 256

@@ -26,6 +26,16 @@ const char *settings_get(struct span set, const char *name);
 /* Adds or replaces a setting; a NULL value removes it. */
 void settings_put(struct buffer *set, const char *name, const char *value);
 
+/*
+ * Each settings_put() copies the set, so many changes go in a draft: a buffer of changes in any
+ * order, of which a later one wins. settings_settle() turns it into a set.
+ */
+void settings_note(struct buffer *draft, const char *name, const char *value);
+void settings_note_all(struct buffer *draft, struct span pairs);
+void settings_settle(struct buffer *draft);
+
+size_t settings_count(struct span set);
+
 /* Makes *place the set, and frees the buffer. False for lack of memory, with *place unchanged. */
 bool settings_keep(struct atom **place, struct buffer *set);
 
