@@ -47,6 +47,7 @@ def test_every_example_of_a_configuration_is_valid(binary, tmp_path):
     identity.key.rename(tmp_path / "pooler.key")
     users = ("app", "looker", "pgsluice_monitor", "stats")
     (tmp_path / "userlist.txt").write_text("".join(f'"{user}" "secret"\n' for user in users))
+    (tmp_path / "hba.conf").write_text("host all all all scram-sha-256\n")
     examples = [(page.name, example) for page in PAGES
                 for example in re.findall(r"(?ms)^```ini\n(.*?)^```", page.read_text())]
     assert examples
