@@ -25,6 +25,7 @@
 #define LONGEST_HEADERS 8192
 #define MOST_UNREAD 65536
 #define REST (100 * MILLISECOND)
+#define WARNING_INTERVAL (60 * SECOND)
 
 /* A page may load its own files and figures, and cannot turn a string into markup or code. */
 #define CONTENT_POLICY                                                                             \
@@ -181,7 +182,7 @@ static void on_request(struct evhttp_request *request, void *unused)
 
 	(void)unused;
 	if (!caller) {
-		evhttp_send_error(request, HTTP_SERVUNAVAIL, NULL);
+		evhttp_send_error(request, HTTP_SERVUNAVAIL, "Out of memory");
 		return;
 	}
 	TAILQ_REMOVE(&callers, caller, link);
@@ -308,8 +309,16 @@ static struct bufferevent *on_accept(struct event_base *base, void *unused)
 /* Such as a lack of descriptors, which would come straight back. */
 static void on_accept_error(struct evconnlistener *listener, void *unused)
 {
+	static int64_t quiet_until;
+	struct error err;
+
 	(void)listener;
 	(void)unused;
+	fail_errno(&err, "cannot accept HTTP connections for now");
+	if (worker_now() >= quiet_until) {
+		log_line(LEVEL_WARNING, "%s", err.text);
+		quiet_until = worker_now() + WARNING_INTERVAL;
+	}
 	alarm_by(&rest_over, worker_now() + REST);
 	review_accepting();
 }

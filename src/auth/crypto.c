@@ -1,6 +1,7 @@
 /* crypto.c - OpenSSL as logins use it. Threads: any; each has its own contexts. */
 #include "pgsluice/auth/crypto.h"
 
+#include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
@@ -25,8 +26,12 @@ static pthread_key_t contexts_key;
 static bool fail_openssl(struct error *err, const char *what)
 {
 	const char *reason = ERR_reason_error_string(ERR_peek_error());
+	bool lacks_memory = (!reason && errno == ENOMEM) ||
+	                    ERR_GET_REASON(ERR_peek_error()) == ERR_R_MALLOC_FAILURE;
 
 	ERR_clear_error();
+	if (lacks_memory)
+		return fail_out_of_memory(err);
 	return fail(err, "OpenSSL could not provide %s: %s", what,
 	            reason ? reason : "no reason given");
 }

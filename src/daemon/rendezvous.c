@@ -13,6 +13,7 @@
 
 #include "pgsluice/base/hash.h"
 #include "pgsluice/base/log.h"
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/net/socket.h"
 #include "pgsluice/net/worker.h"
 
@@ -180,6 +181,14 @@ void rendezvous_bind(const struct config *config, const struct listeners *inheri
 		                    "upgrade this one with the console's UPGRADE");
 }
 
+static void warn_of_deafness(void)
+{
+	struct error err;
+
+	fail_errno(&err, "cannot take a call from pgsluice -R");
+	log_line(LEVEL_WARNING, "%s", err.text);
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
 	int caller;
@@ -188,6 +197,8 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
 	(void)argument;
 	for (int i = 0; i <= BACKLOG; i++) {
 		caller = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		if (caller < 0 && errno_is_shortage(errno))
+			warn_of_deafness();
 		if (caller < 0)
 			return;
 		on_caller(caller);
@@ -204,7 +215,8 @@ void rendezvous_open(void (*accept)(int fd))
 			continue;
 		event_assign(&place->event, worker_base(worker_self()), place->fd,
 		             EV_READ | EV_ET | EV_PERSIST, on_readable, NULL);
-		event_add(&place->event, NULL);
+		if (event_add(&place->event, NULL) < 0)
+			warn_of_deafness();
 	}
 }
 

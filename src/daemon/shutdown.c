@@ -16,6 +16,7 @@
 #include "pgsluice/pool/control.h"
 #include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/drain.h"
+#include "pgsluice/proxy/lobby.h"
 #include "pgsluice/proxy/proxy.h"
 #include "pgsluice/proxy/sweep.h"
 
@@ -51,7 +52,8 @@ static void look(struct alarm *alarm)
 {
 	bool awaits_clients = phase != PHASE_WAITING_FOR_SERVERS;
 
-	bool is_busy = awaits_clients ? proxy_client_count() > 0 || predecessors_exist()
+	bool is_busy = awaits_clients ? lobby_awaited() > 0 || proxy_client_count() > 0 ||
+	                                        predecessors_exist()
 	                              : pools_are_busy(NULL);
 
 	if (worker_now() >= deadline) {

@@ -57,6 +57,7 @@ static uint32_t successor_pid;
 static struct buffer shared_addresses;
 static struct alarm next_step;
 static int64_t deadline;
+static unsigned earlier_losses;
 static struct error failure; /* of the last attempt */
 
 static void deliver(struct packet *packet)
@@ -108,6 +109,14 @@ static bool may_hand_over(struct error *err)
 	       fail(err, "this is process 1, whose exit would end its container; drain it instead");
 }
 
+/* Ends a series of records, unless the new process would take it for whole with one missing. */
+static bool conclude(const struct record *last, struct error *err)
+{
+	if (courier_losses() == earlier_losses)
+		courier_tell(TO_SUCCESSOR, last);
+	return courier_losses() == earlier_losses || fail_out_of_memory(err);
+}
+
 /* The offer */
 
 static void send_listener(int fd, enum door_kind kind)
@@ -143,9 +152,8 @@ static bool offer(const struct process_part *hello, struct error *err)
 		});
 	doors_offer(send_listener);
 	departure_offer();
-	courier_tell(TO_SUCCESSOR, &(struct record){.type = RECORD_OFFERED});
 	stage = STAGE_OFFERED;
-	return true;
+	return conclude(&(struct record){.type = RECORD_OFFERED}, err);
 }
 
 /* The commit */
@@ -185,9 +193,9 @@ static bool send_accounts(int64_t due, struct error *err)
 	departure_send_secrets();
 	if (!switches_send(err) || !predecessors_send(err))
 		return false;
-	courier_tell(TO_SUCCESSOR,
-	             &(struct record){.type = RECORD_COMMIT, .process = departure_numbering()});
-	return conduit_flush(&successor, due, err);
+	return conclude(&(struct record){.type = RECORD_COMMIT, .process = departure_numbering()},
+	                err) &&
+	       conduit_flush(&successor, due, err);
 }
 
 static bool is_shared(const struct address *address)
@@ -294,6 +302,7 @@ static void await_hello(int fd)
 	static const struct conduit_handler handler = {on_packet, on_end};
 
 	stage = STAGE_CALLED;
+	earlier_losses = courier_losses();
 	conduit_open(&successor, fd, &handler);
 	courier_route(TO_SUCCESSOR, deliver);
 	alarm_by(&next_step, worker_now() + START_PATIENCE);

@@ -8,6 +8,7 @@
 #include "pgsluice/auth/keyring.h"
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/daemon/doors.h"
 #include "pgsluice/daemon/heir.h"
 #include "pgsluice/daemon/pidfile.h"
@@ -54,6 +55,8 @@ typedef bool taker(struct packet *packet, const struct record *record, struct er
 
 static bool read_record(const struct packet *packet, struct record *record, struct error *err)
 {
+	if (packet->bytes.failed)
+		return fail_out_of_memory(err);
 	if (!record_read(buffer_span(&packet->bytes), record, err))
 		return false;
 	if (record->type == RECORD_REFUSAL)
@@ -83,7 +86,8 @@ static bool take_secret(const struct record *record, struct error *err)
 {
 	if (record->type != RECORD_KEY && record->type != RECORD_SECRET)
 		return fail(err, "a hand-over record of type %d is out of place", record->type);
-	return arrival_take_secret(record) || fail(err, "could not keep a key or a secret");
+	return arrival_take_secret(record) ||
+	       fail(err, "could not keep a key or a secret: it is malformed, or out of memory");
 }
 
 /* The offer */
@@ -122,7 +126,6 @@ bool takeover_begin(const struct options *options, struct error *err)
 	                    .oldest_version = RECORD_VERSION,
 	                    .newest_version = RECORD_VERSION},
 	};
-	struct error ignored;
 
 	if (old < 0 && options->reboot && !rendezvous_connect(settings_current(), &old, err))
 		return fail_within(err, "cannot take over");
@@ -131,8 +134,8 @@ bool takeover_begin(const struct options *options, struct error *err)
 	pools_allow_opening(false, clock_now());
 
 	/* If it has hung up already, it has said why. */
-	tell(&hello, &ignored);
-	return take_records(take_offer, RECORD_OFFERED, err) ||
+	return ((tell(&hello, err) || !error_is_shortage(err)) &&
+	        take_records(take_offer, RECORD_OFFERED, err)) ||
 	       fail_within(err, "cannot take over from the running process");
 }
 

@@ -41,6 +41,7 @@ void client_login_free(struct client_login *login)
 {
 	if (!login)
 		return;
+	lobby_leave(&login->place);
 	credentials_end(login);
 	crypto_free_text(login->learnt.text);
 	buffer_free(&login->startup.settings);
@@ -178,6 +179,18 @@ static bool join_pool(struct client *client, struct error *err)
 	return admission_grant(client, &settings, err);
 }
 
+static void turn_away(struct client *client, enum login_outcome outcome, const char *message)
+{
+	tally_login(outcome);
+	client_reject(client, "%s", message);
+}
+
+static void turn_away_as_surplus(struct client *client)
+{
+	turn_away(client, LOGIN_OVER_MAX_CLIENT_CONN,
+	          "no more connections allowed (max_client_conn)");
+}
+
 void client_login_admit(struct client *client)
 {
 	struct client_login *login = client->login;
@@ -188,6 +201,11 @@ void client_login_admit(struct client *client)
 		handover_to_console(client, &login->startup, login->is_process_owner);
 		return;
 	}
+	if (!client->is_counted && !client_count_in(client)) {
+		turn_away_as_surplus(client);
+		return;
+	}
+	lobby_leave(&login->place);
 	if (!join_pool(client, &err)) {
 		client_fail(client, &err);
 		return;
@@ -221,12 +239,6 @@ static void log_attempt(const struct client *client)
 		client_log(client, LEVEL_LOG, "client certificate: %s", names.subject);
 }
 
-static void turn_away(struct client *client, enum login_outcome outcome, const char *message)
-{
-	tally_login(outcome);
-	client_reject(client, "%s", message);
-}
-
 static void begin_session(struct client *client)
 {
 	const struct startup *startup = &client->login->startup;
@@ -234,6 +246,8 @@ static void begin_session(struct client *client)
 
 	client->login->has_startup = true;
 	client->replication = (uint8_t)startup->replication;
+	if (!is_console)
+		lobby_await(&client->login->place);
 	if (shard->config->log_connections)
 		log_attempt(client);
 	if (encryption_is_lacking(client))
@@ -242,9 +256,8 @@ static void begin_session(struct client *client)
 		client_reject(client, "the console takes no replication connections");
 	else if (!is_console && shard->drain != PROXY_SERVING)
 		turn_away(client, LOGIN_DURING_SHUTDOWN, "pooler is shutting down");
-	else if (!is_console && !client_count_in(client))
-		turn_away(client, LOGIN_OVER_MAX_CLIENT_CONN,
-		          "no more connections allowed (max_client_conn)");
+	else if (!is_console && proxy_client_count() >= (size_t)shard->config->max_client_conn)
+		turn_away_as_surplus(client);
 	else
 		credentials_begin(client);
 }
@@ -341,9 +354,11 @@ void client_login_start(struct client *client, int fd)
 	stream_open(&client->stream, fd, &handler);
 	client->stream.read_limit = LOGIN_READ;
 	client->login = calloc(1, sizeof(*client->login));
-	if (client->login)
-		client->login->awaits_proxy_header =
-			subnet_list_has(&shard->config->proxy_protocol_networks, &peer);
-	else
+	if (!client->login) {
 		client_out_of_memory(client);
+		return;
+	}
+	client->login->awaits_proxy_header =
+		subnet_list_has(&shard->config->proxy_protocol_networks, &peer);
+	lobby_enter(&client->login->place, client);
 }

@@ -12,6 +12,13 @@
 
 static void (*_Atomic routes[DESTINATIONS])(struct packet *packet);
 
+static atomic_uint losses;
+
+unsigned courier_losses(void)
+{
+	return losses;
+}
+
 void courier_route(enum destination destination, void (*deliver)(struct packet *packet))
 {
 	routes[destination] = deliver;
@@ -57,6 +64,7 @@ void courier_send(enum destination destination, struct packet *packet)
 	struct worker *control = proxy_hooks()->control;
 
 	if (!packet) {
+		losses++;
 		log_line(LEVEL_WARNING, "out of memory: a hand-over record was lost");
 		return;
 	}

@@ -2,6 +2,7 @@
 #include "pgsluice/auth/crypto.h"
 #include "pgsluice/auth/prover.h"
 #include "pgsluice/auth/vault.h"
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/config/credentials.h"
 #include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/capacity.h"
@@ -18,7 +19,6 @@
 
 #define PROTOCOL_3_0 0x30000
 #define SQLSTATE_NOT_AUTHORIZED "28000"
-#define SQLSTATE_INSUFFICIENT_RESOURCES "53000"
 #define LONGEST_LOGIN_REPLY ((uint32_t)1024 * 1024)
 
 struct server_login {
@@ -106,6 +106,8 @@ static void give_up(struct server *server, const struct error *err, const char *
 
 static void unreachable(struct server *server, const struct error *err)
 {
+	if (error_is_shortage(err) && server->login && server->login->dial)
+		dial_spare_host(server->login->dial);
 	tally_count(server->member.pool, TALLY_CONNECTS_UNREACHABLE, 1);
 	give_up(server, err, NULL);
 }
@@ -229,7 +231,11 @@ static void on_derived(void *owner, struct auth_job *job)
 
 	server->login->derivation = NULL;
 	stream_resume(&server->stream);
-	if (!follow(server, prover_resume(prover, job, server_output(server), &err), &err))
+	if (follow(server, prover_resume(prover, job, server_output(server), &err), &err))
+		return;
+	if (error_is_shortage(&err))
+		unreachable(server, &err);
+	else
 		refused(server, POOL_REFUSED, &err);
 }
 
@@ -299,7 +305,9 @@ static void on_refusal(struct server *server, const char *severity, const struct
 
 	if (is_by_rule && dial_other_way(server->login->dial, err))
 		return;
-	if (!dial_elsewhere(server->login->dial, err, failure_of(err) == POOL_REFUSED))
+	if (!*severity && error_is_shortage(err))
+		unreachable(server, err);
+	else if (!dial_elsewhere(server->login->dial, err, failure_of(err) == POOL_REFUSED))
 		refused_as(server, failure_of(err), severity, err);
 }
 
@@ -309,7 +317,7 @@ static void on_bare_error(struct server *server, struct span text)
 	const uint8_t *end = memchr(text.bytes, '\n', text.length);
 	struct error err;
 
-	fail_as(&err, SQLSTATE_INSUFFICIENT_RESOURCES, "%.*s",
+	fail_as(&err, SQLSTATE_LACK_OF_RESOURCES, "%.*s",
 	        (int)(end ? (size_t)(end - text.bytes) : text.length), (const char *)text.bytes);
 	on_refusal(server, "FATAL", &err);
 }

@@ -1,5 +1,7 @@
 """Bad bytes from a server close that connection and its client, and nothing else."""
 
+import contextlib
+
 import pytest
 
 from support.client import Client, ServerError
@@ -31,6 +33,7 @@ AT_LOGIN = {
     "parameter without value": WELCOME + message("S", b"name") + READY,
     "short key": WELCOME + message("K", b"12") + READY,
     "row": WELCOME + message("D", b"\0\0") + READY,
+    "huge error": header("E", 1 << 29),
     "error without end": message("E", b"SFATAL"),
 }
 
@@ -86,6 +89,18 @@ def test_a_server_that_cannot_prove_the_password_is_not_used(start_relayed):
     assert relay.accepted
 
 
+def test_a_server_that_asks_for_millions_of_scram_rounds_is_refused_unanswered(start_relayed):
+    def inflate(data):
+        if b",i=4096" not in data:
+            return [data]
+        return [message("R", data[5:].replace(b",i=4096", b",i=2000000000"))]
+
+    pooler, _ = start_relayed(inflate)
+    with pytest.raises(ServerError, match="iterations"):
+        pooler.connect()
+    assert pooler.connect(database="second").value("SELECT 1") == "1"
+
+
 def replacing(marker, *pieces):
     """A tamper for the one read that holds the marker."""
     return lambda data: pieces if marker in data else [data]
@@ -112,6 +127,22 @@ def test_a_reply_too_many_reaches_no_other_client(start_relayed, extra):
     a.until("ZE")
     pooler.wait_until_dropped({pid})
     assert b.outline(query("SELECT 1")) == "T D:1 C Z:I"
+
+
+@pytest.mark.parametrize("marker", [b"poison", b"13MB"], ids=["to a client", "to the pooler"])
+def test_a_huge_error_is_not_kept(start_relayed, marker):
+    """The second is the answer to the pooler's own question about a setting."""
+    text = [b"x" * (1 << 20)] * 64
+    start = strings("SERROR", "VERROR", "CXX000") + b"M"
+    error = [header("E", len(start) + (64 << 20) + 2), start, *text, b"\0\0", READY]
+    pooler, _ = start_relayed(replacing(marker, *error))
+    a, b = pooler.connect(), pooler.connect()
+    with pooler.growing_less_than(16 << 20):
+        a.send(query("SELECT 'poison'" if marker == b"poison" else "SET work_mem = '13MB'"))
+        with contextlib.suppress(EOFError, ConnectionError):
+            a.until("Z")
+            a.ask(query("SELECT 1"))
+    assert b.value("SHOW work_mem") == "4MB"
 
 
 def test_a_server_lost_in_mid_row_leaves_the_client_no_false_row(start_relayed, backends):

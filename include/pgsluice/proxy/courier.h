@@ -47,3 +47,6 @@ void unpack_stream(struct stream *stream, const struct caller_part *caller);
 
 struct span pack_address(const struct address *address);
 struct address unpack_address(struct span bytes);
+
+/* How many records have ever been lost for lack of memory. */
+unsigned courier_losses(void);

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "pgsluice/proxy/lobby.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/wire/startup.h"
 
@@ -26,6 +27,7 @@ struct client_login {
 	struct learnt_secret learnt;
 
 	/* While it authenticates. */
+	struct lobby_place place;
 	const struct config *config; /* as it was at the start */
 	const struct login_method *method;
 	struct user_query *user_query;
