@@ -168,6 +168,13 @@
 	"      FROM " WITH_OPTIONAL("stxexprs", "pg_statistic_ext", "stxrelid") " AS s" \
 	"  ) AS planned (oid, tree))"
 
+/*
+ * A call of current_setting() whose constant argument has a dot, 46, after its length word. Each
+ * rider of a batch has its own custom settings, so a tenant's policy keeps no read out of one.
+ */
+#define READS_CUSTOM_SETTING(piece) \
+	piece " OPERATOR(pg_catalog.~) '^(2077|3294) [^{]*[{]CONST [^{}[]*[[]( -?[0-9]+){4,} 46 '"
+
 #define ALL_TREES \
 	"tree (kind, name, fact, tree) AS (" \
 	"  SELECT kind, name, fact, tree FROM rel_tree t JOIN rel ON rel.oid" EQ "t.oid" \
@@ -185,7 +192,8 @@
 	"      pg_catalog.unnest(pg_catalog.string_to_array(tree, marker)) AS piece" \
 	"    FROM tree, (VALUES (':funcid ', 'c'), ('fnoid ', 'c'), (':tsmhandler ', 'c')," \
 	"      (':relid ', NULL)) AS markers (marker, called)" \
-	"    WHERE " HAS("tree", "marker") ") AS pieces)"
+	"    WHERE " HAS("tree", "marker") ") AS pieces" \
+	"  WHERE NOT " READS_CUSTOM_SETTING("piece") ")"
 
 /* Catalog columns that hold a function. */
 #define CALLS \

@@ -37,6 +37,8 @@ void scan_look_ahead(struct scan *scan, const struct walk *from,
 {
 	struct walk at = *from;
 
+	/* Nothing else in a client's text reads the value of a literal. */
+	scan->out->heeds_values = true;
 	if (scan->looked_ahead / MOST_LOOKS_PER_BYTE > scan->text.length) {
 		scan_add(scan, EFFECT_UNKNOWN);
 		return;

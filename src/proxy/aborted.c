@@ -135,7 +135,7 @@ static size_t take_request(struct client *client, struct span bytes)
 
 	struct span raw = span_first(bytes, MESSAGE_HEADER_SIZE + (size_t)frame.body_length);
 	struct message message = {frame.type, frame.body_length,
-	                          span_after(raw, MESSAGE_HEADER_SIZE), raw};
+	                          span_after(raw, MESSAGE_HEADER_SIZE), .raw = raw};
 	struct span request = first_request(bytes);
 
 	if (!message_is_whole(&message))

@@ -74,6 +74,20 @@ void ask_drop_all(struct server *server)
 	}
 }
 
+bool ask_disown_rest(struct server *server)
+{
+	struct ledger *ledger = &server->ledger;
+
+	for (uint32_t i = 1; i < ledger->count; i++) {
+		struct ledger_entry entry = *ledger_at(ledger, i);
+
+		*ledger_at(ledger, i) =
+			(struct ledger_entry){entry.request, .purpose = &for_nobody};
+		skip(server, &entry);
+	}
+	return ledger_at(ledger, ledger->count - 1)->request == REQUEST_SYNC;
+}
+
 /* The unnamed statement and portal need no Close, so we use them when the client cannot be. */
 static bool may_use_unnamed(const struct server *server)
 {
@@ -90,11 +104,16 @@ static void close_own(const struct own_statement *statement, uint8_t kind)
 		             kind, statement->name);
 }
 
+struct own_statement own_begin(struct server *server, const struct purpose *purpose)
+{
+	return (struct own_statement){server, purpose,
+	                              .name = may_use_unnamed(server) ? "" : OWN_NAME};
+}
+
 struct own_statement own_prepare(struct server *server, const struct purpose *purpose,
                                  const char *sql)
 {
-	struct own_statement statement = {server, purpose, may_use_unnamed(server) ? "" : OWN_NAME,
-	                                  0};
+	struct own_statement statement = own_begin(server, purpose);
 
 	/* An error may have kept the last one from being closed. */
 	close_own(&statement, 'S');
@@ -114,7 +133,7 @@ void own_execute(const struct own_statement *statement, const struct span *value
 	size_t mark = write_begin(out, 'B');
 
 	write_string(out, statement->name);
-	write_string(out, statement->name);
+	write_string(out, *statement->kept_as ? statement->kept_as : statement->name);
 	write_u16(out, 1);
 	write_u16(out, FORMAT_BINARY);
 	write_u16(out, (uint16_t)count);
@@ -136,7 +155,8 @@ void own_execute(const struct own_statement *statement, const struct span *value
 
 void own_close(const struct own_statement *statement)
 {
-	close_own(statement, 'S');
+	if (!*statement->kept_as)
+		close_own(statement, 'S');
 }
 
 void own_run(struct server *server, const struct purpose *purpose, uint32_t number, const char *sql)

@@ -78,14 +78,13 @@ static void disembark(struct batch *batch)
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct client *client = vacate(&batch->seats[i]);
 		int64_t share = time * batch->seats[i].expected_time / batch->expected_time;
-		struct glance glance;
+		const struct glance *glance = &batch->seats[i].glance;
 
 		if (!client)
 			continue;
-		rider_glance(client, &glance);
-		holding_charge_rider(batch->server, client, &glance, share, i < batch->answered);
+		holding_charge_rider(batch->server, client, glance, share, i < batch->answered);
 		if (i < batch->answered)
-			answer(client, &glance, reply_of(batch, i));
+			answer(client, glance, reply_of(batch, i));
 		else
 			client_wait_again(client);
 	}
@@ -286,12 +285,13 @@ static void count_departure(const struct batch *batch)
 
 bool batch_depart(struct client *first, struct server *server)
 {
-	struct batch *batch = may_depart(first, server) ? calloc(1, sizeof(*batch)) : NULL;
+	struct batch *batch = may_depart(first, server)
+	                              ? malloc(sizeof(*batch) + MOST_RIDERS * sizeof(struct seat))
+	                              : NULL;
 
 	if (!batch)
 		return false;
-	batch->server = server;
-	batch->pool = first->pool;
+	*batch = (struct batch){.server = server, .pool = first->pool};
 	boarding_choose(batch, first);
 	if (batch->count < 2) {
 		free(batch);

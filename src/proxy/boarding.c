@@ -10,6 +10,7 @@
 #include "pgsluice/proxy/boarding.h"
 
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/tally.h"
 #include "pgsluice/sql/template.h"
@@ -23,13 +24,11 @@
 
 /* Choosing */
 
-static bool can_be_prepared(struct client *client, struct server *server)
+static bool can_be_prepared(struct server *server, struct client *client,
+                            struct statement *statement)
 {
-	struct glance glance;
-
-	rider_glance(client, &glance);
-	return !glance.statement || copying_find(server, client, glance.statement) != 0 ||
-	       !copying_needs_old_settings(server, client, glance.statement);
+	return !statement || copying_find(server, client, statement) != 0 ||
+	       !copying_needs_old_settings(server, client, statement);
 }
 
 /* Beside the last of its shape. */
@@ -51,15 +50,19 @@ static void add_seat(struct batch *batch, struct seat seat)
 static size_t offer_seat(struct batch *batch, struct client *client, uint64_t list_version)
 {
 	const struct shape_record *record = rider_fit_shape(client);
+	struct glance glance;
 
 	if (!record || client->listing.list_version != list_version) {
 		rider_withdraw(client);
 		return 0;
 	}
-	if (!rider_suits(client, batch->server) || !can_be_prepared(client, batch->server))
+	if (!rider_suits(client, batch->server))
+		return 0;
+	rider_glance(client, &glance);
+	if (!can_be_prepared(batch->server, client, glance.statement))
 		return 0;
 	add_seat(batch, (struct seat){client, record->key, shape_time(record),
-	                              shape_may_share_parse(record, worker_now()), 0});
+	                              shape_may_share_parse(record, worker_now()), 0, glance});
 	batch->expected_time += shape_time(record);
 	return record->bytes + stream_unused_input(&client->stream).length;
 }
@@ -129,9 +132,8 @@ static void write_simple(struct batch *batch, uint32_t number, const struct glan
 	struct buffer values = {0};
 
 	if (!seat->may_share ||
-	    !template_write(glance->sql, seat->client->session.dialect, &definition, &values)) {
-		buffer_free(&definition);
-		buffer_free(&values);
+	    !template_write(&batch->template, glance->sql, seat->client->session.dialect,
+	                    &definition, &values)) {
 		write_string(&definition, (const char *)glance->sql.bytes);
 		write_u16(&definition, 0);
 		buffer_append(&values, no_values, sizeof(no_values));
@@ -181,23 +183,27 @@ static bool has_neighbour(const struct batch *batch, uint32_t index)
 
 void boarding_write(struct batch *batch)
 {
+	const struct atom *settings = batch->server->settings;
+
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct seat *seat = &batch->seats[i];
 		struct client *client = seat->client;
-		struct glance glance;
+		const struct glance *glance = &seat->glance;
 
-		rider_glance(client, &glance);
 		pool_take_along(client->pool, &client->waiter, worker_now());
 		client_leave_queue(client);
 		tally_acquire(client);
 		client->state = CLIENT_RIDING;
 		client->seat = seat;
 		counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
-		seat->may_share &= !glance.statement && has_neighbour(batch, i);
-		if (glance.is_simple)
-			write_simple(batch, i + 1, &glance);
+		seat->may_share &= !glance->statement && has_neighbour(batch, i);
+		if (client->session.settings != settings)
+			replay_lend(batch->server, &for_batch, settings, client->session.settings);
+		settings = client->session.settings;
+		if (glance->is_simple)
+			write_simple(batch, i + 1, glance);
 		else
-			write_extended(batch, i + 1, &glance);
+			write_extended(batch, i + 1, glance);
 		expect(batch, REQUEST_EXECUTE, &for_rider, i + 1);
 	}
 	buffer_free(&batch->parsed);

@@ -210,16 +210,18 @@ struct replay {
 	uint32_t id;
 	struct atom *today; /* borrowed while sending, if its own context has to be put back */
 	bool may_exist;     /* on the server, unknown to its tables */
+	bool is_ahead;      /* of a request that has not waited for it */
 };
 
 /* PostgreSQL gives a statement's parameters before it finds that the rest is out of date. */
-static void begin_failed_describe(struct server *server, const struct statement *statement)
+static void begin_failed_describe(struct server *server, const struct replay *replay)
 {
-	if (server->link.awaited == 'D' && statement->key.result)
-		write_message(client_output(server->client), 't', statement_parameters(statement));
+	if (server->link.awaited == 'D' && !replay->is_ahead && replay->statement->key.result)
+		write_message(client_output(server->client), 't',
+		              statement_parameters(replay->statement));
 }
 
-static void refuse_changed_result(struct server *server, const struct statement *statement)
+static void refuse_changed_result(struct server *server, const struct replay *replay)
 {
 	/* Drivers know this error by its routine, and prepare again. */
 	static const struct report changed = {
@@ -228,9 +230,12 @@ static void refuse_changed_result(struct server *server, const struct statement 
 		.message = "cached plan must not change result type",
 		.routine = "RevalidateCachedQuery",
 	};
+	bool owes_ready = replay->is_ahead && ask_disown_rest(server);
 
-	begin_failed_describe(server, statement);
+	begin_failed_describe(server, replay);
 	ask_to_fail(server, &changed);
+	if (owes_ready)
+		write_header(ask_for(server, REQUEST_SYNC, &for_client), 'S', 0);
 }
 
 bool copying_confirm(struct server *server, void *subject, struct span description)
@@ -264,7 +269,7 @@ static bool on_replay_reply(struct server *server, const struct ledger_entry *en
 
 	if (type == 'E') {
 		if (strcmp(report_field(body, 'C'), SQLSTATE_FAILED_TRANSACTION) != 0)
-			begin_failed_describe(server, statement);
+			begin_failed_describe(server, replay);
 	} else if (type == '1') {
 		replay->may_exist = true;
 	} else if (!copying_learn(server, statement, type, body)) {
@@ -273,7 +278,7 @@ static bool on_replay_reply(struct server *server, const struct ledger_entry *en
 		if (!replay->today)
 			atom_move(&statement->key.context, current_context(server, server->client));
 		if (!copying_confirm(server, replay, body))
-			refuse_changed_result(server, statement);
+			refuse_changed_result(server, replay);
 		else if (replay->today && replay->kind == COPY_ALIAS &&
 		         errand_may_come_first(server))
 			errand_before_request(server);
@@ -325,12 +330,11 @@ static uint32_t send_replay(struct server *server, struct replay wanted, uint32_
 	return wanted.id;
 }
 
+static const struct purpose for_parse = {ROUTE_ERRORS, on_replay_reply, NULL};
+static const struct purpose for_describe = {ROUTE_ERRORS, on_replay_reply, copying_end_replay};
+
 enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind)
 {
-	static const struct purpose parsing = {ROUTE_ERRORS, on_replay_reply, NULL};
-	static const struct purpose describing = {ROUTE_ERRORS, on_replay_reply,
-	                                          copying_end_replay};
-
 	struct replay replay = {.statement = statement, .kind = kind};
 
 	/* Today's settings have to be put back, so nothing may have changed them unheard. */
@@ -344,9 +348,18 @@ enum step copying_replay(struct server *server, struct statement *statement, enu
 		server->unnamed = UNNAMED_UNKNOWN;
 	else
 		counters_add(server->client->counters, COUNTER_SERVER_PARSES, 1);
-	send_replay(server, replay, 0, &parsing, &describing);
+	send_replay(server, replay, 0, &for_parse, &for_describe);
 	atom_unref(replay.today);
 	return STEP_WAIT;
+}
+
+uint32_t copying_replay_ahead(struct server *server, struct statement *statement)
+{
+	struct replay replay = {.statement = statement, .kind = COPY_SHARED, .is_ahead = true};
+
+	counters_add(server->client->counters, COUNTER_SERVER_PARSES, 1);
+	link_raise_barrier(server, BARRIER_AFTER_SYNC);
+	return send_replay(server, replay, 0, &for_parse, &for_describe);
 }
 
 uint32_t copying_prepare_unconfirmed(struct server *server, const struct client *client,
@@ -358,6 +371,56 @@ uint32_t copying_prepare_unconfirmed(struct server *server, const struct client 
 
 	counters_add(client->counters, COUNTER_SERVER_PARSES, 1);
 	return send_replay(server, replay, number, parsing, describing);
+}
+
+/* Our own statements */
+
+/* An error is for the purpose of the statement's user, which is the subject. */
+static bool on_own_parse_reply(struct server *server, const struct ledger_entry *entry,
+                               uint8_t type, struct span body)
+{
+	const struct purpose *user = entry->subject;
+
+	return type == 'E' && user->on_reply && user->on_reply(server, entry, type, body);
+}
+
+static void end_own_parse(struct server *server, const struct ledger_entry *entry,
+                          enum outcome outcome)
+{
+	(void)entry;
+	if (outcome != OUTCOME_ANSWERED)
+		copies_trim(&server->copies, 0);
+}
+
+struct own_statement copying_keep_own(struct server *server, const struct purpose *purpose,
+                                      const char *sql)
+{
+	static const struct purpose parsing = {ROUTE_NOBODY, on_own_parse_reply, end_own_parse};
+
+	/* Nobody follows what a session does to the server's statements. */
+	if (purpose->route != ROUTE_NOBODY ||
+	    (server->client && server->client->mode == POOL_MODE_SESSION))
+		return own_prepare(server, purpose, sql);
+
+	/* No client's statement has its text for its columns. */
+	struct atom *text = atom_intern_text(sql);
+	struct statement_key key = {text, text, text};
+	struct own_statement statement = own_begin(server, purpose);
+	uint32_t id = copies_find(&server->copies, &key);
+	bool is_new = id == 0;
+
+	if (is_new)
+		id = copying_next_id(server);
+	copy_name(statement.kept_as, id);
+	if (is_new && (!text || !copies_add(&server->copies, &key, id))) {
+		server_out_of_memory(server);
+	} else if (is_new) {
+		ask(server, (struct ledger_entry){REQUEST_PARSE, .purpose = &parsing,
+		                                  .subject = (void *)purpose});
+		write_parse_text(server_output(server), statement.kept_as, sql);
+	}
+	atom_unref(text);
+	return statement;
 }
 
 /* Errors */

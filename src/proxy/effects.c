@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "pgsluice/catalog/memo.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/sequences.h"
@@ -35,8 +36,14 @@ static void judge_by(struct watched_list watched, struct span sql, struct sql_di
 {
 	struct verdict by_outdated;
 
-	judge(watched.version ? watched.list : NULL, sql, dialect, verdict);
-	if (watched.version || !watched.list || !(verdict->effects & EFFECT_UNKNOWN))
+	if (watched.version) {
+		if (!shard->memo)
+			shard->memo = memo_new();
+		memo_judge(shard->memo, watched.list, watched.version, sql, dialect, verdict);
+		return;
+	}
+	judge(NULL, sql, dialect, verdict);
+	if (!watched.list || !(verdict->effects & EFFECT_UNKNOWN))
 		return;
 	judge(watched.list, sql, dialect, &by_outdated);
 	verdict->effects |= by_outdated.effects & EFFECT_NEW_FUNCTION;
@@ -60,13 +67,6 @@ static uint32_t effects_in(const struct verdict *verdict)
 	       (verdict->adds_code ? EFFECT_NEW_CODE : 0);
 }
 
-static bool has_details(const struct verdict *verdict)
-{
-	return buffer_length(&verdict->setting_changes) > 0 ||
-	       buffer_length(&verdict->setting_parameters) > 0 ||
-	       buffer_length(&verdict->references) > 0;
-}
-
 struct statement_verdict effects_of_text(struct watched_list watched, struct span sql,
                                          struct sql_dialect dialect)
 {
@@ -83,7 +83,7 @@ struct statement_verdict effects_of_text(struct watched_list watched, struct spa
 		.kind = verdict.kind,
 		.begin_has_options = verdict.begin_has_options,
 		.is_known = true,
-		.has_details = has_details(&verdict),
+		.has_details = verdict_has_details(&verdict),
 	};
 
 	verdict_free(&verdict);
@@ -255,7 +255,7 @@ enum step effects_admit_verdict(struct server *server, const struct verdict *ver
 {
 	uint32_t effects = effects_in(verdict);
 
-	if (has_details(verdict)) {
+	if (verdict_has_details(verdict)) {
 		size_t count;
 		const struct reference *references = verdict_references(verdict, &count);
 

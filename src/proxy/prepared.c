@@ -6,7 +6,9 @@
 
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/execution.h"
+#include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/holding.h"
 
 /* A name of the client's, and what to call it on this server. */
@@ -136,8 +138,20 @@ static enum step parse_ahead(struct server *server, struct target *target)
 	return STEP_GO;
 }
 
+/* Whether nothing is lost if it runs and then has to be refused. */
+static bool is_lone_read(struct server *server, const struct message *message,
+                         struct statement *statement)
+{
+	struct glance glance;
+
+	return server->group != GROUP_CLIENTS &&
+	       glance_read(server->client, message->input, &glance) &&
+	       effects_of_statement(server, statement)->read == READ_PLAIN &&
+	       !server->link.unconfirmed_list;
+}
+
 /* Makes sure that the server has it, or lacks it as the client does. */
-static enum step place(struct server *server, struct target *target)
+static enum step place(struct server *server, const struct message *message, struct target *target)
 {
 	struct statement *statement = target->statement;
 
@@ -153,10 +167,14 @@ static enum step place(struct server *server, struct target *target)
 	target->id = copying_find(server, server->client, statement);
 	if (target->id)
 		return STEP_GO;
-	return gives_no_rows(statement) &&
-	                       !copying_needs_old_settings(server, server->client, statement)
-	               ? parse_ahead(server, target)
-	               : copying_replay(server, statement, COPY_SHARED);
+	if (copying_needs_old_settings(server, server->client, statement))
+		return copying_replay(server, statement, COPY_SHARED);
+	if (gives_no_rows(statement))
+		return parse_ahead(server, target);
+	if (!is_lone_read(server, message, statement))
+		return copying_replay(server, statement, COPY_SHARED);
+	target->id = copying_replay_ahead(server, statement);
+	return target->id ? STEP_GO : STEP_WAIT;
 }
 
 /* Sends the message with the copy's name in place of target->name, which points into it. */
@@ -322,7 +340,7 @@ enum step prepared_bind(struct server *server, const struct message *message)
 
 	if (reader.failed)
 		return requests_malformed(server->client, message);
-	if (look_up(server, &target) == STEP_WAIT || place(server, &target) == STEP_WAIT ||
+	if (look_up(server, &target) == STEP_WAIT || place(server, message, &target) == STEP_WAIT ||
 	    execution_bind(server, target.statement, portal, read_rest(&reader)) == STEP_WAIT)
 		return STEP_WAIT;
 	holding_on_statement(server, target.statement, true);
@@ -390,7 +408,7 @@ enum step prepared_describe(struct server *server, const struct message *message
 	if (statement && gives_no_rows(statement))
 		return describe_without_rows(server, statement);
 	if ((statement && execution_inspect(server, statement) == STEP_WAIT) ||
-	    place(server, &target) == STEP_WAIT)
+	    place(server, message, &target) == STEP_WAIT)
 		return STEP_WAIT;
 	return send_use(server, message, &target, REQUEST_DESCRIBE);
 }

@@ -182,6 +182,7 @@ struct setting_reader {
 	struct server *server;
 	enum reading reading; /* READINGS at first */
 	struct own_statement statement;
+	bool trusts_copies; /* nothing can have deallocated them unseen */
 };
 
 static void read_setting(struct setting_reader *reader, enum reading reading, const char *name)
@@ -189,8 +190,8 @@ static void read_setting(struct setting_reader *reader, enum reading reading, co
 	struct span value = span_of_text(name);
 
 	if (reader->reading != reading)
-		reader->statement =
-			own_prepare(reader->server, &for_setting, reading_queries[reading]);
+		reader->statement = (reader->trusts_copies ? copying_keep_own : own_prepare)(
+			reader->server, &for_setting, reading_queries[reading]);
 	reader->reading = reading;
 	own_execute(&reader->statement, &value, 1);
 }
@@ -265,6 +266,7 @@ static void ask_about_settings(struct server *server, struct probe *probe)
 	if (probe->scans) {
 		scan_settings(&reader, probe, settings_span(session->settings));
 	} else {
+		reader.trusts_copies = !(probe->effects & EFFECT_PREPARE);
 		write_bytes(&probe->settings, settings_span(session->settings));
 		read_touched_settings(&reader, settings_span(session->startup));
 	}

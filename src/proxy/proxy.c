@@ -5,6 +5,7 @@
  */
 #include "pgsluice/proxy/proxy.h"
 
+#include "pgsluice/catalog/memo.h"
 #include <stdlib.h>
 
 #include "pgsluice/net/name_cache.h"
@@ -186,6 +187,7 @@ static void leave_shard(void *argument)
 	alarm_clear(&shard->orders_alarm);
 	alarm_clear(&shard->deferred_alarm);
 	shapes_free(shard->shapes);
+	memo_free(shard->memo);
 	accounts_free(shard->accounts);
 }
 

@@ -9,6 +9,7 @@
  */
 #include "pgsluice/proxy/replay.h"
 
+#include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/refusal.h"
 #include "pgsluice/proxy/sequences.h"
@@ -59,8 +60,8 @@ static void set(struct setter *setter, const char *name, const char *value)
 	                              {&setter->scope, 1}};
 
 	if (!setter->is_prepared)
-		setter->statement =
-			own_prepare(setter->statement.server, setter->statement.purpose, set_one);
+		setter->statement = copying_keep_own(setter->statement.server,
+		                                     setter->statement.purpose, set_one);
 	setter->is_prepared = true;
 	own_execute(&setter->statement, values, ARRAY_LENGTH(values));
 }
@@ -318,4 +319,42 @@ void replay_locally(struct server *server, const struct atom *from, const struct
 	server->keeps_unnamed = true;
 	set_all(server, &for_errors, settings_span(from), settings_span(to), FOR_TRANSACTION);
 	server->keeps_unnamed = kept_unnamed;
+}
+
+/* In a batch */
+
+static bool is_custom(const char *name)
+{
+	return strchr(name, '.') != NULL;
+}
+
+bool replay_can_lend(const struct server *server, const struct atom *wanted)
+{
+	struct span has = settings_span(server->settings);
+	struct settings_comparison comparison = settings_compare(has, settings_span(wanted));
+	struct setting_difference difference;
+
+	/* A reset would lose what connect_query set, and another role may not be allowed to set. */
+	if (server->base || settings_have_identity(has))
+		return false;
+	while (settings_next_difference(&comparison, &difference)) {
+		if (!is_custom(difference.name) && strcmp(difference.name, "application_name") != 0)
+			return false;
+	}
+	return true;
+}
+
+void replay_lend(struct server *server, const struct purpose *purpose, const struct atom *from,
+                 const struct atom *to)
+{
+	struct settings_comparison comparison =
+		settings_compare(settings_span(from), settings_span(to));
+	struct setting_difference difference;
+	struct setter setter = {.statement = {.server = server, .purpose = purpose},
+	                        .scope = FOR_TRANSACTION};
+
+	while (settings_next_difference(&comparison, &difference)) {
+		if (is_custom(difference.name))
+			set(&setter, difference.name, difference.to);
+	}
 }

@@ -232,16 +232,22 @@ static bool is_too_long(struct frame frame)
 	return frame.body_length + MESSAGE_HEADER_SIZE > (uint32_t)shard->config->max_packet_size;
 }
 
+static bool is_row_read(struct server *server, uint32_t length)
+{
+	const struct purpose *purpose = ledger_at(&server->ledger, 0)->purpose;
+
+	if (purpose->route == ROUTE_CLIENT || !purpose->on_reply)
+		return false;
+	return !server->batch || batch_wants_row(server, length);
+}
+
 /* How much of a body must be at hand, or UINT32_MAX if that is too much. */
 static uint32_t length_to_collect(struct server *server, struct frame frame, enum reply_role role)
 {
 	bool is_bulk = frame.type == 'D' || frame.type == 'd' || frame.type == 'V';
 
 	if (frame.type == 'N' ||
-	    (is_bulk && role == REPLY_PART && route_of_oldest(server) == ROUTE_CLIENT))
-		return 0;
-	if (is_bulk && role == REPLY_PART && server->batch &&
-	    !batch_wants_row(server, frame.body_length))
+	    (is_bulk && role == REPLY_PART && !is_row_read(server, frame.body_length)))
 		return 0;
 	if (frame.type == 'E' && frame.body_length > ERROR_BEGINNING)
 		return ERROR_BEGINNING;
@@ -277,7 +283,7 @@ static size_t take_message(struct server *server, struct span bytes)
 		return 0;
 
 	struct message message = {frame.type, frame.body_length,
-	                          span_after(raw, MESSAGE_HEADER_SIZE), raw};
+	                          span_after(raw, MESSAGE_HEADER_SIZE), .raw = raw};
 
 	server->reply_is_passed = false;
 	if (frame.type == 'E' && (role == REPLY_UNEXPECTED || report_is_fatal(message.body)))

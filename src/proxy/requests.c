@@ -281,7 +281,7 @@ static size_t take_message(struct client *client, struct span bytes)
 		return 0;
 
 	struct message message = {frame.type, frame.body_length,
-	                          span_after(raw, MESSAGE_HEADER_SIZE), raw};
+	                          span_after(raw, MESSAGE_HEADER_SIZE), raw, bytes};
 
 	if (dispatch(client, rule, &message) == STEP_WAIT) {
 		client->has_request = true;

@@ -3,6 +3,7 @@
 
 #include "pgsluice/catalog/verdict.h"
 #include "pgsluice/proxy/ask.h"
+#include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/settings.h"
 #include "pgsluice/sql/shape.h"
@@ -107,8 +108,9 @@ bool rider_suits(struct client *client, struct server *server)
 	if (!client->likeness)
 		client->likeness = calloc(1, sizeof(*client->likeness));
 	return client->likeness &&
-	       settings_are_alike(session->settings, &client->likeness->settings, server->settings,
-	                          &server->likeness.settings) &&
+	       (settings_are_alike(session->settings, &client->likeness->settings, server->settings,
+	                           &server->likeness.settings) ||
+	        replay_can_lend(server, session->settings)) &&
 	       settings_are_alike(session->heard, &client->likeness->reported, server->reported,
 	                          &server->likeness.reported);
 }

@@ -153,6 +153,16 @@ struct hazards *watch_export(struct database *database, int64_t *good_until)
 	return list;
 }
 
+/* No two lists have one version, even in two databases. */
+static void replace_list_locked(struct watch *watch, struct hazards *list)
+{
+	static _Atomic uint64_t last_version;
+
+	hazards_unref(watch->list);
+	watch->list = hazards_ref(list);
+	watch->version = ++last_version;
+}
+
 void watch_import(struct database *database, int port, const char *dbname, struct hazards *list,
                   int64_t good_until)
 {
@@ -160,9 +170,7 @@ void watch_import(struct database *database, int port, const char *dbname, struc
 
 	pthread_mutex_lock(&watch->lock);
 	aim(watch, port, dbname);
-	hazards_unref(watch->list);
-	watch->list = hazards_ref(list);
-	watch->version++;
+	replace_list_locked(watch, list);
 	watch->generation = database_generation(database);
 	watch->epoch = target_of(watch)->epoch;
 	watch->refresh_at = good_until - REFRESH_INTERVAL;
@@ -201,11 +209,8 @@ static void publish_locked(struct watch *watch, const struct refresh *refresh, s
 	int64_t cost = now - refresh->began;
 	int64_t interval = REFRESH_INTERVAL;
 
-	if (list != watch->list) {
-		hazards_unref(watch->list);
-		watch->list = hazards_ref(list);
-		watch->version++;
-	}
+	if (list != watch->list)
+		replace_list_locked(watch, list);
 	watch->rest_until = cost > QUICK_BUILD ? now + REBUILD_SHARE * cost : 0;
 	if (list == refresh->matching)
 		interval = interval_after_check(now, cost);

@@ -267,6 +267,33 @@ def test_different_settings_never_mix(stage, name, value, when):
     stage.train(lambda: mixed(stage, sql), RIDERS - 1)
 
 
+def test_riders_with_their_own_custom_settings_share_a_batch_and_leave_none(stage, superuser):
+    superuser.query("CREATE EXTENSION pg_trgm")
+    for n, rider in enumerate(stage.riders):
+        if n % 3:
+            rider.both(query(f"SET pg_trgm.similarity_threshold = {n % 3 - 1}.0"))
+        rider.both(query(f"SET app.tenant = {n}"))
+    sql = "SELECT $1::int, v % 'ones', v % 'x' FROM a WHERE k = 1"
+    stage.train(lambda: mixed(stage, sql))
+    stage.train(lambda: stage.reads(sql))
+    for rider in stage.riders:
+        rider.both(query("SHOW app.tenant"))
+    assert stage.holders[0].value("SHOW pg_trgm.similarity_threshold") == "0.3"
+
+
+@pytest.mark.parametrize("name", ["'app.tenant'", "'app.tenant', true"])
+def test_each_tenant_in_a_batch_sees_only_its_own_rows(stage, name):
+    stage.holders[0].query(
+        f"""ALTER TABLE b ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+            CREATE POLICY p ON b USING (k::text = current_setting({name}))"""
+    )
+    for n, rider in enumerate(stage.riders):
+        rider.both(query(f"SET app.tenant = {n % 3 + 1}"))
+    stage.riders[3].both(query("RESET app.tenant"))
+    stage.train(lambda: mixed(stage, "SELECT $1::int, k, v FROM b"))
+    stage.train(lambda: stage.reads("SELECT $1::int, k, v FROM b"))
+
+
 def test_a_batched_read_sees_its_clients_last_write(stage):
     for rider in stage.riders:
         rider.both(query("SET default_transaction_isolation = 'repeatable read'"))

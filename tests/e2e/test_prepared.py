@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.process import wait_until
 from support.wire import (
     FLUSH,
     SYNC,
@@ -12,6 +13,7 @@ from support.wire import (
     extended,
     function_call,
     masked,
+    outline,
     parse,
     query,
     run,
@@ -229,6 +231,69 @@ def test_a_changed_result_type_gives_the_error_that_drivers_know(route, move, na
         assert [(e["C"], e["R"]) for e in errors(replies)] == [("0A000", "RevalidateCachedQuery")]
         assert not any(reply.kind in "TD" for reply in replies)
     assert a.outline(parse("new", "SELECT * FROM t"), run("new"), SYNC).startswith("1 2 D:1")
+
+
+def test_a_read_is_prepared_again_without_a_round_trip_of_its_own(start_relayed):
+    """PostgreSQL sends nothing before a Sync or Flush, so each of its writes is a round trip."""
+    writes = []
+
+    def record(data):
+        writes.append(data)
+        return [data]
+
+    pooler, _ = start_relayed(record, default_pool_size=1, max_prepared_statements=1)
+    a = pooler.connect()
+    a.ask(parse("one", "SELECT 1"), parse("two", "SELECT 2"), SYNC)
+
+    def round_trips():
+        writes.clear()
+        for name, value in [("one", 1), ("two", 2)] * 2:
+            assert a.outline(run(name), SYNC).startswith(f"2 D:{value} C Z")
+        return len(writes)
+
+    # Now and then a run includes the check of the catalogs.
+    wait_until(lambda: round_trips() == 4, "a run of only the reads")
+    a.query("BEGIN; SELECT 1")
+    assert round_trips() == 4
+
+
+@pytest.mark.parametrize("begin", [[], ["BEGIN", "INSERT INTO log VALUES (1)"]])
+@pytest.mark.parametrize("added", ["2", "repeat('x', 20000000)", "1 / (a - 1)"])
+def test_a_stale_read_that_has_run_is_refused_as_if_it_had_not(start_pooler, direct, begin, added):
+    pooler = start_pooler(default_pool_size=1, max_prepared_statements=1)
+    with direct.connect() as oracle:
+        clients = [pooler.connect(), oracle]
+        clients[0].query("""CREATE TABLE log (n int); CREATE TABLE t AS SELECT 1 AS a;
+                            CREATE VIEW v AS SELECT a FROM t""")
+        for client in clients:
+            client.ask(parse("s", "SELECT * FROM v"), parse("next", "SELECT 7"), SYNC)
+        clients[0].query(f"CREATE OR REPLACE VIEW v AS SELECT a, {added} AS b FROM t")
+
+        def outlines(client):
+            for sql in ["SELECT * FROM t", *begin]:
+                client.query(sql)
+            client.send(run("s"), SYNC)
+            client.send(describe("next"), SYNC, query("COMMIT"))
+            return [outline(client.until("Z")) for _ in range(3)]
+
+        got, want = map(outlines, clients)
+        assert got == want and want[0].startswith("E:0A000")
+        assert oracle.value("SELECT count(*) FROM log") == "0"
+
+
+@pytest.mark.parametrize(
+    "sql", ["DEALLOCATE ALL", "DISCARD ALL", "SELECT forget()", "DO 'BEGIN DEALLOCATE ALL; END'"]
+)
+def test_deallocating_does_not_stop_settings_from_following(start_pooler, sql):
+    pooler = start_pooler(default_pool_size=1)
+    a, b = pooler.connect(), pooler.connect()
+    a.query("""CREATE FUNCTION forget() RETURNS void LANGUAGE plpgsql
+               AS 'BEGIN SET app.seen = 1; DEALLOCATE ALL; END'""")
+    for tenant in "12":
+        b.query(f"SET app.tenant = {tenant}")
+        a.query("SET app.tenant = 0")
+        a.query(sql)
+        assert b.value("SHOW app.tenant") == tenant
 
 
 def test_a_fresh_parse_does_not_revive_a_stale_statement(route, move):

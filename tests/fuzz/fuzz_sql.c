@@ -2,12 +2,13 @@
 #include <stdlib.h>
 
 #include "catalog.h"
-#include "pgsluice/catalog/verdict.h"
+#include "pgsluice/catalog/memo.h"
 #include "pgsluice/sql/block.h"
 #include "pgsluice/sql/shape.h"
 #include "pgsluice/sql/template.h"
 
 #define SHAPE_LIMIT 100
+#define TIMES_TO_REMEMBER 8
 #define LONGEST_ESCAPED_NAME (5 * SQL_NAME_SIZE)
 
 static struct hazards *list;
@@ -144,6 +145,67 @@ static void check_template(struct span sql, struct span definition, struct reade
 	CHECK(count == declared && read_u16(&tail) == count && tail.left == 4 * (size_t)count);
 }
 
+/* The text, with bytes of the input in each of its holes. */
+static struct span refill(struct span sql, struct reader *input)
+{
+	struct buffer other = {0};
+	struct pattern pattern;
+	size_t copied = 0;
+
+	pattern_start(&pattern, sql, dialect);
+	pattern_add_holes(&pattern);
+	for (uint16_t i = 0; i < pattern.count; i++) {
+		struct span value = take_until(input, '\0');
+
+		write_bytes(&other, span_after(span_first(sql, pattern.holes[i].start), copied));
+		write_bytes(&other, value.length > 0 ? value : span_of_text("0"));
+		copied = pattern.holes[i].end;
+	}
+	write_bytes(&other, span_after(sql, copied));
+
+	struct span copy = copy_exactly(buffer_span(&other));
+
+	buffer_free(&other);
+	return copy;
+}
+
+static void check_memo(struct span sql, struct span other)
+{
+	struct memo *memo = memo_new();
+	struct verdict recalled;
+	struct verdict fresh;
+
+	for (int i = 0; i < TIMES_TO_REMEMBER; i++) {
+		memo_judge(memo, list, 1, sql, dialect, &recalled);
+		verdict_free(&recalled);
+	}
+	memo_judge(memo, list, 1, other, dialect, &recalled);
+	memo_free(memo);
+	judge(list, other, dialect, &fresh);
+	CHECK(recalled.effects == fresh.effects && recalled.shape == fresh.shape);
+	CHECK(recalled.kind == fresh.kind && recalled.read == fresh.read);
+	CHECK(recalled.statements == fresh.statements && recalled.adds_code == fresh.adds_code);
+	CHECK(verdict_has_details(&recalled) == verdict_has_details(&fresh));
+	verdict_free(&recalled);
+	verdict_free(&fresh);
+}
+
+static void check_templates(const struct span *texts, size_t count)
+{
+	struct pattern last = {0};
+
+	for (size_t i = 0; i < count; i++) {
+		struct buffer definition = {0};
+		struct buffer values = {0};
+
+		if (template_write(&last, texts[i], dialect, &definition, &values))
+			check_template(texts[i], buffer_span(&definition),
+			               reader_of(buffer_span(&values)));
+		buffer_free(&definition);
+		buffer_free(&values);
+	}
+}
+
 void fuzz(struct reader *input)
 {
 	uint8_t choice = read_u8(input);
@@ -152,8 +214,6 @@ void fuzz(struct reader *input)
 	struct span sql = copy_exactly(take_until(input, '\0'));
 	struct buffer respaced = {0};
 	struct buffer shape = {0};
-	struct buffer definition = {0};
-	struct buffer values = {0};
 	struct verdict verdict;
 
 	if (!list)
@@ -170,13 +230,15 @@ void fuzz(struct reader *input)
 	shape_write(&shape, sql, dialect, SHAPE_LIMIT);
 	CHECK(is_printable(buffer_span(&shape)) &&
 	      buffer_length(&shape) <= SHAPE_LIMIT + LONGEST_ESCAPED_NAME);
-	if (template_write(sql, dialect, &definition, &values))
-		check_template(sql, buffer_span(&definition), reader_of(buffer_span(&values)));
+
+	struct span other = refill(sql, input);
+
+	check_memo(sql, other);
+	check_templates((struct span[]){sql, other}, 2);
 
 	verdict_free(&verdict);
 	buffer_free(&respaced);
 	buffer_free(&shape);
-	buffer_free(&definition);
-	buffer_free(&values);
+	free((void *)other.bytes);
 	free((void *)sql.bytes);
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pgsluice/catalog/verdict.h"
+#include "pgsluice/catalog/memo.h"
 
 #include <cmocka.h>
 
@@ -554,6 +554,48 @@ static void no_text_hides_a_statement_on_its_own_line_after_it(void **state)
 	}
 }
 
+/* Whether the memo, having often seen `first`, spares the lexing of `second`. */
+static bool is_recalled(const char *first, const char *second, uint64_t second_version)
+{
+	struct memo *memo = memo_new();
+	struct verdict recalled;
+
+	for (int i = 0; i < 20; i++) {
+		memo_judge(memo, list, 1, span_of_text(first), dialect, &recalled);
+		verdict_free(&recalled);
+	}
+
+	bool is_spared =
+		memo_judge(memo, list, second_version, span_of_text(second), dialect, &recalled);
+
+	assert_int_equal(recalled.effects, on(second)->effects);
+	assert_int_equal(recalled.shape, verdict.shape);
+	assert_int_equal(recalled.read, verdict.read);
+	verdict_free(&recalled);
+	memo_free(memo);
+	return is_spared;
+}
+
+static void a_verdict_is_recalled_for_other_literals_and_nothing_else(void **state)
+{
+	static const char read[] = "SELECT a1 FROM t WHERE b = 1 AND c = 'x'";
+	static const char local[] = "SELECT set_config('a.b', '1', true)";
+
+	(void)state;
+	assert_true(is_recalled(read, "SELECT a1 FROM t WHERE b = 4096 AND c = '\303\274;'", 1));
+	assert_true(is_recalled("UPDATE t SET a = 1", "UPDATE t SET a = 2", 1));
+	assert_true(is_recalled(local, local, 1));
+	assert_false(is_recalled(read, read, 2));
+	assert_false(is_recalled(read, "SELECT a2 FROM t WHERE b = 1 AND c = 'x'", 1));
+	assert_false(is_recalled(read, "SELECT a1 FROM t WHERE b = 1 AND c = 'x\\'", 1));
+	assert_false(is_recalled(read, "SELECT a1 FROM t WHERE b = 1 AND c = 'x'; SET a = 'y'", 1));
+	assert_false(is_recalled("SELECT 1x1", "SELECT 0x1", 1));
+	assert_false(is_recalled(local, "SELECT set_config('seed', '1', true)", 1));
+	assert_false(is_recalled("DO 'BEGIN END'", "DO 'BEGIN SET a.b = 1; END'", 1));
+	dialect = sql_dialect_of("SJIS", "on");
+	assert_false(is_recalled(read, "SELECT a1 FROM t WHERE b = 1 AND c = '\225'", 1));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -576,6 +618,7 @@ int main(void)
 		TEST(a_hazardous_operator_makes_every_query_unknown),
 		TEST(a_hazardous_event_trigger_makes_only_ddl_unknown),
 		TEST(a_long_chain_with_many_settings_loses_none),
+		TEST(a_verdict_is_recalled_for_other_literals_and_nothing_else),
 		TEST(a_list_knows_its_fingerprint),
 		TEST(one_bad_row_fails_the_list),
 		TEST(repetition_costs_no_more_than_its_length),

@@ -9,14 +9,17 @@
 #include "pgsluice/sql/template.h"
 #include "pgsluice/wire/reader.h"
 
+/* As in a batch, each text finds the one before. */
+static struct pattern last;
+
 /* Expects the text, then "|type:value" for each parameter; or "refused". */
 static void expect(const char *sql, const char *expected)
 {
 	struct buffer definition = {0};
 	struct buffer values = {0};
 	struct buffer shown = {0};
-	bool ok = template_write(span_of_text(sql), sql_dialect_of("UTF8", "on"), &definition,
-	                         &values);
+	bool ok = template_write(&last, span_of_text(sql), sql_dialect_of("UTF8", "on"),
+	                         &definition, &values);
 	struct reader parse = reader_of(buffer_span(&definition));
 	struct reader bind = reader_of(buffer_span(&values));
 
@@ -45,6 +48,9 @@ static void a_compared_literal_becomes_a_parameter_of_its_own_type(void **state)
 {
 	(void)state;
 	expect("SELECT a FROM t WHERE b = 12;", "SELECT a FROM t WHERE b = $1 ;|23:12");
+	expect("SELECT a FROM t WHERE b = 3000000000;",
+	       "SELECT a FROM t WHERE b = $1 ;|20:3000000000");
+	expect("SELECT a FROM t WHERE b = 1.5;", "SELECT a FROM t WHERE b = 1.5;");
 	expect("WHERE (a>=2147483647) or b<>2147483648 LIMIT 5",
 	       "WHERE (a>=$1 ) or b<>$2  LIMIT 5|23:2147483647|20:2147483648");
 	expect("WHERE a = 'x y'AND b = ''", "WHERE a = $1 AND b = $2 |0:x y|0:");

@@ -73,6 +73,7 @@ struct verdict {
 	bool may_begin;         /* a transaction block, in any of its statements */
 	bool adds_code;         /* its DDL is not plain: a name that was quiet may now make state */
 	bool begin_has_options; /* for TEXT_BEGIN and TEXT_START */
+	bool heeds_values;      /* with other literals it might be another verdict */
 
 	/* These own no memory while they are empty. */
 	struct buffer setting_changes;    /* for verdict_next_setting_change() */
@@ -89,6 +90,13 @@ void judge(const struct hazards *list, struct span sql, struct sql_dialect diale
            struct verdict *out);
 
 void verdict_free(struct verdict *verdict);
+
+/* Whether it names settings or statements. Otherwise it owns no memory. */
+static inline bool verdict_has_details(const struct verdict *verdict)
+{
+	return verdict->setting_changes.memory || verdict->setting_parameters.memory ||
+	       verdict->references.memory;
+}
 
 /* A few words for the console, such as "locks rows". */
 const char *read_class_text(enum read_class read);

@@ -50,6 +50,9 @@ void ask_flush(struct server *server);
 /* Ends every entry as skipped. */
 void ask_drop_all(struct server *server);
 
+/* Does that to all but the oldest, whose replies then go to nobody. True if the last is a Sync. */
+bool ask_disown_rest(struct server *server);
+
 /* Of our own statement and portal, where they need a name. No client would choose it. */
 #define OWN_NAME "pgsluice at work"
 
@@ -60,9 +63,13 @@ void ask_drop_all(struct server *server);
 struct own_statement {
 	struct server *server;
 	const struct purpose *purpose;
-	const char *name;
-	uint32_t number; /* for the purpose, in the entry of each Execute */
+	const char *name; /* of its portal; and of itself, unless it is kept */
+	uint32_t number;  /* for the purpose, in the entry of each Execute */
+	char kept_as[SQL_NAME_SIZE];
 };
+
+/* Sends nothing. For copying_keep_own(). */
+struct own_statement own_begin(struct server *server, const struct purpose *purpose);
 
 struct own_statement own_prepare(struct server *server, const struct purpose *purpose,
                                  const char *sql);

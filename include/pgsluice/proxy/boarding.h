@@ -5,7 +5,8 @@
 #pragma once
 
 #include "pgsluice/proxy/ask.h"
-#include "pgsluice/proxy/client.h"
+#include "pgsluice/proxy/glance.h"
+#include "pgsluice/sql/pattern.h"
 
 #define MOST_RIDERS 64
 
@@ -15,6 +16,7 @@ struct seat {
 	int64_t expected_time;
 	bool may_share;     /* a Parse with its neighbours of the same shape */
 	uint32_t reply_end; /* in batch->replies, where the next seat's begins */
+	struct glance glance;
 };
 
 struct batch {
@@ -25,8 +27,12 @@ struct batch {
 	int64_t expected_time;
 	int64_t stalls_at; /* NEVER once evacuated */
 	struct buffer replies;
-	struct buffer parsed; /* while boarding: the unnamed statement, if it may be used again */
-	struct seat seats[MOST_RIDERS];
+
+	/* While boarding. */
+	struct buffer parsed; /* the unnamed statement, if it may be used again */
+	struct pattern template;
+
+	struct seat seats[]; /* MOST_RIDERS of them */
 };
 
 /* Fills the seats, with `first` among them or else nobody. The riders stay in the queue. */

@@ -43,6 +43,12 @@ enum copy_kind {
 enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind);
 
 /*
+ * The same without the wait, for a plain read that is all of its group; returns the copy's number.
+ * If the columns have changed, the read runs all the same, and its replies are dropped.
+ */
+uint32_t copying_replay_ahead(struct server *server, struct statement *statement);
+
+/*
  * Prepares it again for a caller that does not wait, and returns the copy's number. Both
  * requests are entered with `number`. The second's purpose passes the columns to
  * copying_confirm(), which says whether they are the same, and has the third as its on_end.
@@ -62,6 +68,10 @@ bool copying_needs_old_settings(struct server *server, const struct client *clie
 /* The number of a copy that will do for it, or 0. */
 uint32_t copying_find(struct server *server, const struct client *client,
                       struct statement *statement);
+
+/* Like own_prepare(), for a text that is run often: it stays among the server's copies. */
+struct own_statement copying_keep_own(struct server *server, const struct purpose *purpose,
+                                      const char *sql);
 
 /* An ErrorResponse about copy `id` is sent with the client's name in it. False if it was. */
 bool copying_rename_error(struct server *server, struct span body, uint32_t id, const char *name);

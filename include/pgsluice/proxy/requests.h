@@ -20,9 +20,10 @@ enum step {
 
 struct message {
 	uint8_t type;
-	uint32_t length;  /* of the whole body */
-	struct span body; /* as much as has been collected */
-	struct span raw;  /* that, with its header */
+	uint32_t length;   /* of the whole body */
+	struct span body;  /* as much as has been collected */
+	struct span raw;   /* that, with its header */
+	struct span input; /* all that the client has sent from here on; nothing for a reply */
 };
 
 static inline bool message_is_whole(const struct message *message)

@@ -37,6 +37,7 @@ struct shard {
 	struct alarm deferred_alarm;
 	struct accounts *accounts;
 	struct shapes *shapes; /* once a read has had to queue */
+	struct memo *memo;
 
 	/* Any thread. */
 	struct task orders_task;

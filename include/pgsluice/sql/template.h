@@ -8,12 +8,12 @@
 #pragma once
 
 #include "pgsluice/base/buffer.h"
-#include "pgsluice/sql/dialect.h"
+#include "pgsluice/sql/pattern.h"
 
 /*
  * Appends the body of a Parse after its name to `definition`, and that of a Bind after its
- * names to `values`. False, with both in disorder, if the text has parameters, GROUP or DISTINCT,
- * or cannot be lexed.
+ * names to `values`. False, with nothing written, if the text has parameters, GROUP or DISTINCT,
+ * or cannot be lexed. `last`, zeroed at first, borrows a text so that its like need no lexing.
  */
-bool template_write(struct span sql, struct sql_dialect dialect, struct buffer *definition,
-                    struct buffer *values);
+bool template_write(struct pattern *last, struct span sql, struct sql_dialect dialect,
+                    struct buffer *definition, struct buffer *values);
