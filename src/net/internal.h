@@ -46,6 +46,14 @@ struct alarms {
 	bool are_ringing;
 };
 
+/* See stream_splice.c. */
+struct splicer {
+	int pipe[2];
+	struct stream *source; /* while its handler has bytes that were only peeked at */
+	uint8_t *next;         /* the first of those that its socket still has */
+	uint8_t *end;
+};
+
 /* What the streams and alarms of one worker have in common. */
 struct stream_commons {
 	struct alarms alarms;
@@ -53,6 +61,7 @@ struct stream_commons {
 	struct stream *delivering; /* the stream inside on_data, unless that has closed it */
 	io_context_t bursts;       /* or NULL */
 	int64_t no_bursts_until;   /* after the kernel has refused to set them up */
+	struct splicer splicer;
 	uint8_t space[STREAM_HEADROOM + STREAM_LARGEST_READ + STREAM_RECORD_SLACK];
 	uint8_t records[STREAM_LARGEST_READ]; /* never touched without TLS */
 };
@@ -83,6 +92,16 @@ struct buffer *stream_due_output(struct stream *stream);
 
 /* A write to a closed peer raises SIGPIPE, which the thread must ignore or block. */
 void streams_write_burst(struct stream *const *streams, int count);
+
+bool splicer_open(struct splicer *splicer);
+void splicer_close(struct splicer *splicer);
+
+/* Like recv(), but the socket keeps the bytes until they are spliced or the peek is ended. */
+ssize_t stream_peek(struct stream *stream, uint8_t *space, size_t most);
+void stream_end_peek(struct stream *stream);
+
+/* Sends what it can of bytes that are being peeked at, and returns how many. Often 0. */
+size_t stream_splice(struct stream *to, struct span bytes);
 
 /* Writes what the socket takes, and the half-close if that is due. */
 void stream_flush(struct stream *stream);

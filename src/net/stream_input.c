@@ -98,16 +98,19 @@ static void receive(struct stream *stream)
 
 	INVARIANT(most > 0);
 
-	ssize_t got =
-		stream->tls ? stream_tls_receive(stream, most) : recv(stream->fd, fresh, most, 0);
+	bool has_room = buffer_length(&stream->in) <= STREAM_HEADROOM;
+	ssize_t got = stream->tls                       ? stream_tls_receive(stream, most)
+	              : stream->passes_bulk && has_room ? stream_peek(stream, fresh, most)
+	                                                : recv(stream->fd, fresh, most, 0);
 
 	if (got <= 0) {
 		if (got == 0 || (errno != EAGAIN && errno != EINTR))
 			stream_report_end(stream, got == 0 ? 0 : errno);
 		return;
 	}
-	if (buffer_length(&stream->in) <= STREAM_HEADROOM) {
+	if (has_room) {
 		offer_fresh_input(stream, fresh, (size_t)got);
+		stream_end_peek(stream);
 	} else {
 		buffer_append(&stream->in, fresh, (size_t)got);
 		if (!stream->in.failed)
@@ -190,10 +193,11 @@ void stream_unread(struct stream *stream, struct span bytes)
 	stream->in = input;
 }
 
-bool stream_has_more_coming(const struct stream *stream)
+bool stream_has_more_coming(struct stream *stream)
 {
 	int unread = 0;
 
+	stream_end_peek(stream);
 	return (ioctl(stream->fd, FIONREAD, &unread) == 0 && unread > 0) ||
 	       stream_tls_is_mid_record(stream);
 }

@@ -101,7 +101,9 @@ void stream_send(struct stream *stream, struct span bytes)
 	size_t sent = 0;
 
 	if (bytes.length >= DIRECT_SEND_BYTES && may_write(stream))
-		sent = transmit(stream, bytes);
+		sent = stream_splice(stream, bytes);
+	if (bytes.length - sent >= DIRECT_SEND_BYTES && may_write(stream))
+		sent += transmit(stream, (struct span){bytes.bytes + sent, bytes.length - sent});
 	if (sent < bytes.length && stream->output != OUTPUT_ENDED)
 		buffer_append(out, bytes.bytes + sent, bytes.length - sent);
 }

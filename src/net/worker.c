@@ -29,7 +29,6 @@ struct worker {
 	struct event doorbell_event;
 	struct task_queue deferred;
 	struct task_queue after_turn;
-	int64_t now; /* 0 until this turn asks */
 	bool is_stopping;
 	struct stream_commons commons;
 
@@ -40,6 +39,8 @@ struct worker {
 };
 
 static _Thread_local struct worker *self;
+
+_Thread_local int64_t worker_turn_time;
 
 static bool run_next(struct task_queue *queue)
 {
@@ -89,7 +90,7 @@ static bool open_loop(struct worker *worker)
 {
 	worker->doorbell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
 	worker->base = worker->doorbell >= 0 ? create_base() : NULL;
-	if (!worker->base)
+	if (!worker->base || !splicer_open(&worker->commons.splicer))
 		return false;
 	event_assign(&worker->doorbell_event, worker->base, worker->doorbell,
 	             EV_READ | EV_ET | EV_PERSIST, on_doorbell, worker);
@@ -105,6 +106,7 @@ struct worker *worker_create(unsigned index, struct error *err)
 		return NULL;
 	}
 	worker->index = index;
+	worker->commons.splicer = (struct splicer){.pipe = {-1, -1}};
 	pthread_mutex_init(&worker->lock, NULL);
 	STAILQ_INIT(&worker->mail);
 	STAILQ_INIT(&worker->deferred);
@@ -128,6 +130,7 @@ void worker_free(struct worker *worker)
 		event_base_free(worker->base);
 	if (worker->commons.bursts)
 		io_destroy(worker->commons.bursts);
+	splicer_close(&worker->commons.splicer);
 	if (worker->doorbell >= 0)
 		close(worker->doorbell);
 	pthread_mutex_destroy(&worker->lock);
@@ -149,9 +152,9 @@ void worker_run(struct worker *worker)
 	self = worker;
 	worker->is_stopping = false;
 	while (!worker->is_stopping) {
-		worker->now = 0;
 		INVARIANT(event_base_loop(worker->base, EVLOOP_ONCE) == 0);
 		end_turn(worker);
+		worker_turn_time = 0;
 	}
 	self = NULL;
 }
@@ -198,13 +201,13 @@ struct stream_commons *worker_commons(void)
 	return &self->commons;
 }
 
-int64_t worker_now(void)
+int64_t worker_read_clock(void)
 {
-	if (!self)
-		return clock_now();
-	if (self->now == 0)
-		self->now = clock_now();
-	return self->now;
+	int64_t now = clock_now();
+
+	if (self)
+		worker_turn_time = now;
+	return now;
 }
 
 void worker_post(struct worker *worker, struct task *task)

@@ -74,6 +74,7 @@ struct stream {
 	bool is_stuck : 1;    /* the socket took less than it was given */
 	bool was_full : 1;    /* owes an on_drained */
 	bool has_written : 1; /* since the mark */
+	bool passes_bulk : 1; /* its last read did, so its next may be spliced */
 	uint16_t error;       /* the errno that will end it, or 0 */
 };
 
@@ -164,7 +165,7 @@ static inline void stream_drop_input(struct stream *stream)
 void stream_unread(struct stream *stream, struct span bytes);
 
 /* Whether bytes have arrived that on_data has not been offered yet. It costs a system call. */
-bool stream_has_more_coming(const struct stream *stream);
+bool stream_has_more_coming(struct stream *stream);
 
 /*
  * For a change of worker: the old one detaches, and the new one attaches, with

@@ -45,8 +45,15 @@ struct worker *worker_self(void);
 
 struct event_base *worker_base(const struct worker *worker);
 
+/* For worker_now(). The time is 0 until this turn asks. */
+extern _Thread_local int64_t worker_turn_time;
+int64_t worker_read_clock(void);
+
 /* clock_now(), read at most once a turn. */
-int64_t worker_now(void);
+static inline int64_t worker_now(void)
+{
+	return worker_turn_time ? worker_turn_time : worker_read_clock();
+}
 
 /* Any thread. Tasks run in the order posted. It cannot fail. */
 void worker_post(struct worker *worker, struct task *task);
