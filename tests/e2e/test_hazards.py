@@ -1,11 +1,13 @@
 """State that a statement leaves, however well hidden, is its own client's and no other's."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 from support import wire
 from support.process import wait_until
+from support.versions import since
 
 SETTINGS = ["work_mem", "TimeZone", "default_transaction_read_only"]
 CUSTOM = ["app.x", "session.user_id", "local.x"]
@@ -30,6 +32,10 @@ def read_sections():
 
 SECTIONS = read_sections()
 COMMON = SECTIONS.pop("common")
+TITLES = [
+    pytest.param(title, marks=[since(int(v)) for v in re.findall(r"\((\d+)\+\)", title)])
+    for title in SECTIONS
+]
 
 
 @pytest.fixture
@@ -73,7 +79,7 @@ def directly(direct, sql):
 
 
 @pytest.mark.usefixtures("privileged")
-@pytest.mark.parametrize("title", SECTIONS)
+@pytest.mark.parametrize("title", TITLES)
 def test_state_stays_with_its_owner(start_pooler, direct, title):
     cases = [case for case in SECTIONS[title] if case[0] != "schema"]
     load_schema(direct, SECTIONS[title])

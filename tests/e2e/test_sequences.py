@@ -53,7 +53,10 @@ def test_a_value_from_the_same_transaction_is_always_there(route, sql):
 
 @pytest.mark.parametrize("sql", READS)
 def test_once_a_pool_has_met_the_pattern_the_server_waits_for_it(pooler, sql):
-    a, b = pooler.connect(), pooler.connect()
+    # Both servers are open, or one would not wait for long while the other client queues.
+    a, b = pooler.hold_server(), pooler.hold_server()
+    for client in (a, b):
+        client.query("COMMIT")
     read(a, sql)
     for _ in range(3):
         own = [a.value(INSERT), b.value(INSERT)]

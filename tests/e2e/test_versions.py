@@ -4,14 +4,11 @@ import subprocess
 
 import pytest
 
-from support.postgres import major_version, program
+from support.postgres import program
+from support.versions import since
 from support.wire import SYNC, extended, function_call, query
 
 INT4PL = 177
-
-
-def since(version):
-    return pytest.mark.skipif(major_version() < version, reason=f"new in PostgreSQL {version}")
 
 
 @pytest.mark.parametrize(

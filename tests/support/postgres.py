@@ -1,9 +1,7 @@
 """A throwaway PostgreSQL cluster."""
 
 import contextlib
-import functools
 import os
-import re
 import secrets
 import signal
 import subprocess
@@ -33,12 +31,6 @@ def program(name: str) -> Path:
         ["pg_config", "--bindir"], text=True
     )
     return Path(directory.strip(), name).absolute()
-
-
-@functools.cache
-def major_version() -> int:
-    text = subprocess.check_output([program("postgres"), "--version"], text=True)
-    return int(re.findall(r"\d+", text)[0])
 
 
 class Postgres:
