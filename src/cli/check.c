@@ -14,7 +14,7 @@
 #include "pgsluice/cli/print.h"
 #include "pgsluice/cli/survey.h"
 #include "pgsluice/config/credentials.h"
-#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/endpoints.h"
 #include "pgsluice/daemon/process.h"
 #include "pgsluice/daemon/settings.h"
 
@@ -64,7 +64,7 @@ static void look_around(const struct config *config, const struct options *optio
 	warn_unless_creatable("pidfile", config->pidfile);
 	if (*config->unix_socket_dir && *config->unix_socket_dir != '@')
 		warn_unless_writable("unix_socket_dir", config->unix_socket_dir);
-	if (!doors_are_configured(config))
+	if (!endpoints_are_configured(config))
 		log_line(
 			LEVEL_WARNING,
 			"with neither listen_addr nor unix_socket_dir, it starts only by socket activation");

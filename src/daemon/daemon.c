@@ -15,7 +15,7 @@
 #include "pgsluice/auth/auth.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/detach.h"
-#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/endpoints.h"
 #include "pgsluice/daemon/heir.h"
 #include "pgsluice/daemon/pidfile.h"
 #include "pgsluice/daemon/predecessors.h"
@@ -77,7 +77,7 @@ static void stop(struct task *task)
 	succession_stop();
 	predecessors_stop();
 	http_stop();
-	doors_close();
+	endpoints_close();
 	console_stop();
 
 	/* By then the console has let go of its clients. */
@@ -96,7 +96,7 @@ static bool start(const struct options *options, struct error *err)
 		.set = settings_set,
 		.upgrade = succession_begin,
 		.upgrade_progress = succession_progress,
-		.visit_listeners = doors_visit,
+		.visit_listeners = endpoints_visit,
 	};
 	struct proxy_hooks proxy_hooks = {.control = worker_self(),
 	                                  .open_console = console_open,
@@ -106,15 +106,15 @@ static bool start(const struct options *options, struct error *err)
 	if (!signals_watch(err) || !proxy_start(settings_current(), &proxy_hooks, err))
 		return false;
 	console_start(&console_hooks);
-	if (!http_start(doors_http(), shutdown_has_begun, err) || !takeover_commit(err)) {
+	if (!http_start(endpoints_http(), shutdown_has_begun, err) || !takeover_commit(err)) {
 		http_stop();
 		console_stop();
 		proxy_stop();
 		return false;
 	}
-	doors_visit(monitor_note_listener, NULL);
+	endpoints_visit(monitor_note_listener, NULL);
 	monitor_configure(settings_current());
-	doors_open();
+	endpoints_open();
 	succession_start(options);
 	version_log();
 
@@ -188,13 +188,13 @@ static bool run(const struct options *options, struct error *err)
 	if (!settle_in(options, settings_current(), err) ||
 	    !(takeover_begin(options, err) &&
 	      (takeover_is_under_way() || pidfile_create(settings_current()->pidfile, err)))) {
-		doors_close();
+		endpoints_close();
 		return false;
 	}
 
-	bool ok = doors_bind(settings_current(), err) && serve(options, err);
+	bool ok = endpoints_bind(settings_current(), err) && serve(options, err);
 
-	doors_close();
+	endpoints_close();
 	pidfile_remove(settings_current()->pidfile);
 	return ok;
 }

@@ -6,7 +6,7 @@
 
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
-#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/endpoints.h"
 #include "pgsluice/daemon/process.h"
 #include "pgsluice/daemon/service.h"
 #include "pgsluice/daemon/shutdown.h"
@@ -63,7 +63,7 @@ static void restore(void)
 
 	if (!settings_open_log(current, &err))
 		log_line(LEVEL_WARNING, "%s", err.text);
-	if (!doors_tune(current, &err))
+	if (!endpoints_tune(current, &err))
 		log_line(LEVEL_WARNING, "%s", err.text);
 }
 
@@ -71,7 +71,7 @@ static void restore(void)
 static bool replace(const struct config *next, const char *cause, struct error *err)
 {
 	/* The proxy's step is last, as the one that could not be undone. */
-	if (!next || !doors_tune(next, err) || !settings_open_log(next, err) ||
+	if (!next || !endpoints_tune(next, err) || !settings_open_log(next, err) ||
 	    !proxy_reconfigure(next, err)) {
 		config_unref(next);
 		restore();

@@ -7,7 +7,7 @@
 #include "pgsluice/daemon/shutdown.h"
 
 #include "pgsluice/base/log.h"
-#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/endpoints.h"
 #include "pgsluice/daemon/predecessors.h"
 #include "pgsluice/daemon/service.h"
 #include "pgsluice/daemon/settings.h"
@@ -86,7 +86,7 @@ static void begin_waiting(void)
 
 	service_notify("STATUS=waiting for %s", awaited[phase]);
 	last_busy = worker_now();
-	doors_close_tcp();
+	endpoints_close_tcp();
 	if (phase != PHASE_WAITING_FOR_SERVERS) {
 		proxy_drain(PROXY_WAIT_FOR_CLIENTS);
 	} else {

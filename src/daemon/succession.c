@@ -9,7 +9,7 @@
 #include "pgsluice/auth/keyring.h"
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
-#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/endpoints.h"
 #include "pgsluice/daemon/heir.h"
 #include "pgsluice/daemon/pidfile.h"
 #include "pgsluice/daemon/predecessors.h"
@@ -119,7 +119,7 @@ static bool conclude(const struct record *last, struct error *err)
 
 /* The offer */
 
-static void send_listener(int fd, enum door_kind kind)
+static void send_listener(int fd, enum endpoint_kind kind)
 {
 	struct packet *packet =
 		courier_pack(&(struct record){.type = RECORD_LISTENER, .kind = (uint8_t)kind});
@@ -150,7 +150,7 @@ static bool offer(const struct process_part *hello, struct error *err)
 	                            .instance = monitor_seed()},
 			.secret.label = keyring_pepper(),
 		});
-	doors_offer(send_listener);
+	endpoints_offer(send_listener);
 	departure_offer();
 	stage = STAGE_OFFERED;
 	return conclude(&(struct record){.type = RECORD_OFFERED}, err);
@@ -216,7 +216,7 @@ static void retire(void)
 	retirement_begin(&successor, successor_pid);
 	predecessors_release();
 	http_stop();
-	doors_give_up(is_shared);
+	endpoints_give_up(is_shared);
 	rendezvous_close();
 	pidfile_remove(settings_current()->pidfile);
 	buffer_free(&shared_addresses);

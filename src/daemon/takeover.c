@@ -9,7 +9,7 @@
 #include "pgsluice/base/clock.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/base/shortage.h"
-#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/endpoints.h"
 #include "pgsluice/daemon/heir.h"
 #include "pgsluice/daemon/pidfile.h"
 #include "pgsluice/daemon/predecessors.h"
@@ -108,7 +108,7 @@ static bool take_offer(struct packet *packet, const struct record *record, struc
 	case RECORD_OFFER:
 		return take_terms(record, err);
 	case RECORD_LISTENER:
-		return doors_inherit(packet_take_descriptor(packet, 0), record->kind, err);
+		return endpoints_inherit(packet_take_descriptor(packet, 0), record->kind, err);
 	case RECORD_CLIENT:
 	case RECORD_SERVER:
 	case RECORD_OFFERED:
@@ -168,7 +168,7 @@ static bool tell_ready(struct error *err)
 {
 	struct buffer addresses = {0};
 
-	doors_list(&addresses);
+	endpoints_list(&addresses);
 
 	bool ok = addresses.failed ? fail_out_of_memory(err)
 	                           : tell(&(struct record){.type = RECORD_READY,
@@ -196,7 +196,7 @@ bool takeover_commit(struct error *err)
 	close(old);
 	old = -1;
 	pools_allow_opening(true, clock_now());
-	doors_take_over(settings_current());
+	endpoints_take_over(settings_current());
 	log_line(LEVEL_LOG, "took over from process %u", old_pid);
 	return true;
 }

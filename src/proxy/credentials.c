@@ -16,9 +16,9 @@
 #include "pgsluice/config/spelling.h"
 #include "pgsluice/net/tls.h"
 #include "pgsluice/proxy/allowance.h"
+#include "pgsluice/proxy/external_auth.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_state.h"
-#include "pgsluice/proxy/referral.h"
 #include "pgsluice/proxy/tally.h"
 #include "pgsluice/proxy/user_query.h"
 #include "pgsluice/proxy/workload.h"
@@ -44,13 +44,13 @@ static const struct {
 void credentials_end(struct client_login *login)
 {
 	user_query_free(login->user_query);
-	referral_cancel(login->referral);
+	external_auth_cancel(login->external_auth);
 	derivation_cancel(login->derivation);
 	verifier_free(login->verifier);
 	allowance_give_back(login->allowance);
 	config_unref(login->config);
 	login->user_query = NULL;
-	login->referral = NULL;
+	login->external_auth = NULL;
 	login->derivation = NULL;
 	login->verifier = NULL;
 	login->allowance = NULL;
@@ -315,7 +315,7 @@ static void on_referred(struct client *client, const char *cause)
 {
 	struct client_login *login = client->login;
 
-	login->referral = NULL;
+	login->external_auth = NULL;
 	login->learnt.at = worker_now();
 	client_resume(client);
 	if (cause)
@@ -331,8 +331,8 @@ static void refer(struct client *client, const char *password)
 	struct error err;
 
 	client_hold(client);
-	client->login->referral = referral_start(client, password, on_referred, &err);
-	if (!client->login->referral)
+	client->login->external_auth = external_auth_start(client, password, on_referred, &err);
+	if (!client->login->external_auth)
 		client_fail(client, &err);
 }
 

@@ -11,12 +11,12 @@
 /* First of all. */
 bool takeover_prepare(struct error *err);
 
-/* As the final user, after auth_init() and before doors_bind(). Takes the offer. */
+/* As the final user, after auth_init() and before endpoints_bind(). Takes the offer. */
 bool takeover_begin(const struct options *options, struct error *err);
 
 bool takeover_is_under_way(void);
 
-/* After console_start(), and before doors_open(). Takes the accounts and the pidfile. */
+/* After console_start(), and before endpoints_open(). Takes the accounts and the pidfile. */
 bool takeover_commit(struct error *err);
 
 /* Tells the old process why the start has failed. */

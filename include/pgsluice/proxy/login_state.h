@@ -31,7 +31,7 @@ struct client_login {
 	const struct config *config; /* as it was at the start */
 	const struct login_method *method;
 	struct user_query *user_query;
-	struct referral *referral;
+	struct external_auth *external_auth;
 	struct verifier *verifier;
 	struct derivation *derivation;
 	struct allowance *allowance;

@@ -1,11 +1,11 @@
 /*
- * doors.c - binds the configured addresses or adopts systemd's sockets, and hands clients to the
- * proxy.
+ * endpoints.c - binds the configured addresses or adopts systemd's sockets, and hands clients to
+ * the proxy.
  *
- * Threads: the control thread calls. While the doors are open the listeners
+ * Threads: the control thread calls. While the endpoints are open the listeners
  * belong to worker 0, so every change to them is made there.
  */
-#include "pgsluice/daemon/doors.h"
+#include "pgsluice/daemon/endpoints.h"
 
 #include "pgsluice/base/log.h"
 #include "pgsluice/daemon/rendezvous.h"
@@ -30,7 +30,7 @@ static void on_keeper(void (*call)(void *argument), void *argument)
 		call(argument);
 }
 
-bool doors_are_configured(const struct config *config)
+bool endpoints_are_configured(const struct config *config)
 {
 	return config->listen_addr.count > 0 || *config->unix_socket_dir;
 }
@@ -98,7 +98,7 @@ static bool bind_for_clients(const struct config *config, struct error *err)
 		return true;
 	if (service_inheritance()->socket_count > 0)
 		return adopt(service_inheritance(), &options.tcp, err);
-	if (!doors_are_configured(config))
+	if (!endpoints_are_configured(config))
 		return fail(err, "nowhere to listen: set listen_addr or unix_socket_dir");
 
 	/* First, so that a second instance is refused before so_reuseport gives it any client. */
@@ -115,7 +115,7 @@ static bool bind_for_clients(const struct config *config, struct error *err)
 	return true;
 }
 
-bool doors_bind(const struct config *config, struct error *err)
+bool endpoints_bind(const struct config *config, struct error *err)
 {
 	if (!bind_for_clients(config, err) || !bind_http(config, err))
 		return false;
@@ -123,7 +123,7 @@ bool doors_bind(const struct config *config, struct error *err)
 	return true;
 }
 
-const struct listeners *doors_http(void)
+const struct listeners *endpoints_http(void)
 {
 	return &http;
 }
@@ -133,7 +133,7 @@ static void start(void *set)
 	listeners_start(set, proxy_accept_from);
 }
 
-void doors_open(void)
+void endpoints_open(void)
 {
 	keeper = proxy_worker(0);
 	on_keeper(start, &tcp);
@@ -153,7 +153,7 @@ static void tune(void *argument)
 	tuning->ok = listeners_tune(&tcp, &tuning->options, tuning->err);
 }
 
-bool doors_tune(const struct config *config, struct error *err)
+bool endpoints_tune(const struct config *config, struct error *err)
 {
 	struct tuning tuning = {.options = proxy_tcp_options(config), .err = err};
 
@@ -162,7 +162,7 @@ bool doors_tune(const struct config *config, struct error *err)
 }
 
 /* The sets change only while this thread waits. */
-void doors_visit(listener_visitor *visit, void *context)
+void endpoints_visit(listener_visitor *visit, void *context)
 {
 	listeners_visit(&tcp, visit, context);
 	listeners_visit(&local, visit, context);
@@ -173,14 +173,14 @@ static void close_set(void *set)
 	listeners_close(set);
 }
 
-void doors_close_tcp(void)
+void endpoints_close_tcp(void)
 {
 	on_keeper(close_set, &tcp);
 }
 
-void doors_close(void)
+void endpoints_close(void)
 {
-	doors_close_tcp();
+	endpoints_close_tcp();
 	on_keeper(close_set, &local);
 	listeners_close(&http);
 	listeners_close(&inherited);
@@ -191,8 +191,8 @@ void doors_close(void)
 /* Live upgrade */
 
 struct offering {
-	void (*offer)(int fd, enum door_kind kind);
-	enum door_kind kind;
+	void (*offer)(int fd, enum endpoint_kind kind);
+	enum endpoint_kind kind;
 };
 
 static void offer_one(int fd, const struct address *address, void *context)
@@ -203,12 +203,12 @@ static void offer_one(int fd, const struct address *address, void *context)
 	offering->offer(fd, offering->kind);
 }
 
-void doors_offer(void (*offer)(int fd, enum door_kind kind))
+void endpoints_offer(void (*offer)(int fd, enum endpoint_kind kind))
 {
-	doors_visit(offer_one,
-	            &(struct offering){offer, is_activated ? DOOR_ACTIVATED : DOOR_BOUND});
-	listeners_visit(&http, offer_one, &(struct offering){offer, DOOR_BOUND});
-	rendezvous_visit(offer_one, &(struct offering){offer, DOOR_BOUND});
+	endpoints_visit(offer_one, &(struct offering){offer, is_activated ? ENDPOINT_ACTIVATED
+	                                                                  : ENDPOINT_BOUND});
+	listeners_visit(&http, offer_one, &(struct offering){offer, ENDPOINT_BOUND});
+	rendezvous_visit(offer_one, &(struct offering){offer, ENDPOINT_BOUND});
 }
 
 static void give_up(void *is_shared)
@@ -219,17 +219,17 @@ static void give_up(void *is_shared)
 	listeners_give_up(&local, *test);
 }
 
-void doors_give_up(bool (*is_shared)(const struct address *address))
+void endpoints_give_up(bool (*is_shared)(const struct address *address))
 {
 	on_keeper(give_up, &is_shared);
-	doors_close();
+	endpoints_close();
 }
 
-bool doors_inherit(int fd, unsigned kind, struct error *err)
+bool endpoints_inherit(int fd, unsigned kind, struct error *err)
 {
 	struct address address;
 
-	if (kind != DOOR_ACTIVATED)
+	if (kind != ENDPOINT_ACTIVATED)
 		return listeners_inherit(&inherited, fd, err);
 	is_activated = true;
 	address_of_self(fd, &address);
@@ -245,19 +245,20 @@ static void list_one(int fd, const struct address *address, void *addresses)
 	write_string(addresses, text);
 }
 
-void doors_list(struct buffer *addresses)
+void endpoints_list(struct buffer *addresses)
 {
-	doors_visit(list_one, addresses);
+	endpoints_visit(list_one, addresses);
 }
 
-void doors_take_over(const struct config *config)
+void endpoints_take_over(const struct config *config)
 {
 	struct listen_options options = options_for_clients(config);
 	struct listen_options for_http = options_for_http(config);
 	struct error err;
 	bool ok = listeners_take_over(&local, &options, &err);
 
-	ok &= is_activated ? doors_tune(config, &err) : listeners_take_over(&tcp, &options, &err);
+	ok &= is_activated ? endpoints_tune(config, &err)
+	                   : listeners_take_over(&tcp, &options, &err);
 	ok &= listeners_take_over(&http, &for_http, &err);
 	if (!ok)
 		log_line(LEVEL_WARNING, "%s", err.text);
