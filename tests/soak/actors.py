@@ -46,8 +46,9 @@ class Application(Actor):
     """One connection of a driver at a time."""
 
     def __init__(self, name: str, journal: Journal, dice: random.Random, driver: Driver,
-                 endpoint: Endpoint) -> None:
+                 endpoint: Endpoint, application: str) -> None:
         super().__init__(name, journal, dice)
+        self.application = application  # its application_name, which others share
         self.driver = driver
         self.endpoint = endpoint
         self.turns = [turn for turn, weight in turns.WEIGHTS.items() for _ in range(weight)
@@ -62,10 +63,12 @@ class Application(Actor):
     def step(self) -> None:
         time.sleep(self.dice.uniform(0, 2 * REST))
         self.puppet = self.puppet or Puppet(self.driver, self.endpoint)
-        session = self.session or Session(self.puppet, self.journal, self.dice, self.name)
+        session = self.session or Session(
+            self.puppet, self.journal, self.dice, self.name, self.application)
         try:
             if not self.session:
-                session.request("connect", self.name, self.dice.choice(["disable", "require"]))
+                sslmode = self.dice.choice(["disable", "require"])
+                session.request("connect", self.application, sslmode)
                 self.session = session
             self.take_turn(session, self.dice.choice(self.turns))
         except Killed:
@@ -73,7 +76,7 @@ class Application(Actor):
             self.puppet = self.session = None
         except DriverError as error:
             harm = harm_of(error.sqlstate, str(error), session.listens)
-            self.journal.judge(Mishap(self.name, harm, session.well_at, time.monotonic(),
+            self.journal.judge(Mishap(self.application, harm, session.well_at, time.monotonic(),
                                       "; ".join([str(error), *error.__notes__])))
             if harm != Harm.REFUSAL or session.is_pinned:
                 self.session = None

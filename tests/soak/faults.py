@@ -62,7 +62,7 @@ def doom_client(stage: Stage, dice: random.Random) -> None:
 
 
 def drop_client(stage: Stage, dice: random.Random) -> None:
-    names = {each.name for each in stage.applications}
+    names = {each.application for each in stage.applications}
     with operator:
         victim = dice.choice(wait_until(lambda: [
             row for row in stage.pooler.console("SHOW CLIENTS")

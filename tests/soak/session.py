@@ -28,12 +28,12 @@ class Killed(Exception):
 class Session:
     _serials = itertools.count(1)
 
-    def __init__(self, puppet: Puppet, journal: Journal, dice: random.Random, client: str) -> None:
+    def __init__(self, puppet: Puppet, journal: Journal, dice: random.Random, client: str,
+                 application: str) -> None:
         self.puppet = puppet
         self.journal = journal
         self.dice = dice
-        # The pooler keeps accounts of thousands of names, whose filling would pass for a leak.
-        self.application = client
+        self.application = application
         self.name = f"{client}-{next(self._serials)}"
         self.well_at = time.monotonic()
         self.fuse: int | None = None  # requests until the one during which it is killed

@@ -22,7 +22,9 @@ from .drivers import build_drivers
 from .journal import SILENCE, Journal
 
 SESSION_ENTRY = "sessions"
-CLIENTS_PER_DRIVER = 4  # of which one is in session mode
+# The entry and application_name of each driver's clients. Each worker keeps accounts by name and
+# statement, and with many names those would fill so slowly as to pass for a leak.
+CLIENTS = [(SESSION_ENTRY, "red"), (sample.DATABASE, "green"), *[(sample.DATABASE, "blue")] * 2]
 WORKERS = 4
 
 
@@ -68,7 +70,7 @@ def set_up(binary: Path, output: Path, dice: random.Random) -> Iterator[Stage]:
         web = Web(stack.enter_context(reserved_port()))
         pooler = sample.pooler(binary, postgres, {
             "workers": WORKERS, "default_pool_size": 6, "max_client_conn": 500,
-            "query_wait_timeout": SILENCE / 2, "http_port": web.port,
+            "query_wait_timeout": SILENCE / 2, "http_port": web.port, "stats_period": 5,
             "client_tls_sslmode": "allow", "server_tls_sslmode": "disable",
             **identity.settings("client")})
         pooler.databases[SESSION_ENTRY] = (
@@ -80,8 +82,8 @@ def set_up(binary: Path, output: Path, dice: random.Random) -> Iterator[Stage]:
         journal, endpoint = Journal(), sample.endpoint(pooler)
         applications = [
             Application(f"{driver.name}{n}", journal, dice, driver,
-                        endpoint if n else replace(endpoint, database=SESSION_ENTRY))
-            for driver in build_drivers(directory) for n in range(CLIENTS_PER_DRIVER)]
+                        replace(endpoint, database=entry), name)
+            for driver in build_drivers(directory) for n, (entry, name) in enumerate(CLIENTS)]
         actors = [*applications, Pgbench(journal, dice, endpoint, directory),
                   Watcher(journal, dice, pooler, web)]
         yield Stage(postgres, pooler, journal, applications, actors, output)
