@@ -226,7 +226,8 @@ def test_a_login_gets_the_configured_notice(start_pooler):
 def test_the_tables_of_sockets_agree_and_hold_no_secret(start_pooler):
     pooler = start_pooler(users={"app": "pool_size=3"})
     pooler.hold_server()
-    with pooler.app().open_socket():
+    with pooler.app().open_socket() as logging_in:
+        logging_in.sendall(b"\0")
         console = pooler.connect(ADMIN, database="pgbouncer")
         sockets = console.table("SHOW SOCKETS")
         lists = dict(console.query("SHOW LISTS"))
