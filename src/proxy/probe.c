@@ -14,6 +14,7 @@
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
+#include "pgsluice/proxy/login_trigger.h"
 #include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
@@ -407,6 +408,8 @@ static void conclude(struct server *server)
 	}
 	server->errand = NULL;
 	drop_login_user(server, &probe->settings);
+	if (probe->is_for_base)
+		login_trigger_trim(server, &probe->settings);
 	if (is_wanted && server->errand_has_failed) {
 		server_log(server, LEVEL_WARNING, "could not read the session's state: %s",
 		           server->failure.text);

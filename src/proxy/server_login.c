@@ -10,6 +10,7 @@
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
+#include "pgsluice/proxy/login_trigger.h"
 #include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/probe.h"
 #include "pgsluice/proxy/replies.h"
@@ -132,7 +133,7 @@ static void after_connect_query(struct server *server)
 	atom_assign(&server->defaults, server->reported);
 	greetings_set_defaults(&pool_shared(server->member.pool)->greetings, server->generation,
 	                       server->defaults);
-	if (server->link.effects && server->status == 'I')
+	if (server->link.effects && server->status == 'I' && !login_trigger_follow(server))
 		probe_start(server);
 }
 
@@ -171,6 +172,8 @@ static void become_ready(struct server *server)
 	                                                         pool_user(server->member.pool))
 	                                                    .pool_mode != POOL_MODE_SESSION;
 	capacity_ask(server);
+	if (!replication)
+		login_trigger_ask(server);
 	if (query) {
 		/* What it sets must be set again whenever the server is scrubbed. */
 		judge(NULL, span_of_text(query), sql_dialect_of(NULL, NULL), &verdict);
