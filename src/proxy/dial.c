@@ -11,7 +11,7 @@
 #include "pgsluice/net/name_cache.h"
 #include "pgsluice/pool/host.h"
 #include "pgsluice/proxy/encryption.h"
-#include "pgsluice/proxy/knock.h"
+#include "pgsluice/proxy/host_check.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login.h"
 #include "pgsluice/proxy/placement.h"
@@ -243,7 +243,7 @@ static bool aim_at(struct dial *dial, const struct address *address, struct erro
 	address_format(address, dial->address);
 	if (dial->round != ROUND_SILENT && health_read(dial->address).state == HEALTH_SILENT) {
 		dial->silent_hosts |= UINT64_C(1) << dial->host_index;
-		knock_at(address);
+		host_check_at(address);
 		return fail_as(err, SQLSTATE_CONNECTION_FAILURE, "%s does not answer",
 		               dial->address);
 	}

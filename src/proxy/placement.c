@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "pgsluice/proxy/ask.h"
-#include "pgsluice/proxy/knock.h"
+#include "pgsluice/proxy/host_check.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/proxy/sweep.h"
@@ -237,7 +237,7 @@ bool placement_review_now(struct server *server)
 	if (!entry || pool_member_is_stale(&server->member) || pool_replication(pool))
 		return false;
 	address_format(&server->address, address);
-	knock_tend(&database_shared(pool)->host_order, entry);
+	host_check_tend(&database_shared(pool)->host_order, entry);
 
 	const char *question =
 		was_asked ? NULL

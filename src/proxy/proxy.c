@@ -15,8 +15,8 @@
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/exhaustion.h"
+#include "pgsluice/proxy/host_check.h"
 #include "pgsluice/proxy/incidents.h"
-#include "pgsluice/proxy/knock.h"
 #include "pgsluice/proxy/known_lists.h"
 #include "pgsluice/proxy/long_holds.h"
 #include "pgsluice/proxy/orders.h"
@@ -323,7 +323,7 @@ static void close_clients(void *argument)
 {
 	(void)argument;
 	peers_stop();
-	knocks_stop();
+	host_checks_stop();
 	shard_visit_clients(dismiss, NULL);
 }
 

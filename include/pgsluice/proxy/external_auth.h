@@ -1,5 +1,4 @@
-/* external_auth.h - has PAM, LDAP or the system vouch for a client. Threads: the client's worker.
- */
+/* external_auth.h - has PAM, LDAP or the system vouch for a client. Threads: its worker. */
 #pragma once
 
 #include "pgsluice/proxy/client.h"
