@@ -12,14 +12,9 @@ bool listen_socket_has_file(const struct address *address)
 	return address->any.sa_family == AF_UNIX && *address->local.sun_path;
 }
 
-static bool set_flag(int fd, int level, int name, int is_on)
-{
-	return setsockopt(fd, level, name, &is_on, sizeof(is_on)) == 0;
-}
-
 bool listen_socket_reuse_port(int fd, bool is_on)
 {
-	return set_flag(fd, SOL_SOCKET, SO_REUSEPORT, is_on);
+	return socket_set_option(fd, SOL_SOCKET, SO_REUSEPORT, is_on);
 }
 
 static bool bind_address(int fd, const struct address *address, struct error *err)
@@ -37,8 +32,8 @@ static bool open_tcp(int fd, const struct address *address, const struct listen_
 {
 	bool is_v6 = address->any.sa_family == AF_INET6;
 
-	if (!set_flag(fd, SOL_SOCKET, SO_REUSEADDR, true) ||
-	    (is_v6 && !set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, true)) ||
+	if (!socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, true) ||
+	    (is_v6 && !socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, true)) ||
 	    (options->reuse_port && !listen_socket_reuse_port(fd, true)))
 		return fail_errno(err, "could not set the socket's options");
 	return socket_tune(fd, &options->tcp, err) && socket_defer_accept(fd, &options->tcp, err) &&

@@ -27,7 +27,7 @@ static const struct socket_option numbers[] = {
 	{"tcp_socket_buffer", SOL_SOCKET, SO_RCVBUF, FIELD(buffer_bytes)},
 };
 
-static bool set_option(int fd, int level, int name, int value)
+bool socket_set_option(int fd, int level, int name, int value)
 {
 	return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
 }
@@ -45,15 +45,15 @@ static int segment_limit(int buffer_bytes)
 
 bool socket_tune(int fd, const struct tcp_options *options, struct error *err)
 {
-	if (!set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
-	    !set_option(fd, IPPROTO_TCP, TCP_MAXSEG, segment_limit(options->buffer_bytes)) ||
-	    !set_option(fd, SOL_SOCKET, SO_KEEPALIVE, options->keepalive))
+	if (!socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) ||
+	    !socket_set_option(fd, IPPROTO_TCP, TCP_MAXSEG, segment_limit(options->buffer_bytes)) ||
+	    !socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, options->keepalive))
 		return fail_errno(err, "could not set the options of a TCP socket");
 
 	for (const struct socket_option *o = numbers; o < numbers + ARRAY_LENGTH(numbers); o++) {
 		int value = *(const int *)(const void *)((const char *)options + o->offset);
 
-		if (value != 0 && !set_option(fd, o->level, o->name, value))
+		if (value != 0 && !socket_set_option(fd, o->level, o->name, value))
 			return fail_errno(err, "could not set %s to %d", o->setting, value);
 	}
 	return true;
@@ -68,17 +68,17 @@ static void copy_options(int from, int to)
 
 		if (o->level == IPPROTO_TCP &&
 		    getsockopt(from, o->level, o->name, &value, &size) == 0)
-			set_option(to, o->level, o->name, value);
+			socket_set_option(to, o->level, o->name, value);
 	}
 	/* Gives the buffer sizes back to the kernel. Before Linux 5.14 they stay as they were. */
-	set_option(to, SOL_SOCKET, SO_BUF_LOCK, 0);
+	socket_set_option(to, SOL_SOCKET, SO_BUF_LOCK, 0);
 }
 
 /* A client speaks first, so one wake-up can serve its connection and its first packet. */
 bool socket_defer_accept(int fd, const struct tcp_options *options, struct error *err)
 {
-	return set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT,
-	                  options->defers_accept ? DEFER_SECONDS : 0) ||
+	return socket_set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT,
+	                         options->defers_accept ? DEFER_SECONDS : 0) ||
 	       fail_errno(err, "could not set tcp_defer_accept");
 }
 

@@ -7,9 +7,6 @@
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 
-/* Both servers hear the marker within milliseconds, unless they are not in one database. */
-#define MARKER_PATIENCE (15 * SECOND)
-
 /* With more channels than this, they move only for an UNLISTEN that is at hand. */
 #define MOST_MOVED_IN_CASE 64
 

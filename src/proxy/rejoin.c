@@ -6,6 +6,7 @@
 #include "pgsluice/proxy/aborted.h"
 #include "pgsluice/proxy/ask.h"
 #include "pgsluice/proxy/begin.h"
+#include "pgsluice/proxy/channels.h"
 #include "pgsluice/proxy/courier.h"
 #include "pgsluice/proxy/hub.h"
 #include "pgsluice/proxy/link.h"
@@ -20,9 +21,6 @@
 #define FOUNDER_SPACING (20 * MILLISECOND)
 #define FIRST_LOOK MILLISECOND
 #define LONGEST_LOOK SECOND
-
-/* Both hubs hear the marker within milliseconds, unless they are not in one database. */
-#define MARKER_PATIENCE (15 * SECOND)
 
 struct rejoin {
 	uint32_t pid;

@@ -16,6 +16,9 @@ struct tcp_options {
 	bool defers_accept;
 };
 
+/* False with errno set. */
+bool socket_set_option(int fd, int level, int name, int value);
+
 /* Also turns Nagle's delay off. For TCP sockets only. */
 bool socket_tune(int fd, const struct tcp_options *options, struct error *err);
 

@@ -7,6 +7,10 @@
 #pragma once
 
 #include "pgsluice/base/buffer.h"
+#include "pgsluice/base/clock.h"
+
+/* Two servers hear a marker within milliseconds, unless they are not in one database. */
+#define MARKER_PATIENCE (15 * SECOND)
 
 struct notification {
 	const char *channel;
