@@ -206,7 +206,7 @@ static bool check_database(struct config_draft *draft, const struct database_con
 		                  "auth_dbname \"%s\" is not in [databases], so auth_query cannot "
 		                  "run; add it there",
 		                  look_up.dbname);
-	return place->password_file || (place->user && strcmp(place->user, look_up.user) == 0) ||
+	return place->password_file || database_config_forces(place, look_up.user) ||
 	       check_own_role(draft, look_up.user, NULL);
 }
 

@@ -161,6 +161,11 @@ const char *database_config_balancing(const struct database_config *database)
 	return setting_type_load_balance.choices[database->load_balance_hosts];
 }
 
+bool database_config_forces(const struct database_config *database, const char *user)
+{
+	return database->user && strcmp(database->user, user) == 0;
+}
+
 bool database_config_is_fallback(const struct database_config *database)
 {
 	return strcmp(database->name, CONFIG_FALLBACK_NAME) == 0;

@@ -85,7 +85,7 @@ static void look_up_sources(struct alarm *alarm)
 /* An entry that has the monitor's password comes first, and then the strictest. */
 static int merit_of(const struct database_config *entry)
 {
-	bool has_password = entry->user && strcmp(entry->user, current->monitor_user) == 0 &&
+	bool has_password = database_config_forces(entry, current->monitor_user) &&
 	                    (entry->password || entry->password_file);
 
 	return entry->sslmode + (has_password ? SSLMODE_VERIFY_FULL + 1 : 0);

@@ -40,11 +40,6 @@ static int64_t check_delay(const struct config *config, const struct database_co
 	return entry->max_replica_lag > 0 ? clock_earlier(delay, LAG_CHECK_DELAY) : delay;
 }
 
-static bool is_forced_role(const struct database_config *entry, const char *role)
-{
-	return entry->user && strcmp(entry->user, role) == 0;
-}
-
 /* Never through "*", or a mistyped name would be tried for ever. */
 static bool is_warmed(const struct config *config, const struct database_config *entry)
 {
@@ -81,7 +76,7 @@ static void set_rules(const struct directory *directory, struct pool *pool)
 	struct pool_settings settings =
 		config_pool_settings(config, database->entry, pool_user(pool));
 
-	pool->entry->forced = is_forced_role(database->entry, pool_user(pool));
+	pool->entry->forced = database_config_forces(database->entry, pool_user(pool));
 	pool->entry->is_beside_forced = database->entry->user && !pool->entry->forced;
 	pool->rules = (struct pool_rules){
 		.size = (unsigned)settings.pool_size,
@@ -111,7 +106,7 @@ static const char *removal_reason(const struct pool *pool)
 	if (!entry)
 		return "database removed";
 	if ((entry->user || pool->entry->forced) && !pool->entry->is_beside_forced &&
-	    !is_forced_role(entry, pool_user(pool)))
+	    !database_config_forces(entry, pool_user(pool)))
 		return "database configuration changed";
 	return NULL;
 }

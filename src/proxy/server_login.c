@@ -137,51 +137,60 @@ static void after_connect_query(struct server *server)
 		probe_start(server);
 }
 
+static void run_connect_query(struct server *server, const char *query)
+{
+	struct verdict verdict;
+
+	/* What it sets must be set again whenever the server is scrubbed. */
+	judge(NULL, span_of_text(query), sql_dialect_of(NULL, NULL), &verdict);
+	effects_touch_settings(server, &verdict);
+	verdict_free(&verdict);
+	server->link.effects = EFFECT_SETTINGS;
+	errand_query(server, &for_nobody, query, after_connect_query);
+}
+
+static void log_connection(struct server *server)
+{
+	char text[ADDRESS_TEXT_SIZE];
+	char tls[TLS_DESCRIPTION_SIZE];
+	struct address local;
+
+	address_of_self(server->stream.fd, &local);
+	address_format(&local, text);
+	server_log(server, LEVEL_LOG, "new connection to server (from %s)", text);
+	if (*tls_describe(stream_tls(&server->stream), tls))
+		server_log(server, LEVEL_LOG, "SSL established: %s", tls);
+}
+
 static void become_ready(struct server *server)
 {
 	struct server_login *login = server->login;
-	const char *replication = pool_replication(server->member.pool);
+	struct pool *pool = server->member.pool;
+	const char *replication = pool_replication(pool);
 
-	/* A server for replication runs no SQL of ours, and may be unable to. */
-	const char *query = replication ? NULL : login->entry->connect_query;
-	struct verdict verdict;
-
-	if (shard->config->log_connections) {
-		char text[ADDRESS_TEXT_SIZE];
-		char tls[TLS_DESCRIPTION_SIZE];
-		struct address local;
-
-		address_of_self(server->stream.fd, &local);
-		address_format(&local, text);
-		server_log(server, LEVEL_LOG, "new connection to server (from %s)", text);
-		if (*tls_describe(stream_tls(&server->stream), tls))
-			server_log(server, LEVEL_LOG, "SSL established: %s", tls);
-	}
-	tally_time(server->member.pool, TALLY_CONNECT, worker_now() - server->connected_at);
+	if (shard->config->log_connections)
+		log_connection(server);
+	tally_time(pool, TALLY_CONNECT, worker_now() - server->connected_at);
 	server->placement.facts = login->facts;
 	placement_settle(server, login->entry);
 	server->state = SERVER_BUSY;
 	server->status = 'I';
 	server->stream.handler = &replies_handler;
 	stream_resume(&server->stream);
-	watch_aim(server->member.pool, login->entry->port,
-	          database_config_dbname(login->entry,
-	                                 database_name(pool_database(server->member.pool))));
+	watch_aim(pool, login->entry->port,
+	          database_config_dbname(login->entry, database_name(pool_database(pool))));
 	server->then = after_connect_query;
-	server->uses_list = !replication && config_pool_settings(login->config, login->entry,
-	                                                         pool_user(server->member.pool))
-	                                                    .pool_mode != POOL_MODE_SESSION;
+	server->uses_list =
+		!replication &&
+		config_pool_settings(login->config, login->entry, pool_user(pool)).pool_mode !=
+			POOL_MODE_SESSION;
 	capacity_ask(server);
 	if (!replication)
 		login_trigger_ask(server);
-	if (query) {
-		/* What it sets must be set again whenever the server is scrubbed. */
-		judge(NULL, span_of_text(query), sql_dialect_of(NULL, NULL), &verdict);
-		effects_touch_settings(server, &verdict);
-		verdict_free(&verdict);
-		server->link.effects = EFFECT_SETTINGS;
-		errand_query(server, &for_nobody, query, after_connect_query);
-	}
+
+	/* A server for replication runs no SQL of ours, and may be unable to. */
+	if (login->entry->connect_query && !replication)
+		run_connect_query(server, login->entry->connect_query);
 	server_login_free(login);
 	server->login = NULL;
 	link_advance(server);
@@ -417,14 +426,9 @@ static void on_end(struct stream *stream, const struct error *err)
 	dial_on_end(server->login->dial, err, server->login->has_heard);
 }
 
-static bool is_forced_user(const struct database_config *entry, const char *user)
-{
-	return entry->user && strcmp(entry->user, user) == 0;
-}
-
 static const char *configured_secret(const struct server_login *login, const char *user)
 {
-	if (login->entry->password && is_forced_user(login->entry, user))
+	if (login->entry->password && database_config_forces(login->entry, user))
 		return login->entry->password;
 	return config_find_secret(login->config, user);
 }

@@ -155,6 +155,9 @@ const char *database_config_balancing(const struct database_config *database);
 
 bool database_config_is_fallback(const struct database_config *database);
 
+/* Whether the entry has a `user`, and it is this one. */
+bool database_config_forces(const struct database_config *database, const char *user);
+
 /* The database to open on the server for a client that asked for `requested`. */
 const char *database_config_dbname(const struct database_config *database, const char *requested);
 
