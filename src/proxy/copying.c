@@ -136,7 +136,11 @@ bool copying_learn(struct server *server, struct statement *statement, uint8_t t
 	atom_move(&statement->key.context, current_context(server, server->client));
 	if (statement->key.context)
 		statement->key.result = statement_result_of(body);
-	return statement->key.result != NULL;
+	if (!statement->key.result)
+		return false;
+	bindings_charge(&server->client->session.statements, statement,
+	                atom_span(statement->key.result).length);
+	return true;
 }
 
 static void keep_copy(struct server *server, const struct statement_key *key, uint32_t id)

@@ -113,24 +113,33 @@ const struct statement_verdict *effects_of_statement(struct server *server,
 
 /* Settings */
 
-static void touch(struct link *link, const char *name, bool resets)
+/* Takes two drafts of names, and frees them. Once reset, a setting stays marked so. */
+static void touch(struct link *link, struct buffer *sets, struct buffer *resets)
 {
-	const char *before = settings_get(buffer_span(&link->touched), name);
-
-	if (buffer_length(&link->touched) > MOST_TOUCHED_BYTES)
+	if (buffer_length(sets) + buffer_length(resets) == 0 && !sets->failed && !resets->failed)
+		return;
+	settings_note_all(sets, buffer_span(&link->touched));
+	write_bytes(sets, buffer_span(resets));
+	sets->failed |= resets->failed || link->touched.failed;
+	buffer_free(resets);
+	settings_settle(sets);
+	if (buffer_length(sets) > MOST_TOUCHED_BYTES) {
 		link->effects |= EFFECT_STICKY;
-	else if (!before || (resets && strcmp(before, TOUCHED_BY_RESET) != 0))
-		settings_put(&link->touched, name, resets ? TOUCHED_BY_RESET : TOUCHED_BY_SET);
+		buffer_free(sets);
+		return;
+	}
+	buffer_free(&link->touched);
+	link->touched = *sets;
 }
 
-static void touch_all_for_reset(struct server *server)
+static void note_reset_of_all(struct server *server, struct buffer *resets)
 {
 	const struct atom *settings = server->client ? server->client->session.settings : NULL;
 	struct setting_pair pair;
 
 	for (struct reader reader = reader_of(settings_span(settings));
 	     settings_next(&reader, &pair);)
-		touch(&server->link, pair.name, true);
+		settings_note(resets, pair.name, TOUCHED_BY_RESET);
 
 	/* What connect_query set goes too. */
 	if (server->base)
@@ -141,13 +150,21 @@ void effects_touch_settings(struct server *server, const struct verdict *verdict
 {
 	struct reader changes = reader_of(buffer_span(&verdict->setting_changes));
 	struct setting_change change;
+	struct buffer sets = {0};
+	struct buffer resets = {0};
+	bool resets_all = false;
 
 	while (verdict_next_setting_change(&changes, &change)) {
 		if (change.kind == SETTING_RESET_ALL)
-			touch_all_for_reset(server);
+			resets_all = true;
+		else if (change.kind == SETTING_RESET)
+			settings_note(&resets, change.name, TOUCHED_BY_RESET);
 		else if (change.kind < SETTING_RESET_LOCAL)
-			touch(&server->link, change.name, change.kind == SETTING_RESET);
+			settings_note(&sets, change.name, TOUCHED_BY_SET);
 	}
+	if (resets_all)
+		note_reset_of_all(server, &resets);
+	touch(&server->link, &sets, &resets);
 }
 
 /* The value of parameter `number` in a Bind after its two names. No bytes if it is not there. */
@@ -165,7 +182,7 @@ static struct span bound_value(struct span bound, uint16_t number)
 }
 
 /* Text and binary are the same for a string. False if the name cannot be told. */
-static bool touch_bound_name(struct link *link, struct span value)
+static bool note_bound_name(struct buffer *sets, struct span value)
 {
 	char name[LONGEST_SETTING_NAME];
 
@@ -177,7 +194,7 @@ static bool touch_bound_name(struct link *link, struct span value)
 		name[i] = (char)tolower(value.bytes[i]);
 	}
 	name[value.length] = '\0';
-	touch(link, name, false);
+	settings_note(sets, name, TOUCHED_BY_SET);
 	return strcmp(name, "seed") != 0;
 }
 
@@ -190,11 +207,13 @@ static uint32_t touch_bound_settings(struct link *link, const struct verdict *ve
 	size_t count;
 	const uint16_t *numbers = verdict_setting_parameters(verdict, &count);
 	uint32_t effects = count > MOST_NAMES ? EFFECT_STICKY : 0;
+	struct buffer sets = {0};
 
 	for (size_t i = 0; i < count && i < MOST_NAMES; i++) {
-		if (!touch_bound_name(link, bound_value(bound, numbers[i])))
+		if (!note_bound_name(&sets, bound_value(bound, numbers[i])))
 			effects |= EFFECT_UNKNOWN;
 	}
+	touch(link, &sets, &(struct buffer){0});
 	return effects;
 }
 

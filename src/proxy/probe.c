@@ -21,11 +21,24 @@
 
 #define MOST_ATTEMPTS 3
 
+/* A client with more keeps them on its server. A scan may give each one several times. */
+#define MOST_SETTINGS 1024
+#define MOST_SETTINGS_BYTES 1048576
+#define LONGEST_DRAFT ((size_t)8 * MOST_SETTINGS_BYTES)
+
+/* Each PREPARE has all of them listed, so more than these are closed until they are needed. */
+#define MOST_ALIASES_LISTED 256
+
 #define EQUALS " OPERATOR(pg_catalog.=) "
 #define BYTES(text) "pg_catalog.convert_to(" text ", 'SQL_ASCII')"
 #define NAME "pg_catalog.convert_from($1, 'SQL_ASCII')"
 #define VALUE "pg_catalog.current_setting(" NAME ", true)"
-#define SETTING_AS(value) "SELECT $1::pg_catalog.bytea, " BYTES(value)
+#define DIGITS(number) #number
+#define CUT_AT(bytes, length) "pg_catalog.substr(" bytes ", 1, " DIGITS(length) ")"
+
+/* A value that this cuts is over the limit, with its name. */
+#define VALUE_BYTES(text) CUT_AT(BYTES(text), MOST_SETTINGS_BYTES)
+#define SETTING_AS(value) "SELECT $1::pg_catalog.bytea, " VALUE_BYTES(value)
 
 /* The value as v, for reading it only once. This doubles the cost of planning. */
 #define FROM_VALUE " FROM (SELECT " VALUE " OFFSET 0) s(v)"
@@ -53,7 +66,7 @@ static const char *const reading_queries[READINGS] = {
 
 /* An extension's setting looks like a custom one, so this also says which of those are unset. */
 static const char scan_query[] =
-	"SELECT " BYTES("pg_catalog.lower(name COLLATE pg_catalog.\"C\")") ", CASE WHEN source" EQUALS "'session' THEN " BYTES(
+	"SELECT " BYTES("pg_catalog.lower(name COLLATE pg_catalog.\"C\")") ", CASE WHEN source" EQUALS "'session' THEN " VALUE_BYTES(
 		"pg_catalog.current_setting(name)") " END FROM pg_catalog.pg_settings"
 						    " WHERE source" EQUALS
 						    "'session' OR name OPERATOR(pg_catalog.~~) '%.%'";
@@ -84,10 +97,12 @@ struct probe {
 	unsigned attempts;
 	uint32_t effects;
 	bool scans;
-	struct buffer settings;
+	struct buffer settings; /* a draft, until the answers are in */
+	bool has_dropped_settings;
 	unsigned pins_asked;
 	unsigned pins_found;
-	struct name_item *statements; /* on the server, copies aside */
+	unsigned statements;       /* on the server, ours aside */
+	struct name_item *aliases; /* those of them that are */
 	uint32_t copies;
 	bool asks_channels;
 	struct name_item *channels;
@@ -98,7 +113,7 @@ static void free_probe(void *errand)
 	struct probe *probe = errand;
 
 	buffer_free(&probe->settings);
-	name_table_clear(&probe->statements);
+	name_table_clear(&probe->aliases);
 	name_table_clear(&probe->channels);
 	free(probe);
 }
@@ -129,8 +144,10 @@ static bool on_setting(struct server *server, const struct ledger_entry *entry, 
 
 	if (!name_text || value.failed || !reader_done(&row))
 		probe->settings.failed = true;
+	else if (buffer_length(&probe->settings) > LONGEST_DRAFT)
+		probe->has_dropped_settings = true;
 	else if (!setting_is_transactional(name_text))
-		settings_put(&probe->settings, name_text, value_text);
+		settings_note(&probe->settings, name_text, value_text);
 	buffer_free(&name);
 	buffer_free(&value);
 	return false;
@@ -147,14 +164,25 @@ static bool on_pin(struct server *server, const struct ledger_entry *entry, uint
 	return false;
 }
 
+/* A function can make any number of either, so only names that matter are kept. */
+static bool note_statement(const struct server *server, struct probe *probe, const char *name)
+{
+	probe->statements += strcmp(name, OWN_NAME) != 0;
+	return !name_table_find(server->aliases, name) || name_table_open(&probe->aliases, name);
+}
+
+static bool note_channel(struct probe *probe, const char *name)
+{
+	return name_table_count(probe->channels) > MOST_CHANNELS ||
+	       name_table_open(&probe->channels, name);
+}
+
 /* A statement or a channel, by entry->number. */
 static bool on_name(struct server *server, const struct ledger_entry *entry, uint8_t type,
                     struct span body)
 {
 	struct probe *probe = server->errand;
 	struct reader row = reader_of(body);
-	struct name_item **names =
-		entry->number == PIN_LISTEN ? &probe->channels : &probe->statements;
 	struct buffer name = {0};
 
 	if (type != 'D')
@@ -164,10 +192,14 @@ static bool on_name(struct server *server, const struct ledger_entry *entry, uin
 	const char *name_text = text_of(&name, read_value(&row));
 	struct reader count = reader_of(read_value(&row));
 
-	if (name.failed || (name_text && !name_table_open(names, name_text)))
+	if (name.failed)
 		probe->settings.failed = true;
 	else if (!name_text)
 		probe->copies = read_u32(&count);
+	else if (entry->number == PIN_LISTEN)
+		probe->settings.failed |= !note_channel(probe, name_text);
+	else
+		probe->settings.failed |= !note_statement(server, probe, name_text);
 	buffer_free(&name);
 	return false;
 }
@@ -268,7 +300,7 @@ static void ask_about_settings(struct server *server, struct probe *probe)
 		scan_settings(&reader, probe, settings_span(session->settings));
 	} else {
 		reader.trusts_copies = !(probe->effects & EFFECT_PREPARE);
-		write_bytes(&probe->settings, settings_span(session->settings));
+		settings_note_all(&probe->settings, settings_span(session->settings));
 		read_touched_settings(&reader, settings_span(session->startup));
 	}
 }
@@ -279,7 +311,7 @@ static void ask_about_pins(struct server *server, struct probe *probe)
 	unsigned may_have_ended =
 		effects & (EFFECT_UNPINS | EFFECT_UNKNOWN) ? server->link.pins : 0;
 
-	probe->pins_found = 0;
+	probe->pins_found = probe->statements = 0;
 	for (size_t i = 0; i < ARRAY_LENGTH(pin_questions); i++) {
 		enum pin pin = pin_questions[i].pin;
 
@@ -332,16 +364,15 @@ static void compare_statements(struct server *server, struct probe *probe)
 
 	if (probe->copies < copies_count(&server->copies))
 		copies_trim(&server->copies, 0);
-	name_table_remove(&probe->statements, OWN_NAME);
 	for (struct name_item *alias = server->aliases; alias; alias = next) {
 		char name[SQL_NAME_SIZE];
 
 		next = name_table_next(alias);
 		statement_cut_name(name, alias->name);
-		if (!name_table_find(probe->statements, name) && is_ascii(name))
+		if (!name_table_find(probe->aliases, name) && is_ascii(name))
 			aliases_note_deallocated(server, name);
 	}
-	if (name_table_count(probe->statements) > name_table_count(server->aliases))
+	if (probe->statements > name_table_count(server->aliases))
 		probe->pins_found |= PIN_HIDDEN_STATEMENT;
 }
 
@@ -381,6 +412,22 @@ static bool take_settings(struct server *server, struct probe *probe)
 	return true;
 }
 
+static bool has_too_many_settings(const struct probe *probe)
+{
+	return probe->has_dropped_settings ||
+	       buffer_length(&probe->settings) > MOST_SETTINGS_BYTES ||
+	       settings_count(buffer_span(&probe->settings)) > MOST_SETTINGS;
+}
+
+static void shed_aliases(struct server *server)
+{
+	if (name_table_count(server->aliases) > MOST_ALIASES_LISTED && !server->link.pins &&
+	    server->client->session.statements.oversized == 0) {
+		aliases_close_all(server);
+		errand_sync(server, NULL);
+	}
+}
+
 static void take_answers(struct server *server, struct probe *probe)
 {
 	struct link *link = &server->link;
@@ -392,8 +439,12 @@ static void take_answers(struct server *server, struct probe *probe)
 		listening_take(server, &probe->channels);
 	link->has_failed = false;
 	buffer_free(&link->touched);
-	if (!take_settings(server, probe))
+	if (has_too_many_settings(probe))
+		link->pins |= PIN_STICKY | PIN_LARGE_SETTINGS;
+	else if (!take_settings(server, probe))
 		server_out_of_memory(server);
+	if (probe->effects & EFFECT_PREPARE)
+		shed_aliases(server);
 }
 
 static void conclude(struct server *server)
@@ -407,6 +458,7 @@ static void conclude(struct server *server)
 		return;
 	}
 	server->errand = NULL;
+	settings_settle(&probe->settings);
 	drop_login_user(server, &probe->settings);
 	if (probe->is_for_base)
 		login_trigger_trim(server, &probe->settings);
@@ -417,6 +469,8 @@ static void conclude(struct server *server)
 			server->link.pins |= PIN_UNREADABLE;
 	} else if (server->client) {
 		take_answers(server, probe);
+	} else if (probe->is_for_base && has_too_many_settings(probe)) {
+		server_fail(server, "connect_query leaves more settings than can be kept");
 	} else if (probe->is_for_base && !settings_keep(&server->base, &probe->settings)) {
 		server_out_of_memory(server);
 	}

@@ -260,6 +260,16 @@ static void foresee_reset_of_all(struct span startup, struct buffer *restore)
 	}
 }
 
+static unsigned count_resets_of_all(struct reader changes)
+{
+	struct setting_change change;
+	unsigned count = 0;
+
+	while (verdict_next_setting_change(&changes, &change))
+		count += change.kind == SETTING_RESET_ALL;
+	return count;
+}
+
 void replay_foresee_resets(const struct server *server, const struct verdict *verdict,
                            struct restore *restore)
 {
@@ -267,13 +277,16 @@ void replay_foresee_resets(const struct server *server, const struct verdict *ve
 	struct span base = settings_span(server->base);
 	struct reader changes = reader_of(buffer_span(&verdict->setting_changes));
 	struct setting_change change;
+	unsigned resets_of_all = count_resets_of_all(changes);
 
 	while (replay_has_resets(server) && verdict_next_setting_change(&changes, &change)) {
 		const char *value = settings_get(startup, change.name);
 
 		if (!value)
 			value = settings_get(base, change.name);
-		if (change.kind == SETTING_RESET_ALL) {
+
+		/* The last overrides those before it. */
+		if (change.kind == SETTING_RESET_ALL && --resets_of_all == 0) {
 			foresee_reset_of_all(base, &restore->session);
 			foresee_reset_of_all(startup, &restore->session);
 		}

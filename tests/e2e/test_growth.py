@@ -45,6 +45,16 @@ def test_texts_from_sql_prepare_count_against_the_same_64_mib(pooler):
     assert not pins(pooler)
 
 
+def test_the_columns_of_statements_count_too(pooler):
+    a = pooler.connect()
+    columns = ",".join(f"c{n:062} int" for n in range(1600))
+    a.query(f"CREATE TABLE wide ({columns})")
+    for n in range(570):
+        a.ask(parse(f"s{n}", "TABLE wide"), SYNC)
+    assert a.outline(run("s569"), SYNC) == "2 C Z:I"
+    assert pins(pooler) == {"statement too large to keep"}
+
+
 def test_hundreds_of_sql_statements_stay_usable_while_servers_list_few(route):
     a = route.connect()
     a.query("".join(f"PREPARE s{n}(int) AS SELECT $1 + {n};" for n in range(300)))
@@ -75,6 +85,26 @@ def test_settings_up_to_the_limits_follow_their_client(route):
     route.displace()
     assert a.query("SELECT current_setting('my.s1022'), length(current_setting('my.big'))") == [
         ("1022", "1000000")]
+
+
+@pytest.mark.parametrize("sql, reason", [
+    (set_many(1025), "settings too large to keep"),
+    (f"SELECT set_config('my.s0', repeat('0', {20 * MB}), false) IS NULL",
+     "settings too large to keep"),
+    (f"SET my.s0 = 0; DO $$BEGIN PERFORM set_config('my.s0', repeat('0', {MB}), false); END$$",
+     "settings too large to keep"),
+    ("SET my.s0 = 0;" + "".join(f"SET my.s{n:060} = 1;" for n in range(1020)),
+     "state that cannot be reset"),
+], ids=["count", "value", "unseen value", "names"])
+def test_settings_beyond_them_stay_on_a_server_that_nobody_else_gets(start_pooler, sql, reason):
+    pooler = start_pooler(default_pool_size=1)
+    a = pooler.connect()
+    with pooler.growing_less_than(16 * MB):
+        a.query(sql)
+        assert a.value("SELECT left(current_setting('my.s0'), 1)") == "0"
+    assert reason in pins(pooler).pop()
+    a.close()
+    assert pooler.connect().value("SELECT current_setting('my.s0', true)") is None
 
 
 def test_a_start_up_packet_may_give_256_settings(pooler):
