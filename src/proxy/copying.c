@@ -406,9 +406,9 @@ struct own_statement copying_keep_own(struct server *server, const struct purpos
 	    (server->client && server->client->mode == POOL_MODE_SESSION))
 		return own_prepare(server, purpose, sql);
 
-	/* No client's statement has its text for its columns. */
-	struct atom *text = atom_intern_text(sql);
-	struct statement_key key = {text, text, text};
+	/* No client's statement has its text for its columns. A hand-over checks the rest. */
+	struct atom *text = atom_intern((struct span){(const uint8_t *)sql, strlen(sql) + 1});
+	struct statement_key key = {.definition = text, .result = text};
 	struct own_statement statement = own_begin(server, purpose);
 	uint32_t id = copies_find(&server->copies, &key);
 	bool is_new = id == 0;

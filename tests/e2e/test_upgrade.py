@@ -84,6 +84,19 @@ def test_a_session_goes_on_with_all_that_it_had(start, way):
     assert first.wait(PATIENCE) == 0
 
 
+def test_a_server_moves_with_the_statements_that_the_pooler_keeps_on_it(start):
+    pooler = start(default_pool_size=1)
+    with pooler.connect() as changed, pooler.connect() as plain:
+        backend = plain.value("SELECT pg_backend_pid()")
+        for size in "7MB", "8MB", "9MB":
+            changed.query(f"SET work_mem = '{size}'")
+            assert plain.value("SHOW work_mem") == "4MB"
+            assert changed.value("SHOW work_mem") == size
+            assert plain.value("SELECT count(*) > 0 FROM pg_prepared_statements") == "t"
+            upgrade(pooler)
+        assert plain.value("SELECT pg_backend_pid()") == backend
+
+
 def test_large_statements_and_unread_replies_move(start, way):
     pooler = start()
     text = "x" * 300_000
