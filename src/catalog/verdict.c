@@ -81,8 +81,11 @@ void judge(const struct hazards *list, struct span sql, struct sql_dialect diale
 	out->effects |= hearing.reached.effects;
 	if (list)
 		add_reached_settings(&hearing, out);
+
+	/* A custom setting whose name is lost cannot be read back, so it has to stay where it is.
+	 */
 	if (out->setting_changes.failed || out->setting_parameters.failed || out->references.failed)
-		out->effects |= EFFECT_UNKNOWN;
+		out->effects |= EFFECT_UNKNOWN | EFFECT_STICKY;
 	if (out->effects & EFFECT_DDL)
 		out->adds_code |= ddl_names_state(&hearing, out->effects);
 	if (out->statements != 1 || out->effects)

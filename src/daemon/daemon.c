@@ -14,6 +14,7 @@
 #include "pgsluice/admin/http.h"
 #include "pgsluice/auth/auth.h"
 #include "pgsluice/base/log.h"
+#include "pgsluice/daemon/ballast.h"
 #include "pgsluice/daemon/detach.h"
 #include "pgsluice/daemon/endpoints.h"
 #include "pgsluice/daemon/heir.h"
@@ -219,6 +220,8 @@ static bool load_and_run(const struct options *options, struct error *err)
 
 bool daemon_run(const struct options *options, struct error *err)
 {
+	ballast_take_on();
+
 	bool ok = process_prepare(err) && takeover_prepare(err) && load_and_run(options, err);
 
 	if (!ok)

@@ -22,8 +22,6 @@
  */
 #define LARGEST_RECORD_TO_CLIENT 8192
 
-static BIO_METHOD *memory_method;
-
 static int read_source(BIO *bio, char *space, size_t size, size_t *length)
 {
 	struct tls_session *session = BIO_get_data(bio);
@@ -58,30 +56,38 @@ static long control(BIO *bio, int command, long number, void *pointer)
 	return command == BIO_CTRL_FLUSH;
 }
 
-static void make_memory_method(void)
+/* Not pthread_once(), after which one lack of memory would be the end of TLS. */
+static const BIO_METHOD *memory_method(void)
 {
-	memory_method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "stream");
-	if (!memory_method)
-		return;
-	BIO_meth_set_read_ex(memory_method, read_source);
-	BIO_meth_set_write_ex(memory_method, write_sink);
-	BIO_meth_set_ctrl(memory_method, control);
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static BIO_METHOD *method;
+
+	pthread_mutex_lock(&lock);
+	if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream")) != NULL) {
+		BIO_meth_set_read_ex(method, read_source);
+		BIO_meth_set_write_ex(method, write_sink);
+		BIO_meth_set_ctrl(method, control);
+	}
+
+	const BIO_METHOD *made = method;
+
+	pthread_mutex_unlock(&lock);
+	return made;
 }
 
 static struct tls_session *session_new(SSL_CTX *openssl, const char *host)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	const BIO_METHOD *method = memory_method();
 	size_t size = strlen(host) + 1;
 	struct tls_session *session = calloc(1, sizeof(*session) + size);
 
 	if (!session)
 		return NULL;
-	pthread_once(&once, make_memory_method);
 	memcpy(session->host, host, size);
 	session->ssl = SSL_new(openssl);
 
-	BIO *bio = session->ssl && memory_method && SSL_set_app_data(session->ssl, session)
-	                   ? BIO_new(memory_method)
+	BIO *bio = session->ssl && method && SSL_set_app_data(session->ssl, session)
+	                   ? BIO_new(method)
 	                   : NULL;
 
 	if (!bio) {

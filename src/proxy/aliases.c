@@ -144,6 +144,13 @@ static size_t count_new_names(const struct reference *references, size_t count)
 
 enum step aliases_align_text(struct server *server, const struct verdict *verdict)
 {
+	/* With a name missing, another client's statement could run, or a setting be lost. */
+	if (verdict->references.failed || verdict->setting_changes.failed ||
+	    verdict->setting_parameters.failed) {
+		server_out_of_memory(server);
+		return STEP_WAIT;
+	}
+
 	size_t count;
 	const struct reference *references = verdict_references(verdict, &count);
 	struct name_item *changed = NULL;

@@ -9,13 +9,12 @@
 #include "pgsluice/proxy/peers.h"
 #include "pgsluice/proxy/timeouts.h"
 
-static bool make_key(struct client *client)
+static bool make_key(struct client *client, struct error *err)
 {
 	uint8_t random[sizeof(client->pid) + CANCEL_KEY_SIZE];
-	struct error ignored;
 
 	while (client->pid == 0 || client_find(client->pid)) {
-		if (!crypto_random(random, sizeof(random), &ignored))
+		if (!crypto_random(random, sizeof(random), err))
 			return false;
 		memcpy(&client->pid, random, sizeof(client->pid));
 		client->pid = (client->pid << SHARD_BITS | shard->index) & INT32_MAX;
@@ -23,13 +22,17 @@ static bool make_key(struct client *client)
 		peers_mark_key(client);
 	}
 	HASH_ADD(hh, shard->clients, pid, sizeof(client->pid), client);
-	return HASH_WAS_ADDED(client);
+	return HASH_WAS_ADDED(client) || fail_out_of_memory(err);
 }
 
 /* False if it has been closed. */
 static bool begin_life(struct client *client)
 {
-	if (shard->is_stopping || !make_key(client)) {
+	struct error err;
+
+	if (shard->is_stopping || !make_key(client, &err)) {
+		if (!shard->is_stopping)
+			log_line(LEVEL_WARNING, "%s: a new connection was closed", err.text);
 		close(client->stream.fd);
 		free(client);
 		return false;

@@ -235,12 +235,37 @@ static bool give_up(struct server *server, const char *reason)
 	return was_working;
 }
 
+/* A client with nothing on this server can take another, unless that would be as bad. */
+static void dismiss_client(struct server *server, const char *message, bool is_to_blame)
+{
+	struct client *client = server->client;
+
+	if (!client)
+		return;
+
+	/* If memory ran out, our own account of what it holds may be what was lost. */
+	bool is_harmed = is_to_blame || server->is_broken || link_holds_anything(server);
+	bool can_be_told = server->reply_left == 0 || !server->reply_is_passed;
+
+	link_cut(server);
+	if (is_harmed && can_be_told && server->is_broken)
+		client_out_of_memory(client);
+	else if (is_harmed && can_be_told && message)
+		client_reject(client, "%s", message);
+	else if (is_harmed)
+		client_close(client, "server conn crashed?");
+}
+
 void server_close(struct server *server, const char *reason)
 {
 	bool is_logged_in = server->state != SERVER_LOGIN;
 
 	if (server->state >= SERVER_CLOSING)
 		return;
+
+	/* It has kept its client so that the two would end together. */
+	if (server->is_broken)
+		dismiss_client(server, reason, true);
 	if (give_up(server, reason)) {
 		/* What has not left yet never will. EOF is safe even in mid-message. */
 		buffer_free(server_output(server));
@@ -264,27 +289,6 @@ void server_on_cancel_taken(struct server *server)
 {
 	if (server->state == SERVER_CLOSING)
 		server->gone_by = worker_now() + CLOSE_PATIENCE;
-}
-
-/* A client with nothing on this server can take another, unless that would be as bad. */
-static void dismiss_client(struct server *server, const char *message, bool is_to_blame)
-{
-	struct client *client = server->client;
-
-	if (!client)
-		return;
-
-	/* If memory ran out, our own account of what it holds may be what was lost. */
-	bool is_harmed = is_to_blame || server->is_broken || link_holds_anything(server);
-	bool can_be_told = server->reply_left == 0 || !server->reply_is_passed;
-
-	link_cut(server);
-	if (is_harmed && can_be_told && server->is_broken)
-		client_out_of_memory(client);
-	else if (is_harmed && can_be_told && message)
-		client_reject(client, "%s", message);
-	else if (is_harmed)
-		client_close(client, "server conn crashed?");
 }
 
 void server_fail(struct server *server, const char *format, ...)

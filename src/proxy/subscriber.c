@@ -303,7 +303,10 @@ static void dismiss(struct hub *hub, bool only_if_behind, const struct error *wh
 
 	while (subscriber) {
 		if (subscriber->is_behind || !only_if_behind) {
-			client_fail(subscriber->client, why);
+			if (subscriber->waiting.failed || client_output(subscriber->client)->failed)
+				client_out_of_memory(subscriber->client);
+			else
+				client_fail(subscriber->client, why);
 			subscriber = LIST_FIRST(&hub_branch(hub)->subscribers);
 		} else {
 			subscriber = LIST_NEXT(subscriber, sibling);

@@ -10,7 +10,7 @@ SEEDS = $(OUT)/seeds
 # What `make test` runs of each: about two seconds' worth.
 FUZZ_RUNS = 20000
 $(addprefix $(OUT)/tests/fuzz/fuzz_,access.brief config.brief console.brief conversation.brief \
-	garbage.brief login.brief upgrade.brief): FUZZ_RUNS = 400
+	faults.brief garbage.brief login.brief upgrade.brief): FUZZ_RUNS = 400
 
 .PHONY: fuzz fuzz-long fuzz-brief
 

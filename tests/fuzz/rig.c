@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "faults.h"
 #include "pgsluice/admin/console.h"
 #include "pgsluice/net/side.h"
 #include "pgsluice/pool/control.h"
@@ -145,7 +146,7 @@ REPLACE(int64_t, clock_now, void)
 REPLACE(int, event_add, struct event *event, const struct timeval *timeout)
 {
 	if (!timeout)
-		return __real_event_add(event, NULL);
+		return fault_is_due(ENOMEM) ? -1 : __real_event_add(event, NULL);
 	timer = event;
 	timer_due = now + timeout->tv_sec * SECOND + timeout->tv_usec;
 	return 0;
@@ -281,6 +282,10 @@ REPLACE(int, socket_connect, const struct address *address, const struct tcp_opt
 {
 	(void)address;
 	(void)options;
+	if (fault_is_due(EMFILE)) {
+		fail_errno(err, "could not create a socket");
+		return -1;
+	}
 	for (unsigned i = 0; i < SERVERS; i++) {
 		if (!servers[i].peer.is_open) {
 			servers[i].backend = (struct backend){broadcast, cancel, .pid = i + 1};

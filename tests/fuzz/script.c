@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "faults.h"
+
 #define MOST_SETTINGS 16
 #define LONG_VALUE 70000
 #define COPY_TEXT 15
@@ -75,6 +77,7 @@ static struct peer *const admin = &rig.clients[ACTORS];
 static bool has_server_for_each;
 static bool all_are_excused;
 static bool has_reconnected;
+static unsigned victims;
 
 /* What a client hears */
 
@@ -105,6 +108,23 @@ static void expect(struct actor *actor, struct buffer *replies)
 	while (take_message(&reader, &type, &body))
 		outline(&actor->expected, type, body);
 	buffer_free(replies);
+}
+
+/* Each failed call may have one victim, besides those who share the connection that listens. */
+static void fall_victim(struct actor *actor)
+{
+	actor->is_excused = true;
+	victims += !actor->may_listen;
+	if (victims > fault_count)
+		fprintf(stderr, "client %u is a victim too many\n", actor->number);
+	CHECK(victims <= fault_count);
+}
+
+static bool tells_of_fault(uint8_t type, struct span body)
+{
+	return fault_count > 0 && type == 'E' &&
+	       (report_is_fatal(body) ||
+	        strcmp(report_field(body, 'C'), SQLSTATE_OUT_OF_MEMORY) == 0);
 }
 
 static void compare(struct actor *actor, uint8_t type, struct span body)
@@ -144,10 +164,15 @@ static void check_replies(struct actor *actor)
 		/* RECONNECT ends the connection that listens for the pool, and so its listeners. */
 		if (type == 'E' && has_reconnected && actor->may_listen && report_is_fatal(body))
 			actor->is_excused = true;
+		if (!is_excused(actor) && tells_of_fault(type, body))
+			fall_victim(actor);
 		if (!is_excused(actor))
 			compare(actor, type, body);
 	}
 	buffer_consume(received, buffer_length(received) - reader.left);
+	if (fault_count > 0 && !is_excused(actor) && actor->peer->has_ended &&
+	    buffer_length(&actor->expected) > 0)
+		fall_victim(actor);
 }
 
 static bool is_owed_replies(void)
@@ -554,6 +579,8 @@ static void start(const char *const *settings, uint8_t choice)
 	}
 	rig_start(setup->config, setup->files);
 	has_reconnected = false;
+	victims = 0;
+	faults_are_allowed = true;
 	all_are_excused = strstr(settings[choice % count], STRICT) != NULL;
 	has_server_for_each = setup->config->default_pool_size >= ACTORS;
 	for (unsigned i = 0; i < ACTORS; i++)
@@ -594,6 +621,7 @@ void script_play(struct reader *input, const char *const *settings, script_step 
 		is_owed_replies();
 	}
 	finish();
+	faults_end();
 	if (more_count > 0)
 		rig_check_recovery("shop", "alice");
 	rig_stop();

@@ -169,6 +169,7 @@ def targets() -> dict[str, tuple[Iterable[bytes], list[str]]]:
         "config": (encoded(CONFIG), settings + literals("src/config/*.c")),
         "console": (encoded(CONSOLE + shows, b"\1") + encoded(CONSOLE, b"\0"), commands + settings),
         "conversation": (scripts(), []),
+        "faults": (scripts(), []),
         "garbage": (scripts(), []),
         "login": (logins(), literals("src/wire/*.c", "src/session/settings.c")),
         "record": (records(), []),
