@@ -14,10 +14,11 @@
 #include "pgsluice/admin/http.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/config/database.h"
+#include "pgsluice/daemon/settings.h"
+#include "pgsluice/net/worker.h"
 
 /* For listeners, the log, look-ups and cancel requests. */
 #define SPARE_DESCRIPTORS 64
-#define DESCRIPTORS_PER_WORKER 4
 
 static void log_for_libevent(int severity, const char *message)
 {
@@ -60,11 +61,15 @@ static rlim_t expected_servers(const struct config *config)
 	return capped(servers, config->max_client_conn);
 }
 
+static rlim_t own_descriptors(const struct config *config)
+{
+	return SPARE_DESCRIPTORS + WORKER_DESCRIPTORS * (rlim_t)config->workers;
+}
+
 static rlim_t expected_descriptors(const struct config *config)
 {
 	return (rlim_t)config->max_client_conn + expected_servers(config) + CONSOLE_MOST_CLIENTS +
-	       (config->http_port ? HTTP_MOST_CONNECTIONS : 0) + SPARE_DESCRIPTORS +
-	       DESCRIPTORS_PER_WORKER * (rlim_t)config->workers;
+	       (config->http_port ? HTTP_MOST_CONNECTIONS : 0) + own_descriptors(config);
 }
 
 void process_raise_descriptor_limit(const struct config *config)
@@ -100,7 +105,7 @@ void process_log_descriptor_limit(const struct config *config)
 
 bool process_has_descriptors(size_t for_connections, struct error *err)
 {
-	unsigned long needed = for_connections + SPARE_DESCRIPTORS;
+	unsigned long needed = for_connections + own_descriptors(settings_current());
 	struct rlimit limit = {0};
 
 	getrlimit(RLIMIT_NOFILE, &limit);

@@ -85,7 +85,13 @@ bool ask_disown_rest(struct server *server)
 			(struct ledger_entry){entry.request, .purpose = &for_nobody};
 		skip(server, &entry);
 	}
-	return ledger_at(ledger, ledger->count - 1)->request == REQUEST_SYNC;
+	if (ledger_at(ledger, ledger->count - 1)->request == REQUEST_SYNC)
+		return true;
+
+	/* Or an error of theirs would make the server skip what is asked next. */
+	if (ledger->count > 1)
+		write_header(ask_for(server, REQUEST_SYNC, &for_nobody), 'S', 0);
+	return false;
 }
 
 /* The unnamed statement and portal need no Close, so we use them when the client cannot be. */

@@ -181,6 +181,14 @@ static bool has_neighbour(const struct batch *batch, uint32_t index)
 	       (index + 1 < batch->count && batch->seats[index + 1].shape == shape);
 }
 
+/* An extension's setting may change what a Parse makes of a literal, as isn.weak does. */
+static void change_settings(struct batch *batch, const struct atom *from, const struct atom *to)
+{
+	if (replay_lend(batch->server, &for_batch, from, to) &&
+	    definition_depends_on_context(buffer_span(&batch->parsed)))
+		buffer_free(&batch->parsed);
+}
+
 void boarding_write(struct batch *batch)
 {
 	const struct atom *settings = batch->server->settings;
@@ -198,7 +206,7 @@ void boarding_write(struct batch *batch)
 		counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
 		seat->may_share &= !glance->statement && has_neighbour(batch, i);
 		if (client->session.settings != settings)
-			replay_lend(batch->server, &for_batch, settings, client->session.settings);
+			change_settings(batch, settings, client->session.settings);
 		settings = client->session.settings;
 		if (glance->is_simple)
 			write_simple(batch, i + 1, glance);

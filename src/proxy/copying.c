@@ -12,7 +12,6 @@
 #include "pgsluice/session/settings.h"
 
 #define SQLSTATE_FAILED_TRANSACTION "25P02"
-#define SQLSTATE_UNKNOWN_STATEMENT "26000"
 
 /* Random, so that a client that is itself a pgsluice has other names. Fixed after the start. */
 static char prefix[sizeof("pgsluice_1234_")];
@@ -279,7 +278,7 @@ static bool on_replay_reply(struct server *server, const struct ledger_entry *en
 	} else if (!copying_learn(server, statement, type, body)) {
 		server_out_of_memory(server);
 	} else if (type != 't') {
-		if (!replay->today)
+		if (!replay->today && !replay->is_ahead)
 			atom_move(&statement->key.context, current_context(server, server->client));
 		if (!copying_confirm(server, replay, body))
 			refuse_changed_result(server, replay);
@@ -375,56 +374,6 @@ uint32_t copying_prepare_unconfirmed(struct server *server, const struct client 
 
 	counters_add(client->counters, COUNTER_SERVER_PARSES, 1);
 	return send_replay(server, replay, number, parsing, describing);
-}
-
-/* Our own statements */
-
-/* An error is for the purpose of the statement's user, which is the subject. */
-static bool on_own_parse_reply(struct server *server, const struct ledger_entry *entry,
-                               uint8_t type, struct span body)
-{
-	const struct purpose *user = entry->subject;
-
-	return type == 'E' && user->on_reply && user->on_reply(server, entry, type, body);
-}
-
-static void end_own_parse(struct server *server, const struct ledger_entry *entry,
-                          enum outcome outcome)
-{
-	(void)entry;
-	if (outcome != OUTCOME_ANSWERED)
-		copies_trim(&server->copies, 0);
-}
-
-struct own_statement copying_keep_own(struct server *server, const struct purpose *purpose,
-                                      const char *sql)
-{
-	static const struct purpose parsing = {ROUTE_NOBODY, on_own_parse_reply, end_own_parse};
-
-	/* Nobody follows what a session does to the server's statements. */
-	if (purpose->route != ROUTE_NOBODY ||
-	    (server->client && server->client->mode == POOL_MODE_SESSION))
-		return own_prepare(server, purpose, sql);
-
-	/* No client's statement has its text for its columns. A hand-over checks the rest. */
-	struct atom *text = atom_intern((struct span){(const uint8_t *)sql, strlen(sql) + 1});
-	struct statement_key key = {.definition = text, .result = text};
-	struct own_statement statement = own_begin(server, purpose);
-	uint32_t id = copies_find(&server->copies, &key);
-	bool is_new = id == 0;
-
-	if (is_new)
-		id = copying_next_id(server);
-	copy_name(statement.kept_as, id);
-	if (is_new && (!text || !copies_add(&server->copies, &key, id))) {
-		server_out_of_memory(server);
-	} else if (is_new) {
-		ask(server, (struct ledger_entry){REQUEST_PARSE, .purpose = &parsing,
-		                                  .subject = (void *)purpose});
-		write_parse_text(server_output(server), statement.kept_as, sql);
-	}
-	atom_unref(text);
-	return statement;
 }
 
 /* Errors */

@@ -142,12 +142,16 @@ static enum step parse_ahead(struct server *server, struct target *target)
 static bool is_lone_read(struct server *server, const struct message *message,
                          struct statement *statement)
 {
+	const struct link *link = &server->link;
 	struct glance glance;
 
+	/* No hazard list has temporary views, or what unknown code has just made. */
+	if (link->pins || (link->effects & (EFFECT_TEMP | EFFECT_UNKNOWN)))
+		return false;
 	return server->group != GROUP_CLIENTS &&
 	       glance_read(server->client, message->input, &glance) &&
 	       effects_of_statement(server, statement)->read == READ_PLAIN &&
-	       !server->link.unconfirmed_list;
+	       !link->unconfirmed_list;
 }
 
 /* Makes sure that the server has it, or lacks it as the client does. */

@@ -12,6 +12,7 @@
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/kept.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_trigger.h"
@@ -223,7 +224,7 @@ static void read_setting(struct setting_reader *reader, enum reading reading, co
 	struct span value = span_of_text(name);
 
 	if (reader->reading != reading)
-		reader->statement = (reader->trusts_copies ? copying_keep_own : own_prepare)(
+		reader->statement = (reader->trusts_copies ? kept_prepare : own_prepare)(
 			reader->server, &for_setting, reading_queries[reading]);
 	reader->reading = reading;
 	own_execute(&reader->statement, &value, 1);

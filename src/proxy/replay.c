@@ -9,7 +9,7 @@
  */
 #include "pgsluice/proxy/replay.h"
 
-#include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/kept.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/refusal.h"
 #include "pgsluice/proxy/sequences.h"
@@ -60,8 +60,8 @@ static void set(struct setter *setter, const char *name, const char *value)
 	                              {&setter->scope, 1}};
 
 	if (!setter->is_prepared)
-		setter->statement = copying_keep_own(setter->statement.server,
-		                                     setter->statement.purpose, set_one);
+		setter->statement =
+			kept_prepare(setter->statement.server, setter->statement.purpose, set_one);
 	setter->is_prepared = true;
 	own_execute(&setter->statement, values, ARRAY_LENGTH(values));
 }
@@ -153,9 +153,10 @@ static void after_waiting(struct server *server)
 	if (!client)
 		return;
 
-	/* The last client's time-out may be to blame, or its use of temporary tables. */
+	/* The last client may be to blame: its time-out, temporary tables, or unseen DEALLOCATE. */
 	struct span wanted = settings_span(client->session.settings);
 	bool is_suspect = strcmp(server->failure.sqlstate, SQLSTATE_QUERY_CANCELED) == 0 ||
+	                  strcmp(server->failure.sqlstate, SQLSTATE_UNKNOWN_STATEMENT) == 0 ||
 	                  strstr(server->failure.text, "temp_buffers");
 	bool has_other_order =
 		settings_have_identity(wanted) && !client->session.identity_goes_first;
@@ -357,7 +358,7 @@ bool replay_can_lend(const struct server *server, const struct atom *wanted)
 	return true;
 }
 
-void replay_lend(struct server *server, const struct purpose *purpose, const struct atom *from,
+bool replay_lend(struct server *server, const struct purpose *purpose, const struct atom *from,
                  const struct atom *to)
 {
 	struct settings_comparison comparison =
@@ -370,4 +371,5 @@ void replay_lend(struct server *server, const struct purpose *purpose, const str
 		if (is_custom(difference.name))
 			set(&setter, difference.name, difference.to);
 	}
+	return setter.is_prepared;
 }

@@ -131,13 +131,22 @@ struct atom *statement_context_of(struct span reported, struct span settings)
 	return atom_intern_buffer(&context);
 }
 
-bool statement_depends_on_context(const struct statement *statement)
+bool definition_depends_on_context(struct span definition)
 {
-	for (const char *byte = atom_text(statement->key.definition); *byte; byte++) {
-		if (*byte == '\'' || (uint8_t)*byte >= 0x80)
+	for (size_t i = 0; i + 1 < definition.length && definition.bytes[i]; i++) {
+		uint8_t byte = definition.bytes[i];
+		uint8_t next = definition.bytes[i + 1];
+
+		/* A dollar that starts no parameter may start a string. */
+		if (byte == '\'' || byte >= 0x80 || (byte == '$' && (next < '0' || next > '9')))
 			return true;
 	}
 	return false;
+}
+
+bool statement_depends_on_context(const struct statement *statement)
+{
+	return definition_depends_on_context(atom_span(statement->key.definition));
 }
 
 void statement_key_assign(struct statement_key *place, const struct statement_key *key)

@@ -294,6 +294,30 @@ def test_each_tenant_in_a_batch_sees_only_its_own_rows(stage, name):
     stage.train(lambda: stage.reads("SELECT $1::int, k, v FROM b"))
 
 
+def test_a_rider_with_no_value_of_its_own_has_its_databases_default(stage, superuser):
+    superuser.query("ALTER DATABASE app SET app.tenant = 3")
+    try:
+        stage.replace_server(superuser)
+        stage.holders[0].query("CREATE VIEW mine AS SELECT current_setting('app.tenant')")
+        options = ["", "-c app.tenant=1", "-c App.Tenant=2"] * (RIDERS // 3)
+        stage.riders = [stage.rider(options=option) for option in options]
+        stage.train(lambda: mixed(stage, "SELECT $1::int, * FROM mine"))
+    finally:
+        superuser.query("ALTER DATABASE app RESET app.tenant")
+
+
+def test_a_literal_is_read_under_its_own_riders_extension_settings(stage, superuser):
+    superuser.query("CREATE EXTENSION isn")
+    if int(superuser.value("SHOW server_version_num")) < 180000:
+        pytest.skip("isn.weak exists from PostgreSQL 18")
+    sql = "SELECT $1::int, isbn '0-393-04002-0'"
+    for rider in stage.riders:
+        rider.both(query("SET isn.weak = on"))
+    stage.train(lambda: stage.reads(sql, Rider.extended))
+    stage.riders[-1].both(query("SET isn.weak = off"))
+    stage.train(lambda: stage.reads(sql, Rider.extended), RIDERS - 1)
+
+
 def test_a_batched_read_sees_its_clients_last_write(stage):
     for rider in stage.riders:
         rider.both(query("SET default_transaction_isolation = 'repeatable read'"))

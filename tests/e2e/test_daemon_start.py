@@ -226,6 +226,18 @@ def test_the_descriptor_limit_is_raised_or_the_log_says_why_not(make_pooler, cli
     assert ("cannot raise the file descriptor limit from 1024" in pooler.log) == warns
 
 
+def test_the_estimate_of_descriptors_counts_each_workers_own(make_pooler):
+    spare = []
+    for workers in 1, 16:
+        pooler = make_pooler(workers=workers)
+        pooler.start()
+        expected = int(re.search(r"max expected fd use: (\d+)", pooler.log)[1])
+        spare.append(expected - len(os.listdir(f"/proc/{pooler.pid}/fd")))
+
+    # Less than one for each worker, as either may have a file open just now.
+    assert spare[0] - spare[1] < 15
+
+
 def test_without_descriptors_it_warns_once_and_recovers(make_pooler):
     pooler = make_pooler()
     pooler.start(wrapper=descriptor_limit(64, 64))

@@ -296,6 +296,90 @@ def test_deallocating_does_not_stop_settings_from_following(start_pooler, sql):
         assert b.value("SHOW app.tenant") == tenant
 
 
+def test_settings_follow_whatever_the_reset_query_deallocates(start_pooler):
+    reset = "DO 'BEGIN DEALLOCATE ALL; END'"
+    pooler = start_pooler(
+        default_pool_size=1, server_reset_query=reset, server_reset_query_always=1
+    )
+    clients = {name: pooler.connect(application_name=name) for name in "ab"}
+    for name in "abab":
+        assert clients[name].value("SHOW application_name") == name
+
+
+def test_a_login_is_not_refused_for_a_deallocation_that_went_unseen(start_pooler, direct):
+    pooler = start_pooler(default_pool_size=1)
+    define = "CREATE OR REPLACE FUNCTION f() RETURNS void LANGUAGE plpgsql AS 'BEGIN {} END'"
+    with direct.connect() as bypass:
+        bypass.query(define.format(""))
+        a = pooler.connect(application_name="a")
+        for _ in range(3):
+            a.query("SELECT f()")
+        bypass.query(define.format("DEALLOCATE ALL;"))
+    a.query("SELECT f()")
+    assert pooler.connect(work_mem="5MB").value("SHOW work_mem") == "5MB"
+
+
+def test_logins_alone_pile_up_no_statements_on_a_server(start_relayed):
+    replies = bytearray()
+
+    def record(data):
+        replies.extend(data)
+        return [data]
+
+    pooler, _ = start_relayed(record, default_pool_size=1, max_prepared_statements=0)
+    for n in range(1, 6):
+        pooler.connect(work_mem=f"{n}MB")
+    assert replies.count(b"3\0\0\0\4") >= 4  # CloseComplete
+
+
+@pytest.mark.parametrize("quote", ["'", "$$"])
+def test_a_read_keeps_the_meaning_of_its_literals_through_a_transaction_that_sets(route, quote):
+    a = route.connect(DateStyle="ISO,DMY")
+    a.ask(parse("s", f"SELECT date {quote}01/02/2003{quote}"), SYNC)
+    for texts in [], ["BEGIN", "SET work_mem = '5MB'"], ["SET DateStyle = 'ISO,MDY'"]:
+        for sql in texts:
+            a.query(sql)
+        assert a.outline(run("s"), SYNC).startswith("2 D:2003-02-01 C")
+        a.query("COMMIT")
+        route.connect().query("DEALLOCATE ALL")
+
+
+def test_a_stale_read_of_a_temporary_view_has_no_effect(route):
+    a = route.connect()
+    a.query("""CREATE TABLE log (n int);
+               CREATE FUNCTION f() RETURNS int LANGUAGE sql
+               AS 'INSERT INTO log VALUES (1) RETURNING n'""")
+    a.query("CREATE TEMP VIEW v AS SELECT f()")
+    a.ask(parse("s", "SELECT * FROM v"), SYNC)
+    a.query("CREATE OR REPLACE TEMP VIEW v AS SELECT f(), 2 AS b")
+    for n in range(3):
+        a.ask(*(parse(f"{n} {k}", f"SELECT {n}, {k}") for k in range(5)), SYNC)
+        assert a.outline(run("s"), SYNC) == "E:0A000 Z:I"
+    assert a.value("SELECT count(*) FROM log") == "0"
+
+
+@pytest.mark.parametrize("owed", [8188, 8189])
+def test_a_stale_read_is_refused_at_the_end_of_the_longest_pipeline(start_pooler, direct, owed):
+    """The pooler stops at 8,192 unanswered requests, which here is within the read's group."""
+    with direct.connect() as locker:
+        locker.query("CREATE TABLE t AS SELECT 1 AS a")
+        pooler = start_pooler(default_pool_size=1, max_prepared_statements=1)
+        a = pooler.connect()
+        a.ask(parse("s", "SELECT * FROM t WHERE a = $1"), parse("next", "SELECT 7"), SYNC)
+        a.query("SELECT * FROM t")
+        locker.query("BEGIN; ALTER TABLE t ADD b int")
+        a.send(query("SELECT * FROM t"))
+        wait_until(lambda: locker.value("SELECT bool_and(granted) FROM pg_locks") == "f", "a wait")
+        a.send(SYNC * (owed - 1), run("s", "no number"), SYNC)
+        with pooler.endpoint("admin").connect() as console:
+            console.query("SHOW POOLS")
+        locker.query("COMMIT")
+    for _ in range(owed):
+        a.until("Z")
+    assert outline(a.until("Z")).startswith("E:")
+    assert a.outline(run("next"), SYNC) == "2 D:7 C Z:I"
+
+
 def test_a_fresh_parse_does_not_revive_a_stale_statement(route, move):
     route.connect().query("CREATE TABLE t AS SELECT 1 AS a")
     stale = prepared(route, "s", "SELECT * FROM t")

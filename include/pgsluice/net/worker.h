@@ -23,6 +23,9 @@ struct task {
 	void (*run)(struct task *task);
 };
 
+/* Its doorbell, its epoll, and two pipes: libevent's for signals and ours for splicing. */
+#define WORKER_DESCRIPTORS 6
+
 struct worker *worker_create(unsigned index, struct error *err);
 
 /* Runs the loop on a new thread that takes no signals. */

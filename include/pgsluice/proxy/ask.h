@@ -50,8 +50,13 @@ void ask_flush(struct server *server);
 /* Ends every entry as skipped. */
 void ask_drop_all(struct server *server);
 
-/* Does that to all but the oldest, whose replies then go to nobody. True if the last is a Sync. */
+/*
+ * Does that to all but the oldest, whose replies then go to nobody. True if the last was a Sync;
+ * otherwise one of ours ends their group.
+ */
 bool ask_disown_rest(struct server *server);
+
+#define SQLSTATE_UNKNOWN_STATEMENT "26000"
 
 /* Of our own statement and portal, where they need a name. No client would choose it. */
 #define OWN_NAME "pgsluice at work"
@@ -68,7 +73,7 @@ struct own_statement {
 	char kept_as[SQL_NAME_SIZE];
 };
 
-/* Sends nothing. For copying_keep_own(). */
+/* Sends nothing. For kept_prepare(). */
 struct own_statement own_begin(struct server *server, const struct purpose *purpose);
 
 struct own_statement own_prepare(struct server *server, const struct purpose *purpose,

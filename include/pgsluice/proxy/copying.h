@@ -45,6 +45,7 @@ enum step copying_replay(struct server *server, struct statement *statement, enu
 /*
  * The same without the wait, for a plain read that is all of its group; returns the copy's number.
  * If the columns have changed, the read runs all the same, and its replies are dropped.
+ * It follows a copying_find(), which gives the statement today's context.
  */
 uint32_t copying_replay_ahead(struct server *server, struct statement *statement);
 
@@ -68,10 +69,6 @@ bool copying_needs_old_settings(struct server *server, const struct client *clie
 /* The number of a copy that will do for it, or 0. */
 uint32_t copying_find(struct server *server, const struct client *client,
                       struct statement *statement);
-
-/* Like own_prepare(), for a text that is run often: it stays among the server's copies. */
-struct own_statement copying_keep_own(struct server *server, const struct purpose *purpose,
-                                      const char *sql);
 
 /* An ErrorResponse about copy `id` is sent with the client's name in it. False if it was. */
 bool copying_rename_error(struct server *server, struct span body, uint32_t id, const char *name);

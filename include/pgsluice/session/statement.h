@@ -79,6 +79,7 @@ struct atom *statement_context_of(struct span reported, struct span settings);
 
 /* Whether it has a string or a name beyond ASCII, which another context would read otherwise. */
 bool statement_depends_on_context(const struct statement *statement);
+bool definition_depends_on_context(struct span definition);
 
 void statement_key_assign(struct statement_key *place, const struct statement_key *key);
 void statement_key_clear(struct statement_key *key);
