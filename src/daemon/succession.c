@@ -178,7 +178,7 @@ static bool is_serving(bool was_sent, int64_t due, struct error *err)
 
 	if (!packet) {
 		shutdown(successor.fd, SHUT_RD);
-		packet = packet_receive(successor.fd, 0, &ignored);
+		packet = packet_receive(successor.fd, clock_now() + SECOND, &ignored);
 	}
 
 	bool ok = packet && read_answer(packet, RECORD_SERVING, &record, err);

@@ -95,7 +95,10 @@ static bool take_list(const struct record *record, struct error *err)
 	struct hazards *list = hazards_read(record->database.hazards);
 
 	if (!list)
-		return fail(err, "could not read the hazard list of %s", name);
+		return fail(
+			err,
+			"could not read the hazard list of %s: it is malformed, or out of memory",
+			name);
 	database_visit(name, adopt_list,
 	               &(struct dated_list){list, record->database.hazards_good_until},
 	               clock_now());

@@ -20,6 +20,9 @@
 #define LONGEST_INLINE ((size_t)16 * 1024)
 #define PACKETS_PER_TURN 64
 
+/* One up to this long is never lost for lack of memory, and a handshake relies on that. */
+#define SHORT_PACKET 512
+
 enum place {
 	PLACE_INLINE,
 	PLACE_FILE,
@@ -180,12 +183,13 @@ static enum outcome receive_into(int fd, struct packet *packet, struct error *er
 static enum outcome try_receive(int fd, struct packet **packet, struct error *err)
 {
 	struct packet *room = calloc(1, sizeof(*room));
-	enum outcome outcome = room ? receive_into(fd, room, err) : OUTCOME_LATER;
+	bool has_room = room && buffer_reserve(&room->bytes, SHORT_PACKET);
+	enum outcome outcome = has_room ? receive_into(fd, room, err) : OUTCOME_LATER;
 
 	if (outcome == OUTCOME_DONE)
 		*packet = room;
 	else
-		free(room);
+		packet_free(room);
 	return outcome;
 }
 

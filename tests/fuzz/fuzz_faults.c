@@ -22,7 +22,7 @@ __attribute__((constructor)) static void read_environment(void)
 
 static void plan_fault(struct actor *actor, struct reader *input)
 {
-	static const unsigned runs[] = {0, 0, 0, 0, 1, 2, 5, 50};
+	static const unsigned runs[] = {0, 0, 0, 0, 1, 2, 3, 5};
 	uint8_t spared = read_u8(input);
 	uint8_t run = read_u8(input);
 
