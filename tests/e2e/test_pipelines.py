@@ -150,3 +150,12 @@ def test_a_query_after_an_open_group_ends_as_on_a_direct_connection(start_pooler
             return a.outline(opening, FLUSH, write)
 
     assert outcome(start_pooler(default_pool_size=1).app(), "t") == outcome(direct, "u")
+
+
+def test_a_statement_prepared_again_under_old_settings_is_still_first_in_its_group(route):
+    a = route.connect()
+    a.query("CREATE TABLE t (k int)")
+    assert a.outline(parse("s", "VACUUM (TRUNCATE 'off') t"), SYNC) == "1 Z:I"
+    a.query("SET TimeZone = 'Asia/Tokyo'")
+    route.displace()
+    assert a.outline(bind("s"), execute(), SYNC) == "2 C Z:I"
