@@ -83,7 +83,9 @@ struct statement_verdict effects_of_text(struct watched_list watched, struct spa
 		.kind = verdict.kind,
 		.begin_has_options = verdict.begin_has_options,
 		.is_known = true,
-		.has_details = verdict_has_details(&verdict),
+
+		/* It is also sticky if its details were lost for lack of memory. */
+		.has_details = verdict_has_details(&verdict) || (verdict.effects & EFFECT_STICKY),
 	};
 
 	verdict_free(&verdict);
