@@ -130,7 +130,7 @@ const struct listeners *endpoints_http(void)
 
 static void start(void *set)
 {
-	listeners_start(set, proxy_accept_from);
+	listeners_start(set, proxy_accept);
 }
 
 void endpoints_open(void)

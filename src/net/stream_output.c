@@ -117,6 +117,12 @@ bool stream_is_full(struct stream *stream)
 	return is_full;
 }
 
+bool stream_is_stuck(struct stream *stream)
+{
+	stream->was_full |= stream->is_stuck;
+	return stream->is_stuck;
+}
+
 void stream_finish(struct stream *stream)
 {
 	if (stream->output == OUTPUT_OPEN)

@@ -7,8 +7,6 @@
 #include "pgsluice/proxy/refusal.h"
 #include "pgsluice/proxy/subscriber.h"
 
-#define SQLSTATE_IN_FAILED_TRANSACTION "25P02"
-
 /* A longer request is left to a server. */
 #define LONGEST_REQUEST ((uint32_t)16 * 1024)
 
@@ -74,7 +72,7 @@ static void refuse(struct client *client)
 {
 	struct error err;
 
-	fail_as(&err, SQLSTATE_IN_FAILED_TRANSACTION,
+	fail_as(&err, SQLSTATE_FAILED_TRANSACTION,
 	        "current transaction is aborted, commands ignored until end of transaction block");
 	if (client->begin.was_refused && ++client->begin.ignored > MOST_IGNORED)
 		client_fail(client, &err);

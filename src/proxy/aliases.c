@@ -25,11 +25,6 @@ struct name_changes {
 	struct name_change changes[];
 };
 
-static struct bindings *statements_of(const struct server *server)
-{
-	return &server->client->session.statements;
-}
-
 bool aliases_have(const struct server *server, const struct statement *statement)
 {
 	const struct name_item *alias = name_table_find(server->aliases, statement->name);

@@ -11,8 +11,6 @@
 #include "pgsluice/proxy/replies.h"
 #include "pgsluice/session/settings.h"
 
-#define SQLSTATE_FAILED_TRANSACTION "25P02"
-
 /* Random, so that a client that is itself a pgsluice has other names. Fixed after the start. */
 static char prefix[sizeof("pgsluice_1234_")];
 

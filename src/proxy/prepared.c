@@ -19,11 +19,6 @@ struct target {
 	uint32_t id; /* of the copy, if it is renamed */
 };
 
-static struct bindings *statements_of(const struct server *server)
-{
-	return &server->client->session.statements;
-}
-
 static enum step out_of_memory(struct server *server)
 {
 	server_out_of_memory(server);

@@ -56,15 +56,7 @@ struct worker *proxy_worker(unsigned index)
 	return shards[index]->worker;
 }
 
-void proxy_accept(int fd)
-{
-	struct address peer;
-
-	address_of_peer(fd, &peer);
-	proxy_accept_from(fd, &peer);
-}
-
-void proxy_accept_from(int fd, const struct address *peer)
+void proxy_accept(int fd, const struct address *peer)
 {
 	static unsigned next;
 

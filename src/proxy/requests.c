@@ -333,11 +333,6 @@ static size_t take_messages(struct client *client, struct span bytes)
 	return used;
 }
 
-static bool is_queued(const struct client *client)
-{
-	return client->state == CLIENT_WAITING || client->state == CLIENT_RIDING;
-}
-
 /* Whether its next byte begins a request that nothing before has a bearing on. */
 static bool is_at_leisure(const struct client *client)
 {
@@ -350,8 +345,8 @@ static size_t on_data(struct stream *stream, struct span bytes)
 {
 	struct client *client = client_of_stream(stream);
 
-	if (is_queued(client) || is_blocked(client) || shard->is_suspended) {
-		client->has_request |= is_queued(client);
+	if (client_is_queued(client) || is_blocked(client) || shard->is_suspended) {
+		client->has_request |= client_is_queued(client);
 		client_hold(client);
 		return 0;
 	}
@@ -375,6 +370,9 @@ static size_t on_data(struct stream *stream, struct span bytes)
 			rider_consider(client, bytes);
 	} else if (client->refusal && used == bytes.length && client->request_left == 0) {
 		refusal_end(client);
+	} else if (client->server && used > BEGINNING && stream_is_stuck(&client->server->stream)) {
+		/* Bulk waits better in the kernel, where it need not be copied. */
+		client_hold(client);
 	}
 	stream->read_limit = client->request_is_passed || bytes.length - used >= UNLINKED_READ
 	                             ? STREAM_LARGEST_READ
@@ -392,7 +390,7 @@ static void on_drained(struct stream *stream)
 
 	if (client->server)
 		server_resume(client->server);
-	if (!is_queued(client))
+	if (!client_is_queued(client))
 		client_resume(client);
 }
 

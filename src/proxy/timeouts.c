@@ -22,11 +22,6 @@
 /* A cancel is lost if it arrives before its statement has begun. */
 #define CANCEL_AGAIN_AFTER (200 * MILLISECOND)
 
-static bool is_queued(const struct client *client)
-{
-	return client->state == CLIENT_WAITING || client->state == CLIENT_RIDING;
-}
-
 /* The words are PgBouncer's. The classes are ones that drivers count as operational errors. */
 struct expiry {
 	const char *sqlstate;
@@ -220,7 +215,7 @@ static void end_query(struct client *client, const struct expiry *expiry)
 {
 	struct server *server = client->server;
 
-	if (is_queued(client))
+	if (client_is_queued(client))
 		end_wait(client, &unsent_query);
 	else if (server && client->has_request && !server->link.is_used)
 		reject(client, &unsent_query);
@@ -245,7 +240,7 @@ static void end_transaction(struct client *client, const struct expiry *expiry)
 		interrupt(server, expiry);
 	else if (server && has_ended(server))
 		client->timing.next_look = worker_now() + CANCEL_AGAIN_AFTER;
-	else if (is_queued(client) && !client->transaction_began)
+	else if (client_is_queued(client) && !client->transaction_began)
 		end_wait(client, expiry);
 	else
 		reject(client, expiry);

@@ -1,6 +1,7 @@
 /* template.c - takes the values out of a query. Threads: any. */
 #include "pgsluice/sql/template.h"
 
+#include "pgsluice/base/decimal.h"
 #include "pgsluice/sql/lexer.h"
 #include "pgsluice/wire/messages.h"
 
@@ -73,13 +74,9 @@ static bool find_values(struct pattern *pattern)
 
 static enum type type_of(const struct hole *hole, struct span value)
 {
-	uint64_t number = 0;
-
 	if (hole->is_string)
 		return TYPE_INFERRED;
-	for (size_t i = 0; i < value.length; i++)
-		number = 10 * number + (uint64_t)(value.bytes[i] - '0');
-	return number <= INT32_MAX ? TYPE_INTEGER : TYPE_BIGINT;
+	return decimal_read(value, INT32_MAX) >= 0 ? TYPE_INTEGER : TYPE_BIGINT;
 }
 
 static void write_text(const struct pattern *pattern, struct buffer *definition)

@@ -225,7 +225,12 @@ static void receive(struct peer *peer, struct buffer *into)
 
 static void accept_client(void *fd)
 {
-	proxy_accept(*(int *)fd);
+	struct address peer = {.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}},
+	                       .length = sizeof(peer.v4)};
+
+	if (!rig.clients_are_remote)
+		peer = (struct address){.any.sa_family = AF_UNIX, .length = sizeof(sa_family_t)};
+	proxy_accept(*(int *)fd, &peer);
 }
 
 void rig_connect(struct peer *client)
@@ -249,15 +254,6 @@ void rig_log_in(struct peer *client, const char *database, const char *user,
 		buffer_printf(out, "application_name%c%s%c", 0, application, 0);
 	write_u8(out, 0);
 	write_end(out, mark);
-}
-
-REPLACE(void, address_of_peer, int fd, struct address *address)
-{
-	__real_address_of_peer(fd, address);
-	if (rig.clients_are_remote)
-		*address = (struct address){
-			.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}},
-			.length = sizeof(address->v4)};
 }
 
 /* Servers */

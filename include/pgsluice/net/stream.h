@@ -110,6 +110,9 @@ void stream_send(struct stream *stream, struct span bytes);
 
 bool stream_is_full(struct stream *stream);
 
+/* Whether its socket has refused some output. If so, on_drained follows too. */
+bool stream_is_stuck(struct stream *stream);
+
 /* Whether the socket has yet to take some of the output. */
 static inline bool stream_has_output(const struct stream *stream)
 {

@@ -167,6 +167,11 @@ static inline const struct time_limits *client_limits(const struct client *clien
 	return client->timing.limits ? (const void *)atom_span(client->timing.limits).bytes : &none;
 }
 
+static inline bool client_is_queued(const struct client *client)
+{
+	return client->state == CLIENT_WAITING || client->state == CLIENT_RIDING;
+}
+
 static inline struct buffer *client_output(struct client *client)
 {
 	return relay_output(&client->stream);

@@ -3,6 +3,12 @@
 
 #include "pgsluice/proxy/requests.h"
 
+/* Those of its client. */
+static inline struct bindings *statements_of(const struct server *server)
+{
+	return &server->client->session.statements;
+}
+
 /* Chooses the prefix of our names. Call before the workers start. */
 bool copying_start(struct error *err);
 

@@ -51,10 +51,7 @@ void proxy_stop(void);
 struct worker *proxy_worker(unsigned index);
 
 /* On worker 0. Takes an accepted, non-blocking socket whose TCP options are set. */
-void proxy_accept_from(int fd, const struct address *peer);
-
-/* For the fuzz targets' socket pairs. */
-void proxy_accept(int fd);
+void proxy_accept(int fd, const struct address *peer);
 
 /* Applies a new snapshot to the workers and the pools. On failure nothing changes. */
 bool proxy_reconfigure(const struct config *config, struct error *err);
