@@ -171,8 +171,7 @@ static void leave_worker(struct stream *stream)
 	if (stream->state != STREAM_ATTACHED)
 		return;
 	INVARIANT(!stream->watched || event_get_base(&stream->event) == worker_base(worker_self()));
-	if (worker_self())
-		stream_end_peek(stream);
+	stream_end_peek(stream);
 	watch(stream, 0);
 	dequeue(stream);
 	stream->state = STREAM_DETACHED;

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "internal.h"
+#include "pgsluice/net/worker.h"
 
 /* Below this, the third system call costs more than the copy. */
 #define SMALLEST_SPLICE ((size_t)48 * 1024)
@@ -64,9 +65,9 @@ static bool drop_until(struct splicer *splicer, const uint8_t *place)
 
 void stream_end_peek(struct stream *stream)
 {
-	struct splicer *splicer = &worker_commons()->splicer;
+	struct splicer *splicer = worker_self() ? &worker_commons()->splicer : NULL;
 
-	if (splicer->source != stream)
+	if (!splicer || splicer->source != stream)
 		return;
 
 	/* It must not be read a second time. */
