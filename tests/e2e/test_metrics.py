@@ -182,7 +182,7 @@ def test_shed_requests_are_counted_as_overload(start, web):
 
 
 def test_a_login_during_a_shutdown_is_counted(start, web):
-    pooler = start()
+    pooler = start(tcp_defer_accept=0)
     pooler.hold_server()
     with Client(pooler.app()) as late:
         pooler.connect()  # `late` has been accepted by then

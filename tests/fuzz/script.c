@@ -137,9 +137,13 @@ static void compare(struct actor *actor, uint8_t type, struct span body)
 	if (buffer_length(&actor->expected) < buffer_length(&heard))
 		expect(actor, &actor->direct.unflushed);
 
-	bool is_as_direct =
-		span_equals(span_first(buffer_span(&actor->expected), buffer_length(&heard)),
-	                    buffer_span(&heard));
+	struct span expected = span_first(buffer_span(&actor->expected), buffer_length(&heard));
+
+	/* A failed transaction cannot prepare a statement again, to find that its Bind is wrong
+	 * too. */
+	bool is_as_direct = span_equals(expected, buffer_span(&heard)) ||
+	                    (span_equals(expected, span_of_text("E08P01 ")) &&
+	                     span_equals(buffer_span(&heard), span_of_text("E25P02 ")));
 
 	if (!is_as_direct)
 		fprintf(stderr, "client %u heard %s, not %s\n", actor->number, buffer_text(&heard),
