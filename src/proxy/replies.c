@@ -173,8 +173,11 @@ static void skip_group(struct server *server, const struct ledger_entry *failed)
 	                        (server->link.awaited == 'Q' || server->link.awaited == 'F');
 	struct ledger_entry entry;
 
-	while (ledger_take_skipped(&server->ledger, &entry))
+	while (ledger_take_skipped(&server->ledger, &entry)) {
+		/* Then it stood for that earlier request. */
+		stands_for_query &= entry.purpose->route != ROUTE_CLIENT;
 		end_entry(server, &entry, OUTCOME_SKIPPED);
+	}
 	if (ledger_is_empty(&server->ledger) && server->client)
 		server->client->skip = stands_for_query ? SKIP_ONE_QUERY : SKIP_TO_SYNC;
 }

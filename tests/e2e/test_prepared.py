@@ -380,6 +380,17 @@ def test_a_stale_read_is_refused_at_the_end_of_the_longest_pipeline(start_pooler
     assert a.outline(run("next"), SYNC) == "2 D:7 C Z:I"
 
 
+def test_queries_behind_a_statement_that_cannot_be_prepared_again_are_skipped(route):
+    other = route.connect()
+    other.query("CREATE TABLE t (a int); CREATE TABLE log (n int)")
+    a = prepared(route, "s", "DELETE FROM t")
+    other.query("DROP TABLE t")
+    route.displace()
+    queries = [query("SET app.x = 1"), *[query("INSERT INTO log VALUES (1)")] * 2]
+    assert a.outline(run("s"), *queries, SYNC) == "E:42P01 Z:I"
+    assert a.value("SELECT count(*) FROM log") == "0"
+
+
 def test_a_fresh_parse_does_not_revive_a_stale_statement(route, move):
     route.connect().query("CREATE TABLE t AS SELECT 1 AS a")
     stale = prepared(route, "s", "SELECT * FROM t")
