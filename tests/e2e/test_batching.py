@@ -13,6 +13,7 @@ import time
 import pytest
 
 from support.process import PATIENCE, wait_until
+from support.versions import since
 from support.wire import SYNC, bind, describe, execute, extended, outline, parse, query, rows, run
 
 SCHEMA = """
@@ -267,8 +268,8 @@ def test_different_settings_never_mix(stage, name, value, when):
     stage.train(lambda: mixed(stage, sql), RIDERS - 1)
 
 
-def test_riders_with_their_own_custom_settings_share_a_batch_and_leave_none(stage, superuser):
-    superuser.query("CREATE EXTENSION pg_trgm")
+def test_riders_with_their_own_custom_settings_share_a_batch_and_leave_none(stage):
+    stage.holders[0].query("CREATE EXTENSION pg_trgm")
     for n, rider in enumerate(stage.riders):
         if n % 3:
             rider.both(query(f"SET pg_trgm.similarity_threshold = {n % 3 - 1}.0"))
@@ -306,10 +307,9 @@ def test_a_rider_with_no_value_of_its_own_has_its_databases_default(stage, super
         superuser.query("ALTER DATABASE app RESET app.tenant")
 
 
-def test_a_literal_is_read_under_its_own_riders_extension_settings(stage, superuser):
-    superuser.query("CREATE EXTENSION isn")
-    if int(superuser.value("SHOW server_version_num")) < 180000:
-        pytest.skip("isn.weak exists from PostgreSQL 18")
+@since(18)
+def test_a_literal_is_read_under_its_own_riders_extension_settings(stage):
+    stage.holders[0].query("CREATE EXTENSION isn")
     sql = "SELECT $1::int, isbn '0-393-04002-0'"
     for rider in stage.riders:
         rider.both(query("SET isn.weak = on"))
