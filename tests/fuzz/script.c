@@ -161,12 +161,14 @@ static void check_replies(struct actor *actor)
 	struct span body;
 	uint8_t type;
 
+	/* RECONNECT ends the connection that listens for the pool, and so its listeners. */
+	bool may_lose_hub = has_reconnected && actor->may_listen;
+
 	while (take_message(&reader, &type, &body)) {
 		if (type == 'K' && body.length == sizeof(actor->key))
 			memcpy(actor->key, body.bytes, body.length);
 
-		/* RECONNECT ends the connection that listens for the pool, and so its listeners. */
-		if (type == 'E' && has_reconnected && actor->may_listen && report_is_fatal(body))
+		if (type == 'E' && may_lose_hub && report_is_fatal(body))
 			actor->is_excused = true;
 		if (!is_excused(actor) && tells_of_fault(type, body))
 			fall_victim(actor);
@@ -174,6 +176,9 @@ static void check_replies(struct actor *actor)
 			compare(actor, type, body);
 	}
 	buffer_consume(received, buffer_length(received) - reader.left);
+
+	/* In the middle of a message it cannot be told why. */
+	actor->is_excused |= may_lose_hub && actor->peer->has_ended;
 	if (fault_count > 0 && !is_excused(actor) && actor->peer->has_ended &&
 	    buffer_length(&actor->expected) > 0)
 		fall_victim(actor);
