@@ -229,7 +229,7 @@ struct pool_member *pool_acquire(struct pool *pool, struct pool_waiter *waiter, 
 
 	pool_lock(pool, now);
 	const struct queue *queue = pool->queues[known_workload(pool, waiter->workload)];
-	bool is_next = lane->waiting == 0 && queue_has_room(queue);
+	bool is_next = lane->waiting == 0 && !waiter->always_queues && queue_has_room(queue);
 	struct pool_member *member = is_next ? lend_idle_member(lane, waiter->affinity) : NULL;
 	if (member)
 		queue_charge(member, waiter->workload);

@@ -12,6 +12,8 @@
 #define STALL (50 * MILLISECOND)
 #define HUGE_REPLIES ((size_t)1024 * 1024)
 
+#define GATHERING (50 * MILLISECOND)
+
 /* A pool stops batching when this many of its recent batches have been spoilt. */
 #define EVACUATIONS_TO_STOP 8
 #define RECENT_BATCHES 64
@@ -277,6 +279,9 @@ static void count_departure(const struct batch *batch)
 {
 	struct riding *riding = riding_of(batch->pool);
 
+	/* A batch of gathered reads must not prolong that, or it would never end. */
+	if (worker_now() >= riding->gathers_until)
+		riding->gathers_until = worker_now() + GATHERING;
 	if (++riding->recent_batches % RECENT_BATCHES == 0)
 		riding->recent_evacuations /= 2;
 	counts_of(batch)->batches++;

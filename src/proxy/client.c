@@ -106,6 +106,7 @@ bool client_seek_server(struct client *client)
 	lock_wait_give(client);
 	client->waiter.affinity = client->session.settings;
 	client->waiter.patience = client_limits(client)->query_wait;
+	client->waiter.always_queues = rider_should_gather(client);
 
 	struct pool_member *member = pool_acquire(client->pool, &client->waiter, worker_now());
 

@@ -32,6 +32,12 @@ static void name_shape(struct shape_record *record, const struct client *client,
 	atom_move(&record->text, atom_intern_buffer(&text));
 }
 
+bool rider_should_gather(const struct client *client)
+{
+	return worker_now() < riding_of(client->pool)->gathers_until && !client->login &&
+	       client->waiter.most_waiting == 0;
+}
+
 void rider_consider(struct client *client, struct span input)
 {
 	struct glance glance;

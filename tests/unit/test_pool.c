@@ -81,6 +81,19 @@ SCENARIO(a_server_with_equal_affinity_is_preferred_if_it_is_near)
 	assert_ptr_equal(finish(ask(client)), servers[5]);
 }
 
+SCENARIO(one_that_always_queues_gets_an_idle_server_by_an_order)
+{
+	start(1, SHOP);
+	struct client *client = shopper(0);
+	struct server *server = finish(client);
+	unsigned loans = world.orders[POOL_LEND];
+
+	client->waiter.always_queues = true;
+	assert_ptr_equal(ask(client)->server, server);
+	assert_int_equal(world.orders[POOL_LEND], loans + 1);
+	assert_int_equal(world.orders[POOL_OPEN], 1);
+}
+
 SCENARIO(an_idle_server_moves_to_a_waiter_on_another_worker)
 {
 	start(2, SHOP);
@@ -380,6 +393,7 @@ int main(void)
 		RUN(the_common_paths_wake_nobody),
 		RUN(the_last_used_server_is_lent_first_unless_round_robin),
 		RUN(a_server_with_equal_affinity_is_preferred_if_it_is_near),
+		RUN(one_that_always_queues_gets_an_idle_server_by_an_order),
 		RUN(an_idle_server_moves_to_a_waiter_on_another_worker),
 		RUN(two_workers_soon_stop_passing_one_server_back_and_forth),
 		RUN(a_quiet_pool_serves_its_workers_waiters_strictly_in_order),

@@ -39,6 +39,9 @@ struct pool_waiter {
 	int64_t patience;      /* when its owner will withdraw it; 0 is never */
 	unsigned most_waiting; /* of its workload, itself included; 0 is no limit */
 
+	/* Likewise: it queues even beside an idle member, which an order then brings at once. */
+	bool always_queues;
+
 	/* Private. */
 	bool waiting;
 	uint8_t place; /* an enum waiter_place */

@@ -2,7 +2,7 @@
  * gather.h - lets the data of a long COPY gather in the kernel.
  *
  * PostgreSQL and libpq both send 8 KiB at a time, and a worker that keeps up pays a
- * wake-up, a read and a write for each. The end of a COPY waits 2 ms at most, so a
+ * wake-up, a read and a write for each. The end of a COPY waits a few milliseconds, so a
  * short one is left alone. Threads: the worker of the link.
  */
 #pragma once

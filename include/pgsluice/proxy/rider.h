@@ -10,6 +10,12 @@
 #include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/shared.h"
 
+/*
+ * A saturated pool's servers come free in waves, and the requests that follow would take one each.
+ * So for a while after a real queue, those of one turn all queue, and leave together at its end.
+ */
+bool rider_should_gather(const struct client *client);
+
 /* It has just joined the queue with this input. */
 void rider_consider(struct client *client, struct span input);
 

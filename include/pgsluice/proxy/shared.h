@@ -18,6 +18,7 @@ struct riding {
 	struct breaker breaker;
 	unsigned recent_batches;
 	unsigned recent_evacuations;
+	int64_t gathers_until; /* see rider_should_gather() */
 
 	/* The time that a request with no work in it takes. */
 	struct low_mark round_trip;
