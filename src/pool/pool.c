@@ -469,7 +469,8 @@ struct pool_census pool_census(struct pool *pool)
 bool pool_has_waiters(struct pool *pool)
 {
 	pthread_mutex_lock(&pool->lock);
-	bool has_waiters = queues_waiting(pool) > 0;
+	bool has_waiters =
+		pool->waiting > pool->members[MEMBER_IDLE] || queues_waiting(pool) > pool->waiting;
 	pthread_mutex_unlock(&pool->lock);
 	return has_waiters;
 }

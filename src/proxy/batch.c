@@ -280,7 +280,7 @@ static void count_departure(const struct batch *batch)
 	struct riding *riding = riding_of(batch->pool);
 
 	/* A batch of gathered reads must not prolong that, or it would never end. */
-	if (worker_now() >= riding->gathers_until)
+	if (worker_now() >= riding->gathers_until && pool_census(batch->pool).idle == 0)
 		riding->gathers_until = worker_now() + GATHERING;
 	if (++riding->recent_batches % RECENT_BATCHES == 0)
 		riding->recent_evacuations /= 2;

@@ -35,7 +35,8 @@ static void name_shape(struct shape_record *record, const struct client *client,
 bool rider_should_gather(const struct client *client)
 {
 	return worker_now() < riding_of(client->pool)->gathers_until && !client->login &&
-	       client->waiter.most_waiting == 0;
+	       client->has_request && client->begin.state == BEGIN_NONE &&
+	       client->mode != POOL_MODE_SESSION && client->waiter.most_waiting == 0;
 }
 
 void rider_consider(struct client *client, struct span input)

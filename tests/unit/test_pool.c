@@ -94,6 +94,21 @@ SCENARIO(one_that_always_queues_gets_an_idle_server_by_an_order)
 	assert_int_equal(world.orders[POOL_OPEN], 1);
 }
 
+SCENARIO(a_waiter_beside_an_idle_server_makes_nobody_give_one_up)
+{
+	start(1, "default_pool_size = 1" SHOP);
+	struct client *client = shopper(0);
+	struct pool *pool = finish(client)->member.pool;
+	struct pool_waiter waiters[2] = {{.always_queues = true}};
+
+	assert_null(pool_acquire(pool, &waiters[0], world.now));
+	assert_false(pool_has_waiters(pool));
+	assert_null(pool_acquire(pool, &waiters[1], world.now));
+	assert_true(pool_has_waiters(pool));
+	pool_withdraw(pool, &waiters[0], world.now);
+	pool_withdraw(pool, &waiters[1], world.now);
+}
+
 SCENARIO(an_idle_server_moves_to_a_waiter_on_another_worker)
 {
 	start(2, SHOP);
@@ -394,6 +409,7 @@ int main(void)
 		RUN(the_last_used_server_is_lent_first_unless_round_robin),
 		RUN(a_server_with_equal_affinity_is_preferred_if_it_is_near),
 		RUN(one_that_always_queues_gets_an_idle_server_by_an_order),
+		RUN(a_waiter_beside_an_idle_server_makes_nobody_give_one_up),
 		RUN(an_idle_server_moves_to_a_waiter_on_another_worker),
 		RUN(two_workers_soon_stop_passing_one_server_back_and_forth),
 		RUN(a_quiet_pool_serves_its_workers_waiters_strictly_in_order),

@@ -190,6 +190,7 @@ bool pool_last_failure(struct pool *pool, struct error *why);
 /* Whether there is one, and it was not for lack of room. */
 bool pool_cannot_connect(struct pool *pool);
 
+/* Besides those that an idle member is about to serve. */
 bool pool_has_waiters(struct pool *pool);
 
 /* For telling a client why it has had no server. */
