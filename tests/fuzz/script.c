@@ -110,6 +110,19 @@ static void expect(struct actor *actor, struct buffer *replies)
 	buffer_free(replies);
 }
 
+/* The pooler may flush sooner than a client has asked, and owes no more for having done so. */
+static void expect_unflushed(struct actor *actor, size_t length)
+{
+	struct buffer *unflushed = &actor->direct.unflushed;
+	struct reader reader = reader_of(buffer_span(unflushed));
+	struct span body;
+	uint8_t type;
+
+	while (buffer_length(&actor->expected) < length && take_message(&reader, &type, &body))
+		outline(&actor->expected, type, body);
+	buffer_consume(unflushed, buffer_length(unflushed) - reader.left);
+}
+
 /* Each failed call may have one victim, besides those who share the connection that listens. */
 static void fall_victim(struct actor *actor)
 {
@@ -133,9 +146,7 @@ static void compare(struct actor *actor, uint8_t type, struct span body)
 
 	outline(&heard, type, body);
 
-	/* The pooler may flush sooner than a client has asked. */
-	if (buffer_length(&actor->expected) < buffer_length(&heard))
-		expect(actor, &actor->direct.unflushed);
+	expect_unflushed(actor, buffer_length(&heard));
 
 	struct span expected = span_first(buffer_span(&actor->expected), buffer_length(&heard));
 
