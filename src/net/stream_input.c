@@ -99,9 +99,14 @@ static void receive(struct stream *stream)
 	INVARIANT(most > 0);
 
 	bool has_room = buffer_length(&stream->in) <= STREAM_HEADROOM;
-	ssize_t got = stream->tls                       ? stream_tls_receive(stream, most)
-	              : stream->passes_bulk && has_room ? stream_peek(stream, fresh, most)
-	                                                : recv(stream->fd, fresh, most, 0);
+	ssize_t got;
+
+	if (stream->tls)
+		got = stream_tls_receive(stream, most);
+	else if (stream->passes_bulk && has_room)
+		got = stream_peek(stream, fresh, most);
+	else
+		got = recv(stream->fd, fresh, most, 0);
 
 	if (got <= 0) {
 		if (got == 0 || (errno != EAGAIN && errno != EINTR))

@@ -279,8 +279,7 @@ static bool on_replay_reply(struct server *server, const struct ledger_entry *en
 		if (!replay->today && !replay->is_ahead)
 			atom_move(&statement->key.context, current_context(server, server->client));
 
-		/* Changing the settings has begun a pipeline, which VACUUM and others would notice.
-		 */
+		/* Changing the settings began a pipeline, which VACUUM and others would notice. */
 		if (!copying_confirm(server, replay, body))
 			refuse_changed_result(server, replay);
 		else if (replay->today && errand_may_come_first(server))

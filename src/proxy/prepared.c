@@ -412,7 +412,6 @@ enum step prepared_describe(struct server *server, const struct message *message
 	return send_use(server, message, &target, REQUEST_DESCRIBE);
 }
 
-/* An unnamed statement that is meant for later must be known again then, like a named one. */
 /*
  * From PostgreSQL 18 a Query leaves a pipeline's transaction open. A Sync straight after it reports
  * an idle backend but commits nothing, and the next statement fails, whoever sends it. A Parse
@@ -431,6 +430,7 @@ static void let_sync_commit(struct server *server)
 	}
 }
 
+/* An unnamed statement that is meant for later must be known again then, like a named one. */
 enum step prepared_sync(struct server *server, const struct message *message)
 {
 	static const struct purpose purpose = {ROUTE_ERRORS, on_use_reply, end_use};

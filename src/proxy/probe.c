@@ -242,7 +242,7 @@ static void read_custom_settings(struct setting_reader *reader, struct span set)
 	struct setting_pair pair;
 
 	for (struct reader names = reader_of(set); settings_next(&names, &pair);) {
-		if (strchr(pair.name, '.'))
+		if (setting_is_custom(pair.name))
 			read_setting(reader, READ_AS_IT_IS, pair.name);
 	}
 }
@@ -260,7 +260,7 @@ static void scan_settings(struct setting_reader *reader, struct probe *probe, st
 	for (struct reader names = reader_of(buffer_span(&listed)); names.left > 0;) {
 		const char *name = read_string(&names);
 
-		if (strchr(name, '.'))
+		if (setting_is_custom(name))
 			read_setting(reader, READ_IF_NOT_EMPTY, name);
 	}
 	probe->settings.failed |= listed.failed;
@@ -279,7 +279,8 @@ static void read_touched_settings(struct setting_reader *reader, struct span sta
 		read_identity(reader);
 	for (struct reader names = reader_of(touched); settings_next(&names, &pair);) {
 		bool may_be_default = strcmp(pair.value, TOUCHED_BY_RESET) == 0 &&
-		                      !strchr(pair.name, '.') && !settings_get(startup, pair.name);
+		                      !setting_is_custom(pair.name) &&
+		                      !settings_get(startup, pair.name);
 
 		if (!setting_is_identity(pair.name) && !setting_is_transactional(pair.name))
 			read_setting(reader, may_be_default ? READ_IF_CHANGED : READ_IF_SETTABLE,

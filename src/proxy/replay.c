@@ -337,11 +337,6 @@ void replay_locally(struct server *server, const struct atom *from, const struct
 
 /* In a batch */
 
-static bool is_custom(const char *name)
-{
-	return strchr(name, '.') != NULL;
-}
-
 bool replay_can_lend(const struct server *server, const struct atom *wanted)
 {
 	struct span has = settings_span(server->settings);
@@ -352,7 +347,8 @@ bool replay_can_lend(const struct server *server, const struct atom *wanted)
 	if (server->base || settings_have_identity(has))
 		return false;
 	while (settings_next_difference(&comparison, &difference)) {
-		if (!is_custom(difference.name) && strcmp(difference.name, "application_name") != 0)
+		if (!setting_is_custom(difference.name) &&
+		    strcmp(difference.name, "application_name") != 0)
 			return false;
 	}
 	return true;
@@ -368,7 +364,7 @@ bool replay_lend(struct server *server, const struct purpose *purpose, const str
 	                        .scope = FOR_TRANSACTION};
 
 	while (settings_next_difference(&comparison, &difference)) {
-		if (is_custom(difference.name))
+		if (setting_is_custom(difference.name))
 			set(&setter, difference.name, difference.to);
 	}
 	return setter.is_prepared;

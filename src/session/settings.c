@@ -211,6 +211,11 @@ void likeness_free(struct likeness *likeness)
 	atom_unref(likeness->reported.set);
 }
 
+bool setting_is_custom(const char *name)
+{
+	return strchr(name, '.') != NULL;
+}
+
 bool setting_is_identity(const char *name)
 {
 	return strcmp(name, "role") == 0 || strcmp(name, "session_authorization") == 0;

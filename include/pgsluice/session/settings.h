@@ -82,6 +82,9 @@ void likeness_free(struct likeness *likeness);
 bool setting_is_identity(const char *name);
 bool settings_have_identity(struct span set);
 
+/* An application's own, such as app.tenant, or an extension's. */
+bool setting_is_custom(const char *name);
+
 /* Whether it ends with the transaction, however it was set. */
 bool setting_is_transactional(const char *name);
 
