@@ -16,29 +16,31 @@ static bool make_room(struct buffer *buffer, size_t more)
 	if (more > LARGEST_CAPACITY - length)
 		return false;
 
-	/* Sliding only when it frees as much as it moves keeps appends linear. */
-	if (buffer->memory && buffer->start >= length && length + more <= buffer->capacity) {
+	/* Sliding alone, only when it frees as much as it moves, keeps appends linear. */
+	bool must_grow =
+		!buffer->memory || buffer->start < length || length + more > buffer->capacity;
+
+	if (buffer->memory && buffer->start > 0)
 		memmove(buffer->memory, buffer->memory + buffer->start, length);
-	} else {
-		size_t capacity = length + (more > length ? more : length);
-
-		if (capacity < SMALLEST_CAPACITY)
-			capacity = SMALLEST_CAPACITY;
-		if (capacity > LARGEST_CAPACITY)
-			capacity = LARGEST_CAPACITY;
-
-		uint8_t *memory = malloc(capacity);
-
-		if (!memory)
-			return false;
-		if (buffer->memory)
-			memcpy(memory, buffer->memory + buffer->start, length);
-		free(buffer->memory);
-		buffer->memory = memory;
-		buffer->capacity = (uint32_t)capacity;
-	}
 	buffer->start = 0;
 	buffer->end = (uint32_t)length;
+	if (!must_grow)
+		return true;
+
+	size_t capacity = length + (more > length ? more : length);
+
+	if (capacity < SMALLEST_CAPACITY)
+		capacity = SMALLEST_CAPACITY;
+	if (capacity > LARGEST_CAPACITY)
+		capacity = LARGEST_CAPACITY;
+
+	/* realloc() remaps a large block, where a copy would hold its bytes twice. */
+	uint8_t *memory = realloc(buffer->memory, capacity);
+
+	if (!memory)
+		return false;
+	buffer->memory = memory;
+	buffer->capacity = (uint32_t)capacity;
 	return true;
 }
 

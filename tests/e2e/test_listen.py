@@ -134,7 +134,8 @@ def test_a_listener_that_does_not_read_is_disconnected(pooler, superuser):
         assert [int(payload(reader.receive())) for _ in range(30)] == list(range(1, 31))
         return "stuck" not in [row["application_name"] for row in pooler.console("SHOW CLIENTS")]
 
-    with pooler.growing_less_than(32 << 20):
+    # The 16 MB that may be unread, a copy of them should their buffer move, and some slack.
+    with pooler.growing_less_than(48 << 20):
         wait_until(is_gone_after_more, "the listener to be dropped")
     assert stuck.until_closed()
 
