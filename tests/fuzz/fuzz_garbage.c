@@ -48,7 +48,7 @@ static bool tamper(struct buffer *out, uint8_t type, struct span body)
 static void harm_server(struct actor *actor, struct reader *input)
 {
 	(void)actor;
-	script_excuse_all();
+	oracle_excuse_all();
 	plot.harm = read_u8(input) % HARMS;
 	plot.countdown = read_u8(input);
 	plot.type = read_u8(input);
@@ -60,7 +60,7 @@ static void kill_server(struct actor *actor, struct reader *input)
 {
 	static const char *const sqlstates[] = {NULL, "57P01", "53300", "25P03"};
 
-	script_excuse_all();
+	oracle_excuse_all();
 	rig_kill_server(actor->number, sqlstates[read_u8(input) % ARRAY_LENGTH(sqlstates)]);
 }
 
@@ -95,7 +95,7 @@ static void cancel(struct actor *actor, struct reader *input)
 static void wait_long(struct actor *actor, struct reader *input)
 {
 	(void)actor;
-	script_excuse_all();
+	oracle_excuse_all();
 	rig_pass_time(read_u8(input) * SECOND);
 }
 
@@ -103,7 +103,7 @@ static void kill_database(struct actor *actor, struct reader *input)
 {
 	(void)actor;
 	(void)input;
-	script_excuse_all();
+	oracle_excuse_all();
 	script_command("KILL shop");
 	script_command("RESUME shop");
 	rig_settle();

@@ -1,8 +1,5 @@
-/* script.c - the steps of clients that keep to the protocol, and the check of what they hear. */
+/* script.c - the steps of clients that keep to the protocol. */
 #include "script.h"
-
-#include <stdio.h>
-#include <stdlib.h>
 
 #include "faults.h"
 
@@ -75,133 +72,16 @@ static const char *const names[] = {"", "a", "b", "pgsluice"};
 static struct actor actors[ACTORS];
 static struct peer *const admin = &rig.clients[ACTORS];
 static bool has_server_for_each;
-static bool all_are_excused;
-static bool has_reconnected;
-static unsigned victims;
 
-/* What a client hears */
-
-static bool is_excused(const struct actor *actor)
-{
-	return actor->is_excused || all_are_excused;
-}
-
-/* Notices, notifications and parameters may come at other moments. */
-static void outline(struct buffer *out, uint8_t type, struct span body)
-{
-	if (type == 'E')
-		buffer_printf(out, "E%s ", report_field(body, 'C'));
-	else if (type && strchr("CDtZd", type))
-		buffer_printf(out, "%c%zu:", type, body.length);
-	else if (type && !strchr("NAS", type))
-		buffer_printf(out, "%c ", type);
-	if (type && strchr("CDtZd", type))
-		write_bytes(out, span_first(body, BACKEND_NAME_SIZE));
-}
-
-static void expect(struct actor *actor, struct buffer *replies)
-{
-	struct reader reader = reader_of(buffer_span(replies));
-	struct span body;
-	uint8_t type;
-
-	while (take_message(&reader, &type, &body))
-		outline(&actor->expected, type, body);
-	buffer_free(replies);
-}
-
-/* The pooler may flush sooner than a client has asked, and owes no more for having done so. */
-static void expect_unflushed(struct actor *actor, size_t length)
-{
-	struct buffer *unflushed = &actor->direct.unflushed;
-	struct reader reader = reader_of(buffer_span(unflushed));
-	struct span body;
-	uint8_t type;
-
-	while (buffer_length(&actor->expected) < length && take_message(&reader, &type, &body))
-		outline(&actor->expected, type, body);
-	buffer_consume(unflushed, buffer_length(unflushed) - reader.left);
-}
-
-/* Each failed call may have one victim, besides those who share the connection that listens. */
-static void fall_victim(struct actor *actor)
-{
-	actor->is_excused = true;
-	victims += !actor->may_listen;
-	if (victims > fault_count)
-		fprintf(stderr, "client %u is a victim too many\n", actor->number);
-	CHECK(victims <= fault_count);
-}
-
-static bool tells_of_fault(uint8_t type, struct span body)
-{
-	return fault_count > 0 && type == 'E' &&
-	       (report_is_fatal(body) ||
-	        strcmp(report_field(body, 'C'), SQLSTATE_OUT_OF_MEMORY) == 0);
-}
-
-static void compare(struct actor *actor, uint8_t type, struct span body)
-{
-	struct buffer heard = {0};
-
-	outline(&heard, type, body);
-
-	expect_unflushed(actor, buffer_length(&heard));
-
-	struct span expected = span_first(buffer_span(&actor->expected), buffer_length(&heard));
-
-	/* A failed transaction cannot prepare a statement again, to find that its Bind is wrong
-	 * too. */
-	bool is_as_direct = span_equals(expected, buffer_span(&heard)) ||
-	                    (span_equals(expected, span_of_text("E08P01 ")) &&
-	                     span_equals(buffer_span(&heard), span_of_text("E25P02 ")));
-
-	if (!is_as_direct)
-		fprintf(stderr, "client %u heard %s, not %s\n", actor->number, buffer_text(&heard),
-		        buffer_text(&actor->expected));
-	CHECK(is_as_direct);
-	CHECK(type != 'A' || strcmp((const char *)body.bytes + sizeof(uint32_t), "news") == 0);
-	buffer_consume(&actor->expected, buffer_length(&heard));
-	buffer_free(&heard);
-}
-
-static void check_replies(struct actor *actor)
-{
-	struct buffer *received = &actor->peer->received;
-	struct reader reader = reader_of(buffer_span(received));
-	struct span body;
-	uint8_t type;
-
-	/* RECONNECT ends the connection that listens for the pool, and so its listeners. */
-	bool may_lose_hub = has_reconnected && actor->may_listen;
-
-	while (take_message(&reader, &type, &body)) {
-		if (type == 'K' && body.length == sizeof(actor->key))
-			memcpy(actor->key, body.bytes, body.length);
-
-		if (type == 'E' && may_lose_hub && report_is_fatal(body))
-			actor->is_excused = true;
-		if (!is_excused(actor) && tells_of_fault(type, body))
-			fall_victim(actor);
-		if (!is_excused(actor))
-			compare(actor, type, body);
-	}
-	buffer_consume(received, buffer_length(received) - reader.left);
-
-	/* In the middle of a message it cannot be told why. */
-	actor->is_excused |= may_lose_hub && actor->peer->has_ended;
-	if (fault_count > 0 && !is_excused(actor) && actor->peer->has_ended &&
-	    buffer_length(&actor->expected) > 0)
-		fall_victim(actor);
-}
+/* Waiting for replies */
 
 static bool is_owed_replies(void)
 {
 	bool is_owed = false;
 
 	for (struct actor *actor = actors; actor < actors + ACTORS; actor++) {
-		check_replies(actor);
-		is_owed |= !is_excused(actor) && buffer_length(&actor->expected) > 0;
+		oracle_check(actor);
+		is_owed |= oracle_awaits_replies(actor);
 	}
 	return is_owed;
 }
@@ -223,17 +103,13 @@ static void check_all_are_answered(void)
 	}
 }
 
-/* What it sends */
+/* What a client sends */
 
 static void send_bytes(struct actor *actor, struct buffer *bytes)
 {
 	write_bytes(&actor->peer->unsent, buffer_span(bytes));
-	actor->may_listen |= holds_bytes(buffer_span(bytes), LITERAL("LISTEN news"));
-	write_bytes(&actor->direct.input, buffer_span(bytes));
+	oracle_note_sent(actor, buffer_span(bytes));
 	buffer_free(bytes);
-	backend_work(&actor->direct);
-	expect(actor, &actor->direct.output);
-	actor->is_excused |= actor->direct.has_died;
 }
 
 static void send_message(struct actor *actor, uint8_t type, struct buffer *body)
@@ -446,9 +322,7 @@ static void copy_in(struct actor *actor, struct reader *input)
 static void depart(struct actor *actor)
 {
 	rig_close(actor->peer);
-	backend_free(&actor->direct);
-	buffer_free(&actor->expected);
-	*actor = (struct actor){.number = actor->number, .peer = actor->peer};
+	oracle_forget(actor);
 }
 
 static void leave(struct actor *actor, struct reader *input)
@@ -519,7 +393,8 @@ static void command(struct actor *actor, struct reader *input)
 	size_t choice = read_u8(input) % ARRAY_LENGTH(harmless);
 
 	(void)actor;
-	has_reconnected |= choice == 0;
+	if (choice == 0)
+		oracle_note_reconnect();
 	script_command(harmless[choice]);
 }
 
@@ -527,11 +402,6 @@ static script_step *const usual_steps[] = {
 	query,   one_message,   sync_only,    bind_and_run, parse_and_run, settle, leave,
 	trickle, stall_servers, stop_reading, wait_a_while, command,       crowd,  copy_in,
 };
-
-void script_excuse_all(void)
-{
-	all_are_excused = true;
-}
 
 bool script_may_have_listeners(void)
 {
@@ -598,10 +468,10 @@ static void start(const char *const *settings, uint8_t choice)
 		setup->config = files_load(setup->files);
 	}
 	rig_start(setup->config, setup->files);
-	has_reconnected = false;
-	victims = 0;
+	oracle_start();
+	if (strstr(settings[choice % count], STRICT))
+		oracle_excuse_all();
 	faults_are_allowed = true;
-	all_are_excused = strstr(settings[choice % count], STRICT) != NULL;
 	has_server_for_each = setup->config->default_pool_size >= ACTORS;
 	for (unsigned i = 0; i < ACTORS; i++)
 		actors[i] = (struct actor){.number = i, .peer = &rig.clients[i]};
@@ -611,7 +481,7 @@ static void start(const char *const *settings, uint8_t choice)
 static void finish(void)
 {
 	for (struct actor *actor = actors; actor < actors + ACTORS; actor++) {
-		if (is_excused(actor) || !actor->peer->is_open) {
+		if (oracle_excuses(actor) || !actor->peer->is_open) {
 			depart(actor);
 			continue;
 		}

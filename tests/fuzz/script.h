@@ -1,28 +1,12 @@
-/*
- * script.h - reads the fuzzer's input as the steps of a few clients on the rig.
- *
- * Whatever a client sends also goes to a model backend of its own. It must hear from the pooler
- * what it would from that direct connection, unless it has been excused.
- */
+/* script.h - reads the fuzzer's input as the steps of a few clients on the rig. */
 #pragma once
 
-#include "rig.h"
+#include "oracle.h"
 
 #define ACTORS 4
 
 /* Among settings, it excuses all. */
 #define STRICT "; strict\n"
-
-struct actor {
-	unsigned number;
-	struct peer *peer;
-	struct backend direct;
-	struct buffer expected; /* the outline of the replies that it has not had yet */
-	uint8_t key[8];         /* from BackendKeyData */
-	bool owes_copy_end;
-	bool may_listen;
-	bool is_excused;
-};
 
 /* A step reads its arguments from the input. */
 typedef void script_step(struct actor *actor, struct reader *input);
@@ -33,9 +17,6 @@ typedef void script_step(struct actor *actor, struct reader *input);
  */
 void script_play(struct reader *input, const char *const *settings, script_step *const *more,
                  size_t more_count);
-
-/* Those who come later too. */
-void script_excuse_all(void);
 
 bool script_may_have_listeners(void);
 
