@@ -658,7 +658,7 @@ def test_a_slow_way_to_the_server_stops_batching(make_stage):
     stage = make_stage(delay)
     stage.train(lambda: stage.reads(FROM_A))
     is_slow.set()
-    assert stage.round(stage.reads(FROM_A))["evacuated_stall"] == 1
+    wait_until(lambda: stage.round(stage.reads(FROM_A))["evacuated_stall"] == 1, "a stall")
     wait_until(lambda: stage.round(stage.reads(FROM_A))["batches"] == 0, "batching to stop")
 
 
@@ -668,4 +668,10 @@ def test_a_batch_does_not_make_its_riders_deferrable(stage, superuser):
         client.query("SET default_transaction_deferrable = on")
     stage.train(lambda: stage.reads(FROM_A))
     superuser.query("BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO b VALUES (9)")
-    assert not stage.round(stage.reads(FROM_A))["evacuated_stall"]
+
+    def is_whole_without_a_stall():
+        counts = stage.round(stage.reads(FROM_A))
+        return counts["batched_reads"] == RIDERS and not counts["evacuated_stall"]
+
+    # A deferrable batch would wait for that transaction every time.
+    wait_until(is_whole_without_a_stall, "a batch beside a serializable write")

@@ -146,9 +146,10 @@ def test_a_wait_that_times_out_names_the_budget_in_its_way(start_pooler, level, 
 
 def test_a_wait_names_the_host_even_as_its_pool_looks_for_another(start_pooler):
     """It looks once a second, which is just when these waits end."""
-    pooler = start_pooler(max_host_connections=1, query_wait_timeout=1)
+    pooler = start_pooler(max_host_connections=1)
     client = pooler.connect(database="second")
     pooler.hold_server()
+    pooler.console("SET query_wait_timeout = 1")
     for _ in range(2):
         (error,) = errors(client.ask(query("SELECT 1 FROM pg_sleep(0)")))
         assert "The budget of its host is in use" in error["D"]

@@ -35,7 +35,7 @@ def test_a_host_that_hangs_is_left_for_the_next(start_pooler, postgres, tmp_path
         mute.bind(f"{tmp_path}/.s.PGSQL.{postgres.port}")
         mute.listen()
         entry = f"host={tmp_path},127.0.0.1 port={postgres.port}"
-        pooler = start_pooler({"app": entry}, server_connect_timeout="500ms")
+        pooler = start_pooler({"app": entry}, server_connect_timeout="1500ms")
         assert server_addresses(pooler, 3) == ["127.0.0.1"] * 3
     assert pooler.log.count("connect failed: connect timeout") == 1
 

@@ -153,10 +153,11 @@ def test_max_client_conn_is_exact(start_pooler):
 
 
 def test_query_wait_timeout_ends_the_wait_and_drops_the_query(start_pooler):
-    pooler = start_pooler(default_pool_size=1, query_wait_timeout=0.5)
+    pooler = start_pooler(default_pool_size=1)
     b = pooler.connect()
     b.query("CREATE TABLE t (k int)")
     holder = pooler.hold_server()
+    pooler.console("SET query_wait_timeout = 0.5")
     start = time.monotonic()
     b.send(query("INSERT INTO t VALUES (1)"))
     assert "query_wait_timeout" in errors(b.until("E"))[0]["M"]

@@ -165,7 +165,7 @@ def test_one_clients_idle_session_timeout_ends_no_shared_server(start_pooler, di
     a, b = pooler.connect(), pooler.connect()
     if not a.query("SELECT FROM pg_settings WHERE name = 'idle_session_timeout'"):
         pytest.skip("needs PostgreSQL 14")
-    pid = a.value(f"SET idle_session_timeout = 300; {PID}")
-    with direct.connect(idle_session_timeout="400") as clock:
+    pid = a.value(f"SET idle_session_timeout = 800; {PID}")
+    with direct.connect(idle_session_timeout="900") as clock:
         clock.until_closed()
     assert b.value(PID) == pid

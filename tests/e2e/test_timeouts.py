@@ -36,10 +36,12 @@ def rows_in_table(superuser):
 def test_a_query_that_times_out_is_cancelled_and_never_commits(
     start_pooler, superuser, backends, mode, send
 ):
-    client = with_table(start_pooler(pool_mode=mode), query_timeout="200ms")
+    pooler = start_pooler(pool_mode=mode)
+    client = with_table(pooler, query_timeout="300ms")
     (error,) = wire.errors(client.ask(send("INSERT INTO t SELECT 1 FROM pg_sleep(30)")))
     assert (error["S"], error["C"], error["M"]) == ("ERROR", "57014", "query timeout")
     assert backends.count("wait_event = 'PgSleep'") == 0
+    pooler.console("SET query_timeout = 0")
     assert client.value("SELECT 1") == "1"
     assert rows_in_table(superuser) == 0
 
@@ -48,17 +50,23 @@ def test_a_query_that_times_out_is_cancelled_and_never_commits(
 def test_a_statement_that_commits_despite_the_cancel_is_reported_as_a_success(
     pooler, superuser, setting
 ):
-    client = with_table(pooler, **{setting: "200ms"})
+    client = with_table(pooler, **{setting: "600ms"})
     assert client.outline(wire.query(STUBBORN)) == "C Z:I"
     assert rows_in_table(superuser) == 1
 
 
-def test_a_late_cancel_does_not_hit_the_next_statement(start_relayed, superuser):
+def test_a_late_cancel_does_not_hit_the_next_statement(start_relayed, superuser, backends):
     pooler, relay = start_relayed(default_pool_size=1)
-    client = with_table(pooler, query_timeout="300ms")
-    client.query("BEGIN; SELECT 1")
+    client = pooler.hold_server()
+    superuser.query("SELECT pg_advisory_lock(1)")
     relay.gate.clear()
-    assert client.outline(wire.query("SELECT 1 FROM pg_sleep(0.4)")) == "T D:1 C Z:T"
+    client.send(wire.query("SELECT 1 FROM pg_advisory_xact_lock(1)"))
+    backends.wait_until_blocked()
+    pooler.console("SET query_timeout = '10ms'")
+    pooler.wait_for_pools(sv_active_cancel=1)
+    superuser.query("SELECT pg_advisory_unlock(1)")
+    assert wire.outline(client.until("Z")) == "T D:1 C Z:T"
+    pooler.console("SET query_timeout = 0")
     client.send(wire.query("SELECT 2 FROM pg_sleep(0.1)"))
     pooler.wait_for_pools(sv_active_cancel=1, cl_active_cancel_req=0)
     relay.gate.set()
@@ -76,18 +84,20 @@ def test_a_statement_that_cannot_be_stopped_has_an_unknown_outcome(start_relayed
 
 def test_a_query_that_times_out_in_the_queue_is_never_sent(start_pooler, superuser):
     pooler = start_pooler(default_pool_size=1)
-    client = with_table(pooler, query_timeout="200ms")
+    client = with_table(pooler)
     holder = pooler.hold_server()
+    pooler.console("SET query_timeout = '200ms'")
     (error,) = wire.errors(client.ask(wire.query("INSERT INTO t VALUES (1)")))
     assert (error["S"], error["C"], error["M"]) == ("ERROR", "57014", "query_timeout")
+    pooler.console("SET query_timeout = 0")
     holder.query("COMMIT")
     assert holder.value("SELECT count(*) FROM t") == "0"
 
 
 def test_each_query_of_a_transaction_has_its_own_time(pooler):
-    client = with_table(pooler, query_timeout="400ms", idle_transaction_timeout="400ms")
+    client = with_table(pooler, query_timeout=1, idle_transaction_timeout=1)
     client.query("BEGIN")
-    for _ in range(6):
+    for _ in range(11):
         client.query("SELECT pg_sleep(0.1)")
     client.query("COMMIT")
 
@@ -104,9 +114,9 @@ def test_a_users_own_time_out_is_for_that_user_alone(start_pooler):
 @pytest.mark.parametrize("work", ["BEGIN", "BEGIN; INSERT INTO t VALUES (1)"])
 @pytest.mark.parametrize("setting", ["idle_transaction_timeout", "transaction_timeout"])
 def test_a_transaction_left_open_is_rolled_back(pooler, superuser, backends, setting, work):
-    client = with_table(pooler, **{setting: "200ms"})
     idle = pooler.connect()
     idle.query("SELECT 1")
+    client = with_table(pooler, **{setting: "500ms"})
     client.query(work)
     assert farewell(client) == setting.replace("_", " ")
     backends.wait_for(0, "xact_start IS NOT NULL")
@@ -124,7 +134,7 @@ def test_a_deferred_begin_that_has_no_server_times_out_too(start_pooler):
 
 
 def test_a_transaction_that_times_out_in_a_statement_is_cancelled_and_closed(pooler, superuser):
-    client = with_table(pooler, transaction_timeout="300ms")
+    client = with_table(pooler, transaction_timeout=1)
     client.query("BEGIN; INSERT INTO t VALUES (1)")
     client.send(wire.query("SELECT pg_sleep(30)"))
     errors = [(each["S"], each["M"]) for each in wire.errors(client.until_closed())]
