@@ -1,5 +1,5 @@
 /*
- * record.h - the format in which a process hands its work to another: see docs/upgrading.md.
+ * record.h - the format in which a process hands its work to another: see docs/operations.md.
  *
  * A record is its type, its version and the fields of that type. Descriptors travel beside it.
  * Any change to a field, or to the meaning of a number in one (enum effect, enum pin, a name's
