@@ -64,6 +64,9 @@ static bool read_table(struct reader *reader, struct entry_table *table)
 	while (table->slots && count-- > 0) {
 		uint64_t key = read_u64(reader);
 
+		/* It marks a free slot, whose reach is that of every name not listed. */
+		if (key == 0)
+			return false;
 		*entry_slot(table, key) = (struct entry){key, read_reach(reader)};
 	}
 	return table->slots != NULL;

@@ -161,6 +161,9 @@ static void on_failed(void *owner, enum connection_failure failure, const struct
 
 bool poller_yield_to_twin(struct poller *poller)
 {
+	/* An empty identity would match every host that has yet to answer. */
+	if (!*poller->findings.report.identity)
+		return false;
 	for (struct poller *each = pollers; each; each = each->hh.next) {
 		if (each == poller ||
 		    strcmp(each->findings.report.identity, poller->findings.report.identity) != 0)

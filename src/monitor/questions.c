@@ -19,6 +19,9 @@
 /* After a restart, every instance is back within this. */
 #define RECONNECTING (2 * SECOND)
 
+/* Leaves room to add times to it. */
+#define GREATEST_AGE (INT64_MAX / 4)
+
 #define MICROSECONDS_SINCE(time) "(extract(epoch FROM clock_timestamp() - " time ") * 1e6)::int8"
 
 static const char set_up[] = "SELECT pg_has_role('pg_read_all_stats', 'USAGE'), r.* "
@@ -68,7 +71,7 @@ static int64_t age_at(const PGresult *row, int column)
 {
 	int64_t age = strtoll(PQgetvalue(row, 0, column), NULL, 10);
 
-	return PQgetisnull(row, 0, column) ? LAG_UNKNOWN : MAX(age, 0);
+	return PQgetisnull(row, 0, column) ? LAG_UNKNOWN : MIN(MAX(age, 0), GREATEST_AGE);
 }
 
 static void take_set_up(struct poller *poller, const PGresult *row)

@@ -2,6 +2,7 @@
  * fuzz.h - what the fuzz targets share. Each fuzz_NAME.c defines fuzz().
  *
  * The Makefile has the linker put each __wrap_ function of this folder in place of the real one.
+ * That of a target holds for it alone.
  */
 #pragma once
 

@@ -4,13 +4,14 @@ FUZZ = *
 FUZZ_SECONDS ?= 60
 FUZZ_TARGETS = $(patsubst %.c,$(OUT)/%,$(wildcard $(FUZZ:%=tests/fuzz/fuzz_%.c)))
 FUZZ_SHARED = $(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c))
-FUZZ_REPLACED = ${shell sed -n 's/^REPLACE([^,]*, \(\w*\),.*/\1/p' $(FUZZ_SHARED)}
+FUZZ_REPLACED = ${shell sed -n 's/^REPLACE([^,]*, \(\w*\),.*/\1/p' $(FUZZ_SHARED) tests/fuzz/$(@F).c}
 SEEDS = $(OUT)/seeds
 
 # What `make test` runs of each: about two seconds' worth.
 FUZZ_RUNS = 20000
 $(addprefix $(OUT)/tests/fuzz/fuzz_,access.brief config.brief console.brief conversation.brief \
 	faults.brief garbage.brief login.brief upgrade.brief): FUZZ_RUNS = 400
+$(OUT)/tests/fuzz/fuzz_texts.brief: FUZZ_RUNS = 1000
 
 .PHONY: fuzz fuzz-long fuzz-brief
 

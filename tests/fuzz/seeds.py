@@ -80,6 +80,31 @@ CONSOLE = [
     "Pa\0SHOW POOLS\0\0\0\nDSa\0\nB\0a\0\0\0\0\0\0\1\0\1\nDP\0\nE\0\0\0\0\1\nCSa\0\nH\nS\nX\n",
 ]
 
+BADGE = "pgsluice 0123456a0002"
+TAGGED = "/* controller:cart,action:show */ SELECT 1 /*route='%2Fa%ff',file='a b'*/;"
+PATHS = ["/", "/page/main.js", "/readyz", "/metrics", "/api/status", "/api/clients", "/api/pools",
+         "/api/shapes", "/api/holders", "/api/config"]
+
+# In the order of fuzz_texts.c's parsers.
+TEXTS = [
+    ["10.0.0.1", "[::1]", "db.internal", "Pooler.example.org", "localhost"],
+    ["Basic cmVhZGVyOnBlbjpjaWw=", "basic  Ymxhbms6", "Bearer a"],
+    ["reader:pen:cil", "other:pen:cil", "blank:", "r" * 127 + ":a"],
+    [f'{path}\0s"h\\o\np%41\0\u00fc"\0BEGIN; {TAGGED}' for path in PATHS],
+    ["a\u00fc\u0800\ud7ff\ue000\U00010000\U0010ffff"],
+    [TAGGED, "/*job=a*/" + " x" * 500],
+    [f"{BADGE}\n{BADGE} 10.0.0.1:6432\npgsluice 000000000001 {'0' * 31}1:1"],
+    ["", "\0\x20\1\1", "\0\x40\x08" + "\0" * 8],
+    ["@t|100|3|0|5432/a;Ht|100|3|0|5432/a;", "@t|100|3|0|;",
+     "@f|100|3|0|a;Ht|100|3|0|b;A7;I7;Bf|f|f|;E900;"
+     "Jt|t|f|;Nt|100|200|5|7;Nt|200|900|5|7;Nf|200|900||;Oon|t|15;Gon;",
+     f"Bf|f|t|{BADGE} 10.0.0.1:1;D1|a|b|c|active|Lock|tuple|2 0,2|a||c|idle|||;C;",
+     f"Nt|1|2|{2**63 - 1}|{2**63 - 1};Nf|2|2||;Oon|t|{2**63 - 1};"],
+    ["\0alice", "\0a,b+\u00fc\0c", "\1\0a\0b", "\3\0\0\0a", "\2" + "a" * 255],
+    ["TLSv1.3\0\0\0\0\2ab\0alice\0CN=alice\0", "TLS\0\0\0\0\0none\0\0\0"],
+    ["alice", "a*)(uid=\\$username", "a,b+c=\u00fc "],
+]
+
 
 def found(pattern: str, *globs: str) -> list[str]:
     """What the sources have of that form, so that new words are fuzzed as they come."""
@@ -157,6 +182,11 @@ def records() -> Iterator[bytes]:
             for kind in range(len(types)) for length in range(0, 320, 16))
 
 
+def texts() -> Iterator[bytes]:
+    for number, group in enumerate(TEXTS):
+        yield from encoded(group, bytes([number]))
+
+
 def targets() -> dict[str, tuple[Iterable[bytes], list[str]]]:
     sql_words = found(r"X\((\w+)\)", "include/pgsluice/sql/keyword.h")
     sql_words += literals("src/sql/*.c", "src/catalog/[bsv]*.c") + ["$$", "/*", "*/", "--", "U&"]
@@ -176,6 +206,8 @@ def targets() -> dict[str, tuple[Iterable[bytes], list[str]]]:
         "scram": (scrams(), literals("src/auth/*.c")),
         "sql": (encoded(SQL, b"\3") + encoded(SQL, b"\6"), sql_words),
         "startup": ((b"\0" + first for first in first_bytes()), literals("src/wire/*.c")),
+        "texts": (texts(), commands + literals("src/admin/routes.c", "src/admin/http_host.c",
+                                               "src/sql/tags.c") + ["/*", "*/", "9" * 19]),
         "upgrade": (scripts(), []),
     }
 
