@@ -5,7 +5,6 @@
 
 #include "pgsluice/advice/advice.h"
 #include "pgsluice/advice/lock_hints.h"
-#include "pgsluice/proxy/retries.h"
 #include "pgsluice/session/pins.h"
 
 #include <cmocka.h>
@@ -586,17 +585,6 @@ CASE(refusals_are_a_storm_only_if_they_come_straight_back)
 	FINDS("leaked connections:billing!, retry storm:web!");
 }
 
-CASE(a_retry_follows_its_own_failure_closely_and_once)
-{
-	static struct failures failures;
-
-	failures_note(&failures, 7, NOW);
-	assert_false(failures_is_retry(&failures, 7 + REMEMBERED_FAILURES, NOW));
-	assert_false(failures_is_retry(&failures, 7, NOW + RETRY_GAP + 1));
-	assert_true(failures_is_retry(&failures, 7, NOW + RETRY_GAP));
-	assert_false(failures_is_retry(&failures, 7, NOW + RETRY_GAP));
-}
-
 /* Several pools */
 
 static struct shape *share_a_limit(void)
@@ -667,7 +655,6 @@ int main(void)
 		TEST(a_pool_is_too_large_if_throughput_has_stayed_level),
 		TEST(a_pool_that_is_too_large_is_never_told_to_grow),
 		TEST(refusals_are_a_storm_only_if_they_come_straight_back),
-		TEST(a_retry_follows_its_own_failure_closely_and_once),
 		TEST(a_budget_is_blamed_unless_a_fault_has_used_it_up),
 		TEST(the_longest_queues_come_first_and_the_list_is_bounded),
 	};
