@@ -61,7 +61,7 @@ static struct loss {
 
 /* Choosing */
 
-bool log_wants(enum log_level level)
+static bool is_wanted(enum log_level level)
 {
 	return (int)level - LEVEL_LOG <= detail;
 }
@@ -293,7 +293,7 @@ void log_line(enum log_level level, const char *format, ...)
 	struct line line;
 	va_list args;
 
-	if (!log_wants(level))
+	if (!is_wanted(level))
 		return;
 	va_start(args, format);
 	vsnprintf(message, sizeof(message), format, args);

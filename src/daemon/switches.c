@@ -10,8 +10,8 @@
 #include "pgsluice/pool/control.h"
 #include "pgsluice/pool/registry.h"
 #include "pgsluice/proxy/courier.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/slots.h"
-#include "pgsluice/proxy/watch.h"
 
 /* No server opens while they are being sent. Those that do not fit are read from the catalogs. */
 #define MOST_LIST_BYTES ((size_t)8 * 1024 * 1024)
@@ -25,7 +25,7 @@ static void copy_list(struct database *database, void *context)
 {
 	struct dated_list *copy = context;
 
-	copy->list = watch_export(database, &copy->good_until);
+	copy->list = hazard_watch_export(database, &copy->good_until);
 }
 
 static void send_database(const struct database_row *row, size_t *list_bytes)
@@ -80,8 +80,8 @@ static void adopt_list(struct database *database, void *context)
 	const char *name = database_name(database);
 	const struct database_config *entry = config_find_database(settings_current(), name);
 
-	watch_import(database, entry->port, database_config_dbname(entry, name), copy->list,
-	             copy->good_until);
+	hazard_watch_import(database, entry->port, database_config_dbname(entry, name), copy->list,
+	                    copy->good_until);
 }
 
 static bool take_list(const struct record *record, struct error *err)

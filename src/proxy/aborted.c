@@ -3,8 +3,8 @@
 
 #include "pgsluice/catalog/verdict.h"
 #include "pgsluice/proxy/begin.h"
-#include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/refusal.h"
+#include "pgsluice/proxy/small_request.h"
 #include "pgsluice/proxy/subscriber.h"
 
 /* A longer request is left to a server. */
@@ -43,25 +43,25 @@ static struct span first_request(struct span bytes)
 }
 
 /* False unless the request is a COMMIT or ROLLBACK and no more. */
-static bool answer_end(struct client *client, struct span request)
+static bool answer_end(struct client *client, struct span input)
 {
 	struct buffer *out = client_output(client);
-	struct glance glance;
+	struct small_request request;
 
-	if (!glance_read(client, request, &glance) ||
-	    (glance.is_simple && shard->config->disable_pqexec))
+	if (!small_request_read(client, input, &request) ||
+	    (request.is_simple && shard->config->disable_pqexec))
 		return false;
 
-	enum text_kind kind = glance_judge(client, &glance).kind;
+	enum text_kind kind = small_request_judge(client, &request).kind;
 
 	if (kind != TEXT_COMMIT && kind != TEXT_ROLLBACK)
 		return false;
-	glance_acknowledge(&glance, out);
+	small_request_acknowledge(&request, out);
 	write_command_complete(out, "ROLLBACK");
 	begin_forget(client);
 	subscriber_flush(client);
 	client->request_began = worker_now();
-	if (glance_conclude(client, &glance, 'I')) {
+	if (small_request_conclude(client, &request, 'I')) {
 		client_become_idle(client);
 		hand_input_to(client, &requests_handler);
 	}

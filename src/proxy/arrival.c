@@ -77,7 +77,7 @@ static void settle_in(struct server *server, const struct server_part *part)
 	if (!entry || pool_member_is_stale(&server->member))
 		return;
 	placement_settle(server, entry);
-	watch_aim(pool, entry->port, database_config_dbname(entry, name));
+	hazard_watch_aim(pool, entry->port, database_config_dbname(entry, name));
 	greetings_set_defaults(&pool_shared(pool)->greetings, server->generation, server->defaults);
 }
 
@@ -214,9 +214,7 @@ static void wait_on(struct client *client, int64_t queued_at)
 {
 	/* If not, only its deferred BEGIN was waiting. */
 	client->has_request = client->is_requesting;
-	if (client_seek_server(client))
-		link_advance(client->server);
-	else
+	if (!client_seek_server(client))
 		backdate_wait(client, queued_at);
 }
 

@@ -12,7 +12,7 @@
 #define STALL (50 * MILLISECOND)
 #define HUGE_REPLIES ((size_t)1024 * 1024)
 
-#define GATHERING (50 * MILLISECOND)
+#define SATURATION_LASTS (50 * MILLISECOND)
 
 /* A pool stops batching when this many of its recent batches have been spoilt. */
 #define EVACUATIONS_TO_STOP 8
@@ -54,7 +54,7 @@ static struct span reply_of(const struct batch *batch, uint32_t index)
 	return index > 0 ? span_after(replies, batch->seats[index - 1].reply_end) : replies;
 }
 
-static void answer(struct client *client, const struct glance *glance, struct span reply)
+static void answer(struct client *client, const struct small_request *request, struct span reply)
 {
 	struct span input = stream_unused_input(&client->stream);
 
@@ -63,7 +63,7 @@ static void answer(struct client *client, const struct glance *glance, struct sp
 	write_bytes(client_output(client), reply);
 	counters_add(client->counters, COUNTER_BYTES_RECEIVED, input.length);
 	counters_add(client->counters, COUNTER_BYTES_SENT, reply.length + MESSAGE_HEADER_SIZE + 1);
-	if (!glance_conclude(client, glance, 'I'))
+	if (!small_request_conclude(client, request, 'I'))
 		return;
 	client->has_request = false;
 	stream_drop_input(&client->stream);
@@ -80,13 +80,13 @@ static void disembark(struct batch *batch)
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct client *client = vacate(&batch->seats[i]);
 		int64_t share = time * batch->seats[i].expected_time / batch->expected_time;
-		const struct glance *glance = &batch->seats[i].glance;
+		const struct small_request *request = &batch->seats[i].request;
 
 		if (!client)
 			continue;
-		holding_charge_rider(batch->server, client, glance, share, i < batch->answered);
+		holding_charge_rider(batch->server, client, request, share, i < batch->answered);
 		if (i < batch->answered)
-			answer(client, glance, reply_of(batch, i));
+			answer(client, request, reply_of(batch, i));
 		else
 			client_wait_again(client);
 	}
@@ -279,9 +279,9 @@ static void count_departure(const struct batch *batch)
 {
 	struct riding *riding = riding_of(batch->pool);
 
-	/* A batch of gathered reads must not prolong that, or it would never end. */
-	if (worker_now() >= riding->gathers_until && pool_census(batch->pool).idle == 0)
-		riding->gathers_until = worker_now() + GATHERING;
+	/* A batch of reads that were made to queue must not prolong that, or it would never end. */
+	if (worker_now() >= riding->saturated_until && pool_census(batch->pool).idle == 0)
+		riding->saturated_until = worker_now() + SATURATION_LASTS;
 	if (++riding->recent_batches % RECENT_BATCHES == 0)
 		riding->recent_evacuations /= 2;
 	counts_of(batch)->batches++;

@@ -26,8 +26,8 @@ static void on_alarm(struct alarm *alarm)
 			return;
 		}
 		set_state(client, BEGIN_OVERDUE);
-		if (client->state == CLIENT_IDLE && client_seek_server(client))
-			link_advance(client->server);
+		if (client->state == CLIENT_IDLE)
+			client_seek_server(client);
 	}
 }
 

@@ -10,8 +10,8 @@
 #include "pgsluice/proxy/boarding.h"
 
 #include "pgsluice/proxy/copying.h"
-#include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/rider.h"
+#include "pgsluice/proxy/rider_settings.h"
 #include "pgsluice/proxy/tally.h"
 #include "pgsluice/sql/template.h"
 
@@ -50,26 +50,26 @@ static void add_seat(struct batch *batch, struct seat seat)
 static size_t offer_seat(struct batch *batch, struct client *client, uint64_t list_version)
 {
 	const struct shape_record *record = rider_fit_shape(client);
-	struct glance glance;
+	struct small_request request;
 
 	if (!record || client->listing.list_version != list_version) {
 		rider_withdraw(client);
 		return 0;
 	}
-	if (!rider_suits(client, batch->server))
+	if (!rider_settings_suit(client, batch->server))
 		return 0;
-	rider_glance(client, &glance);
-	if (!can_be_prepared(batch->server, client, glance.statement))
+	rider_read_request(client, &request);
+	if (!can_be_prepared(batch->server, client, request.statement))
 		return 0;
 	add_seat(batch, (struct seat){client, record->key, shape_time(record),
-	                              shape_may_share_parse(record, worker_now()), 0, glance});
+	                              shape_may_share_parse(record, worker_now()), 0, request});
 	batch->expected_time += shape_time(record);
 	return record->bytes + stream_unused_input(&client->stream).length;
 }
 
 void boarding_choose(struct batch *batch, struct client *first)
 {
-	struct watched_list watched = watch_list(batch->pool);
+	struct watched_list watched = hazard_watch_list(batch->pool);
 	size_t bytes = watched.is_recent ? offer_seat(batch, first, watched.version) : 0;
 	struct client *client = bytes > 0 ? TAILQ_FIRST(&riding_of(batch->pool)->riders) : NULL;
 	unsigned examined = 0;
@@ -120,7 +120,7 @@ static void write_bind(struct batch *batch, const char *name, struct span values
 	write_end(out, mark);
 }
 
-static void write_simple(struct batch *batch, uint32_t number, const struct glance *glance)
+static void write_simple(struct batch *batch, uint32_t number, const struct small_request *request)
 {
 	static const uint8_t no_values[6];
 	static const uint8_t ending[] = {
@@ -132,9 +132,9 @@ static void write_simple(struct batch *batch, uint32_t number, const struct glan
 	struct buffer values = {0};
 
 	if (!seat->may_share ||
-	    !template_write(&batch->template, glance->sql, seat->client->session.dialect,
+	    !template_write(&batch->template, request->sql, seat->client->session.dialect,
 	                    &definition, &values)) {
-		write_string(&definition, (const char *)glance->sql.bytes);
+		write_string(&definition, (const char *)request->sql.bytes);
 		write_u16(&definition, 0);
 		buffer_append(&values, no_values, sizeof(no_values));
 	}
@@ -149,28 +149,29 @@ static void write_simple(struct batch *batch, uint32_t number, const struct glan
 	buffer_free(&values);
 }
 
-static void write_extended(struct batch *batch, uint32_t number, const struct glance *glance)
+static void write_extended(struct batch *batch, uint32_t number,
+                           const struct small_request *request)
 {
 	struct server *server = batch->server;
 	struct client *client = batch->seats[number - 1].client;
 	const struct purpose *binding = &for_rider;
 	char name[SQL_NAME_SIZE] = "";
 
-	if (glance->statement) {
-		uint32_t id = copying_find(server, client, glance->statement);
+	if (request->statement) {
+		uint32_t id = copying_find(server, client, request->statement);
 
 		if (id == 0)
-			id = copying_prepare_unconfirmed(server, client, glance->statement, number,
+			id = copying_prepare_unconfirmed(server, client, request->statement, number,
 			                                 &for_batch, &for_description);
 		copy_name(name, id);
-	} else if (!write_unnamed(batch, number, glance->definition, &for_rider)) {
+	} else if (!write_unnamed(batch, number, request->definition, &for_rider)) {
 		binding = &for_rider_unparsed;
 	}
 	expect(batch, REQUEST_BIND, binding, number);
-	if (glance->describes)
+	if (request->describes)
 		expect(batch, REQUEST_DESCRIBE, &for_rider, number);
-	write_bind(batch, name, glance->values);
-	write_bytes(server_output(server), glance->ending);
+	write_bind(batch, name, request->values);
+	write_bytes(server_output(server), request->ending);
 }
 
 static bool has_neighbour(const struct batch *batch, uint32_t index)
@@ -184,7 +185,7 @@ static bool has_neighbour(const struct batch *batch, uint32_t index)
 /* An extension's setting may change what a Parse makes of a literal, as isn.weak does. */
 static void change_settings(struct batch *batch, const struct atom *from, const struct atom *to)
 {
-	if (replay_lend(batch->server, &for_batch, from, to) &&
+	if (rider_settings_lend(batch->server, &for_batch, from, to) &&
 	    definition_depends_on_context(buffer_span(&batch->parsed)))
 		buffer_free(&batch->parsed);
 }
@@ -196,22 +197,21 @@ void boarding_write(struct batch *batch)
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct seat *seat = &batch->seats[i];
 		struct client *client = seat->client;
-		const struct glance *glance = &seat->glance;
+		const struct small_request *request = &seat->request;
 
 		pool_take_along(client->pool, &client->waiter, worker_now());
 		client_leave_queue(client);
 		tally_acquire(client);
 		client->state = CLIENT_RIDING;
 		client->seat = seat;
-		counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
-		seat->may_share &= !glance->statement && has_neighbour(batch, i);
+		seat->may_share &= !request->statement && has_neighbour(batch, i);
 		if (client->session.settings != settings)
 			change_settings(batch, settings, client->session.settings);
 		settings = client->session.settings;
-		if (glance->is_simple)
-			write_simple(batch, i + 1, glance);
+		if (request->is_simple)
+			write_simple(batch, i + 1, request);
 		else
-			write_extended(batch, i + 1, glance);
+			write_extended(batch, i + 1, request);
 		expect(batch, REQUEST_EXECUTE, &for_rider, i + 1);
 	}
 	buffer_free(&batch->parsed);

@@ -99,19 +99,19 @@ bool client_is_turned_away(struct client *client)
 	return true;
 }
 
-bool client_seek_server(struct client *client)
+static bool seek_server(struct client *client, bool has_request)
 {
 	if (client_is_turned_away(client))
 		return false;
 	lock_wait_give(client);
 	client->waiter.affinity = client->session.settings;
 	client->waiter.patience = client_limits(client)->query_wait;
-	client->waiter.always_queues = rider_should_gather(client);
+	client->waiter.always_queues = has_request && rider_must_queue(client);
 
 	struct pool_member *member = pool_acquire(client->pool, &client->waiter, worker_now());
 
 	if (member) {
-		link_begin(client, CONTAINER_OF(member, struct server, member));
+		link_begin(client, CONTAINER_OF(member, struct server, member), has_request);
 		return client->state == CLIENT_LINKED;
 	}
 	exhaustion_watch(client->pool);
@@ -122,16 +122,24 @@ bool client_seek_server(struct client *client)
 	return false;
 }
 
+bool client_seek_server_for_request(struct client *client)
+{
+	return seek_server(client, true);
+}
+
+bool client_seek_server(struct client *client)
+{
+	if (!seek_server(client, client->has_request))
+		return false;
+	link_advance(client->server);
+	return true;
+}
+
 void client_leave_queue(struct client *client)
 {
 	pool_withdraw(client->pool, &client->waiter, worker_now());
 	rider_withdraw(client);
-
-	uint64_t wait = (uint64_t)(worker_now() - client->active_at);
-
-	counters_add(client->counters, COUNTER_WAIT_TIME, wait);
-	tally_count(client->pool, TALLY_WAITS, 1);
-	tally_count(client->pool, TALLY_WAIT_TIME, wait);
+	tally_wait(client, worker_now() - client->active_at);
 }
 
 void client_wait_again(struct client *client)
@@ -160,16 +168,11 @@ void client_count_query(struct client *client, uint8_t status)
 {
 	int64_t now = worker_now();
 
-	counters_add(client->counters, COUNTER_QUERIES, 1);
-	tally_count(client->pool, TALLY_QUERIES, 1);
-	counters_add(client->counters, COUNTER_QUERY_TIME, (uint64_t)(now - client->request_began));
+	tally_request(client, now - client->request_began);
 	if (client->transaction_began == 0)
 		client->transaction_began = client->request_began;
 	if (status == 'I') {
-		counters_add(client->counters, COUNTER_TRANSACTIONS, 1);
-		tally_count(client->pool, TALLY_TRANSACTIONS, 1);
-		counters_add(client->counters, COUNTER_TRANSACTION_TIME,
-		             (uint64_t)(now - client->transaction_began));
+		tally_transaction(client, now - client->transaction_began);
 		client->transaction_began = 0;
 	}
 	client->request_began = now;

@@ -80,8 +80,7 @@ void client_login_greet(struct client *client, struct atom *reported)
 void client_login_seek_server(struct client *client)
 {
 	client_hold(client);
-	if (client_seek_server(client))
-		link_advance(client->server);
+	client_seek_server(client);
 }
 
 /* Joining a pool */

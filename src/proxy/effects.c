@@ -4,10 +4,10 @@
 #include <ctype.h>
 
 #include "pgsluice/catalog/memo.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/pinning.h"
 #include "pgsluice/proxy/sequences.h"
-#include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 
@@ -24,7 +24,7 @@ static struct watched_list list_for(struct server *server)
 		return watched;
 	server->uses_list = true;
 	if (!(server->link.effects & EFFECT_DDL))
-		watched = watch_list(server->member.pool);
+		watched = hazard_watch_list(server->member.pool);
 	if (!watched.is_recent && server->link.unconfirmed_list == 0)
 		server->link.unconfirmed_list = watched.version;
 	return watched;
@@ -59,6 +59,12 @@ void effects_judge(struct server *server, struct span sql, struct sql_dialect di
                    struct verdict *verdict)
 {
 	judge_by(list_for(server), sql, dialect, verdict);
+}
+
+void effects_judge_statement(struct server *server, const struct statement *statement,
+                             struct verdict *verdict)
+{
+	effects_judge(server, statement_text(statement), statement->dialect, verdict);
 }
 
 static uint32_t effects_in(const struct verdict *verdict)
@@ -236,7 +242,7 @@ static uint32_t effects_of_execute(struct server *server, const char *name)
 
 	if (!known->has_details)
 		return known->effects;
-	effects_judge(server, statement_text(statement), statement->dialect, &verdict);
+	effects_judge_statement(server, statement, &verdict);
 	effects_touch_settings(server, &verdict);
 
 	bool is_opaque = buffer_length(&verdict.setting_parameters) > 0 ||
@@ -305,9 +311,9 @@ void effects_announce_ddl(struct server *server)
 	if (!(effects & EFFECT_DDL))
 		return;
 	if (effects & (EFFECT_NEW_CODE | EFFECT_UNSEEN))
-		watch_invalidate(server->member.pool);
+		hazard_watch_invalidate(server->member.pool);
 	else
-		watch_invalidate_plainly(server->member.pool);
+		hazard_watch_invalidate_plainly(server->member.pool);
 }
 
 void effects_on_undo(struct server *server)
@@ -346,9 +352,9 @@ void effects_on_idle(struct server *server)
 	struct pool *pool = server->member.pool;
 
 	/* It may have waited for another's DDL, and so have met code that the list lacked. */
-	bool has_met_ddl = link->ddl_epoch != watch_epoch(pool);
+	bool has_met_ddl = link->ddl_epoch != hazard_watch_epoch(pool);
 
-	if (has_met_ddl && !watch_is_plain_since(pool, link->ddl_epoch))
+	if (has_met_ddl && !hazard_watch_is_plain_since(pool, link->ddl_epoch))
 		link->effects |= EFFECT_UNSEEN;
 	effects_announce_ddl(server);
 	if (server->client->mode == POOL_MODE_SESSION) {
@@ -358,7 +364,7 @@ void effects_on_idle(struct server *server)
 	if (has_met_ddl || (link->pins & PIN_UNREADABLE))
 		link->effects |= EFFECT_UNKNOWN;
 	if (link->effects) {
-		link->ddl_epoch = watch_epoch(pool);
+		link->ddl_epoch = hazard_watch_epoch(pool);
 		sequences_on_idle(server);
 	}
 }
@@ -372,11 +378,11 @@ bool effects_confirm_list(struct server *server)
 
 	if ((link->unconfirmed_list || helps_probe) && !link->list_is_fresh) {
 		link->list_is_fresh = true;
-		if (watch_refresh(server, link->effects & EFFECT_NEW_FUNCTION))
+		if (hazard_watch_refresh(server, link->effects & EFFECT_NEW_FUNCTION))
 			return true;
 	}
 	if (link->unconfirmed_list) {
-		struct watched_list watched = watch_list(server->member.pool);
+		struct watched_list watched = hazard_watch_list(server->member.pool);
 
 		if (!watched.is_recent || watched.version != link->unconfirmed_list) {
 			link->effects |= EFFECT_UNKNOWN | EFFECT_UNSEEN;

@@ -138,12 +138,6 @@ enum step execution_call(struct server *server, const struct message *message)
 
 /* Bind and Execute */
 
-static void judge_statement(struct server *server, const struct statement *statement,
-                            struct verdict *verdict)
-{
-	effects_judge(server, statement_text(statement), statement->dialect, verdict);
-}
-
 /* Close is not followed, so old portals are displaced. An item's number is the bytes before it. */
 static uint64_t make_room_for_portal(struct name_item **portals)
 {
@@ -188,7 +182,7 @@ enum step execution_inspect(struct server *server, struct statement *statement)
 	/* The columns of an EXECUTE are those of the statement that it names. */
 	if (!(known->effects & EFFECT_EXECUTE))
 		return STEP_GO;
-	judge_statement(server, statement, &verdict);
+	effects_judge_statement(server, statement, &verdict);
 
 	enum step step = aliases_align_text(server, &verdict);
 
@@ -208,7 +202,7 @@ enum step execution_bind(struct server *server, struct statement *statement, con
 	note_portal(server, portal, known->has_details ? statement : NULL);
 	if (!known->has_details)
 		return effects_admit(server, known->effects, known->shape);
-	judge_statement(server, statement, &verdict);
+	effects_judge_statement(server, statement, &verdict);
 
 	enum step step = aliases_align_text(server, &verdict);
 
@@ -243,7 +237,7 @@ static enum step execute_with_care(struct server *server, const struct message *
 	struct verdict verdict;
 	enum step step = STEP_GO;
 
-	judge_statement(server, statement, &verdict);
+	effects_judge_statement(server, statement, &verdict);
 	if (!is_session_mode(server)) {
 		step = aliases_align_text(server, &verdict);
 		if (step == STEP_GO)
@@ -279,7 +273,7 @@ static bool resets_startup_settings(struct server *server, const struct statemen
 	struct restore restore = {0};
 	struct verdict verdict;
 
-	judge_statement(server, statement, &verdict);
+	effects_judge_statement(server, statement, &verdict);
 	replay_foresee_resets(server, &verdict, &restore);
 
 	bool resets = !restore_is_empty(&restore);

@@ -323,20 +323,20 @@ void holding_begin_batch(struct server *server)
 	start(&server->hold, worker_now());
 }
 
-void holding_charge_rider(struct server *server, struct client *client, const struct glance *glance,
-                          int64_t time, bool is_answered)
+void holding_charge_rider(struct server *server, struct client *client,
+                          const struct small_request *request, int64_t time, bool is_answered)
 {
 	struct ranking *shapes = &shard->accounts->shapes;
 	int64_t now = accounts_now();
 	struct usage *application =
 		accounts_add_time(accounts_application(client, time), HOLD_RUNNING, time, now);
-	uint64_t label = glance->statement ? glance->statement->label : 0;
+	uint64_t label = request->statement ? request->statement->label : 0;
 	uint64_t key = accounts_shape_key(
-		client, label ? label : label_of(rider_shape(client), glance->sql));
+		client, label ? label : label_of(rider_shape(client), request->sql));
 	struct ranking_record *record = ranking_find(shapes, key);
 
 	if (!record)
-		record = accounts_admit_shape(client, key, glance->sql, client->session.dialect,
+		record = accounts_admit_shape(client, key, request->sql, client->session.dialect,
 		                              time);
 
 	struct usage *shape =

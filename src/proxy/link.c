@@ -5,6 +5,7 @@
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/departure.h"
 #include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/login.h"
@@ -24,10 +25,9 @@
 #include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/proxy/tunnel.h"
 #include "pgsluice/proxy/user_query.h"
-#include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
 
-void link_begin(struct client *client, struct server *server)
+void link_begin(struct client *client, struct server *server, bool request_follows)
 {
 	holding_begin(server, client);
 	tally_acquire(client);
@@ -37,9 +37,8 @@ void link_begin(struct client *client, struct server *server)
 	server->client = client;
 	server->member.has_only_greeted = false;
 	server->requested_at = worker_now();
-	server->link.ddl_epoch = watch_epoch(client->pool);
+	server->link.ddl_epoch = hazard_watch_epoch(client->pool);
 	server->unnamed_group = client->group - 1;
-	counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
 	if (client->replication && client->is_admitted) {
 		tunnel_begin(server);
 		return;
@@ -50,7 +49,7 @@ void link_begin(struct client *client, struct server *server)
 		aliases_close_all(server);
 	replay_settings(server);
 	server->last_client = client->session.id;
-	if (!client->has_request)
+	if (!request_follows)
 		ask_flush(server);
 	if (!client->login)
 		client_resume(client);
@@ -240,7 +239,8 @@ static void release(struct server *server)
 		return;
 	}
 	if (clean(server) || replay_disarm(server) || placement_review(server) ||
-	    (server->uses_list && watch_refresh(server, false)) || rider_time_round_trip(server))
+	    (server->uses_list && hazard_watch_refresh(server, false)) ||
+	    rider_time_round_trip(server))
 		return;
 	server->has_served = true;
 	server->uses_list = false;

@@ -24,7 +24,7 @@ static void lend(const struct pool_order *order)
 	if (batch_depart(client, server_of(order)))
 		return;
 	client_leave_queue(client);
-	link_begin(client, server_of(order));
+	link_begin(client, server_of(order), client->has_request);
 
 	/* A login gives the server straight back, and thousands may be waiting: no recursion. */
 	if (client->login)

@@ -10,12 +10,12 @@
 #include "pgsluice/pool/registry.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/courier.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_state.h"
 #include "pgsluice/proxy/slots.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/user_query.h"
-#include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 #include "pgsluice/wire/writer.h"
@@ -342,7 +342,7 @@ bool unpack_link(struct server *server, const struct link_part *part)
 	struct link *link = &server->link;
 
 	link->is_used = true;
-	link->ddl_epoch = watch_epoch(server->member.pool);
+	link->ddl_epoch = hazard_watch_epoch(server->member.pool);
 	link->effects = part->effects;
 	link->pins = part->pins;
 	link->pinned_at = part->pinned_at;

@@ -8,8 +8,8 @@
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/execution.h"
-#include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/holding.h"
+#include "pgsluice/proxy/small_request.h"
 
 /* A name of the client's, and what to call it on this server. */
 struct target {
@@ -138,13 +138,13 @@ static bool is_lone_read(struct server *server, const struct message *message,
                          struct statement *statement)
 {
 	const struct link *link = &server->link;
-	struct glance glance;
+	struct small_request request;
 
 	/* No hazard list has temporary views, or what unknown code has just made. */
 	if (link->pins || (link->effects & (EFFECT_TEMP | EFFECT_UNKNOWN)))
 		return false;
 	return server->group != GROUP_CLIENTS &&
-	       glance_read(server->client, message->input, &glance) &&
+	       small_request_read(server->client, message->input, &request) &&
 	       effects_of_statement(server, statement)->read == READ_PLAIN &&
 	       !link->unconfirmed_list;
 }

@@ -12,11 +12,11 @@
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/effects.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/kept.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_trigger.h"
-#include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 
@@ -253,7 +253,7 @@ static void scan_settings(struct setting_reader *reader, struct probe *probe, st
 	struct buffer listed = {0};
 
 	if (probe->effects & EFFECT_UNKNOWN)
-		hazards_setting_names(watch_list(server->member.pool).list, &listed);
+		hazards_setting_names(hazard_watch_list(server->member.pool).list, &listed);
 	read_identity(reader);
 
 	/* An empty one may only be the trace of another client's. */

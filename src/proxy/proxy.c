@@ -15,6 +15,7 @@
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/exhaustion.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/host_check.h"
 #include "pgsluice/proxy/incidents.h"
 #include "pgsluice/proxy/known_lists.h"
@@ -26,7 +27,6 @@
 #include "pgsluice/proxy/silence.h"
 #include "pgsluice/proxy/sweep.h"
 #include "pgsluice/proxy/tally.h"
-#include "pgsluice/proxy/watch.h"
 
 _Thread_local struct shard *shard;
 
@@ -139,7 +139,7 @@ static void free_pool_shared(void *extra)
 
 static void free_database_shared(void *extra)
 {
-	watch_free(&((struct database_shared *)extra)->watch);
+	hazard_watch_free(&((struct database_shared *)extra)->watch);
 }
 
 static void enter_shard(void *argument)

@@ -174,9 +174,8 @@ static void advance(struct alarm *alarm)
 		client_stop_waiting(client);
 		if (!subscribe(rejoin, hub))
 			client_out_of_memory(client);
-	} else if (client->state == CLIENT_IDLE && may_found(client->pool) &&
-	           client_seek_server(client)) {
-		link_advance(client->server);
+	} else if (client->state == CLIENT_IDLE && may_found(client->pool)) {
+		client_seek_server(client);
 	}
 }
 

@@ -9,95 +9,14 @@
  */
 #include "pgsluice/proxy/replay.h"
 
-#include "pgsluice/proxy/kept.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/refusal.h"
 #include "pgsluice/proxy/sequences.h"
+#include "pgsluice/proxy/setter.h"
 #include "pgsluice/proxy/shared.h"
 #include "pgsluice/session/settings.h"
 
 #define MOST_ATTEMPTS 3
-
-/* Names and values are in the server's encoding, whatever client_encoding is. NULL resets. */
-static const char set_one[] =
-	"SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'SQL_ASCII'),"
-	" pg_catalog.convert_from($2, 'SQL_ASCII'), $3) IS NULL";
-
-/* Settings are given in this order, unless the identity has to go first. */
-enum stage {
-	STAGE_ORDINARY,
-	STAGE_SESSION_USER, /* which resets the role */
-	STAGE_ROLE,
-	STAGE_TIME_LIMIT, /* which would cut the others short */
-	STAGES,
-};
-
-/* The values of set_config()'s last argument. */
-enum scope {
-	FOR_SESSION,
-	FOR_TRANSACTION,
-};
-
-struct setter {
-	struct own_statement statement;
-	bool is_prepared;
-	uint8_t scope;
-};
-
-static enum stage stage_of(const char *name)
-{
-	if (setting_is_identity(name))
-		return name[0] == 'r' ? STAGE_ROLE : STAGE_SESSION_USER;
-	if (strcmp(name, "statement_timeout") == 0 || strcmp(name, "transaction_timeout") == 0)
-		return STAGE_TIME_LIMIT;
-	return STAGE_ORDINARY;
-}
-
-static void set(struct setter *setter, const char *name, const char *value)
-{
-	const struct span values[] = {span_of_text(name),
-	                              value ? span_of_text(value) : (struct span){0},
-	                              {&setter->scope, 1}};
-
-	if (!setter->is_prepared)
-		setter->statement =
-			kept_prepare(setter->statement.server, setter->statement.purpose, set_one);
-	setter->is_prepared = true;
-	own_execute(&setter->statement, values, ARRAY_LENGTH(values));
-}
-
-static void set_stage(struct setter *setter, struct span from, struct span to, enum stage stage)
-{
-	struct settings_comparison comparison = settings_compare(from, to);
-	struct setting_difference difference;
-
-	while (settings_next_difference(&comparison, &difference)) {
-		if (stage_of(difference.name) != stage)
-			continue;
-
-		/* A DateStyle that gives one of its two parts keeps the other as it is. */
-		if (difference.from && difference.to && strcmp(difference.name, "datestyle") == 0)
-			set(setter, difference.name, NULL);
-		set(setter, difference.name, difference.to);
-	}
-}
-
-static void set_all(struct server *server, const struct purpose *purpose, struct span from,
-                    struct span to, enum scope scope)
-{
-	static const enum stage orders[][STAGES] = {
-		{STAGE_ORDINARY, STAGE_SESSION_USER, STAGE_ROLE, STAGE_TIME_LIMIT},
-		{STAGE_SESSION_USER, STAGE_ROLE, STAGE_ORDINARY, STAGE_TIME_LIMIT},
-	};
-	const enum stage *order = orders[server->client->session.identity_goes_first];
-	struct setter setter = {.statement = {.server = server, .purpose = purpose},
-	                        .scope = scope};
-
-	for (int i = 0; i < STAGES; i++)
-		set_stage(&setter, from, to, order[i]);
-	if (setter.is_prepared)
-		own_close(&setter.statement);
-}
 
 static void write_changes(struct server *server, const struct purpose *purpose, bool scrubs)
 {
@@ -115,11 +34,11 @@ static void write_changes(struct server *server, const struct purpose *purpose, 
 		own_run(server, purpose, 0, "SET SESSION AUTHORIZATION DEFAULT");
 		own_run(server, purpose, 0, "RESET ROLE");
 		own_run(server, purpose, 0, "RESET ALL");
-		set_all(server, purpose, nothing, settings_span(server->base), FOR_SESSION);
+		setter_change(server, purpose, nothing, settings_span(server->base), FOR_SESSION);
 		server->is_tainted = false;
 		from = nothing;
 	}
-	set_all(server, purpose, from, to, FOR_SESSION);
+	setter_change(server, purpose, from, to, FOR_SESSION);
 	atom_assign(&server->settings, wanted);
 }
 
@@ -307,8 +226,10 @@ void replay_restore(struct server *server, const struct purpose *purpose, struct
 	if (restore->session.failed || restore->local.failed) {
 		server_out_of_memory(server);
 	} else if (!restore_is_empty(restore)) {
-		set_all(server, purpose, nothing, buffer_span(&restore->session), FOR_SESSION);
-		set_all(server, purpose, nothing, buffer_span(&restore->local), FOR_TRANSACTION);
+		setter_change(server, purpose, nothing, buffer_span(&restore->session),
+		              FOR_SESSION);
+		setter_change(server, purpose, nothing, buffer_span(&restore->local),
+		              FOR_TRANSACTION);
 	}
 	restore_free(restore);
 }
@@ -331,41 +252,6 @@ void replay_locally(struct server *server, const struct atom *from, const struct
 
 	/* The unnamed statement may be the very one that is being prepared. */
 	server->keeps_unnamed = true;
-	set_all(server, &for_errors, settings_span(from), settings_span(to), FOR_TRANSACTION);
+	setter_change(server, &for_errors, settings_span(from), settings_span(to), FOR_TRANSACTION);
 	server->keeps_unnamed = kept_unnamed;
-}
-
-/* In a batch */
-
-bool replay_can_lend(const struct server *server, const struct atom *wanted)
-{
-	struct span has = settings_span(server->settings);
-	struct settings_comparison comparison = settings_compare(has, settings_span(wanted));
-	struct setting_difference difference;
-
-	/* A reset would lose what connect_query set, and another role may not be allowed to set. */
-	if (server->base || settings_have_identity(has))
-		return false;
-	while (settings_next_difference(&comparison, &difference)) {
-		if (!setting_is_custom(difference.name) &&
-		    strcmp(difference.name, "application_name") != 0)
-			return false;
-	}
-	return true;
-}
-
-bool replay_lend(struct server *server, const struct purpose *purpose, const struct atom *from,
-                 const struct atom *to)
-{
-	struct settings_comparison comparison =
-		settings_compare(settings_span(from), settings_span(to));
-	struct setting_difference difference;
-	struct setter setter = {.statement = {.server = server, .purpose = purpose},
-	                        .scope = FOR_TRANSACTION};
-
-	while (settings_next_difference(&comparison, &difference)) {
-		if (setting_is_custom(difference.name))
-			set(&setter, difference.name, difference.to);
-	}
-	return setter.is_prepared;
 }

@@ -68,14 +68,14 @@ static bool sketch_batch(struct sketch *sketch, const struct server *server)
 
 	for (uint32_t i = 0; i < batch->count; i++) {
 		struct client *client = batch->seats[i].client;
-		struct glance glance;
+		struct small_request request;
 
 		if (!client)
 			continue;
 		sketch_client(sketch, server, client);
-		rider_glance(client, &glance);
+		rider_read_request(client, &request);
 		sketch->holder.statements = sketch->holder.riders = batch->count;
-		sketch->excerpt = excerpt_of(glance.sql);
+		sketch->excerpt = excerpt_of(request.sql);
 		sketch->dialect = client->session.dialect;
 		return true;
 	}

@@ -145,14 +145,6 @@ static void note_sent(struct client *client, const struct rule *rule)
 	}
 }
 
-static bool seek_server(struct client *client)
-{
-	/* A new link then knows that its own first requests need no Flush. */
-	client->has_request = true;
-	client->has_request = !client_seek_server(client);
-	return !client->has_request;
-}
-
 static enum step send_request(struct client *client, const struct rule *rule,
                               const struct message *message)
 {
@@ -160,7 +152,7 @@ static enum step send_request(struct client *client, const struct rule *rule,
 		client->is_requesting = true;
 		client->request_began = worker_now();
 	}
-	if (!client->server && !seek_server(client))
+	if (!client->server && !client_seek_server_for_request(client))
 		return STEP_WAIT;
 
 	struct server *server = client->server;

@@ -3,9 +3,6 @@
 
 #include "pgsluice/catalog/verdict.h"
 #include "pgsluice/proxy/ask.h"
-#include "pgsluice/proxy/replay.h"
-#include "pgsluice/proxy/watch.h"
-#include "pgsluice/session/settings.h"
 #include "pgsluice/sql/shape.h"
 
 /* A shape's text is kept for the console once it has queued this often. */
@@ -32,24 +29,24 @@ static void name_shape(struct shape_record *record, const struct client *client,
 	atom_move(&record->text, atom_intern_buffer(&text));
 }
 
-bool rider_should_gather(const struct client *client)
+bool rider_must_queue(const struct client *client)
 {
-	return worker_now() < riding_of(client->pool)->gathers_until && !client->login &&
-	       client->has_request && client->begin.state == BEGIN_NONE &&
-	       client->mode != POOL_MODE_SESSION && client->waiter.most_waiting == 0;
+	return worker_now() < riding_of(client->pool)->saturated_until && !client->login &&
+	       client->begin.state == BEGIN_NONE && client->mode != POOL_MODE_SESSION &&
+	       client->waiter.most_waiting == 0;
 }
 
 void rider_consider(struct client *client, struct span input)
 {
-	struct glance glance;
+	struct small_request request;
 
 	client->ride_shape = 0;
-	if (!shard->config->read_batching || !glance_read(client, input, &glance))
+	if (!shard->config->read_batching || !small_request_read(client, input, &request))
 		return;
 	if (!shard->shapes)
 		shard->shapes = shapes_new();
 
-	struct statement_verdict verdict = glance_judge(client, &glance);
+	struct statement_verdict verdict = small_request_judge(client, &request);
 
 	if (!shard->shapes || verdict.list_version == 0 || verdict.read == READ_NOT_SELECT)
 		return;
@@ -59,7 +56,7 @@ void rider_consider(struct client *client, struct span input)
 
 	record->read_class = verdict.read;
 	if (record->queued == QUEUED_TO_NAME)
-		name_shape(record, client, glance.sql);
+		name_shape(record, client, request.sql);
 	if (verdict.read != READ_PLAIN)
 		return;
 
@@ -105,23 +102,6 @@ void rider_note_solo_run(struct server *server)
 		              server->link.bytes_passed, worker_now());
 }
 
-/* A plain read cannot see application_name. */
-bool rider_suits(struct client *client, struct server *server)
-{
-	const struct session *session = &client->session;
-
-	if (session->settings == server->settings && session->heard == server->reported)
-		return true;
-	if (!client->likeness)
-		client->likeness = calloc(1, sizeof(*client->likeness));
-	return client->likeness &&
-	       (settings_are_alike(session->settings, &client->likeness->settings, server->settings,
-	                           &server->likeness.settings) ||
-	        replay_can_lend(server, session->settings)) &&
-	       settings_are_alike(session->heard, &client->likeness->reported, server->reported,
-	                          &server->likeness.reported);
-}
-
 static void after_round_trip(struct server *server)
 {
 	low_mark_add(&riding_of(server->member.pool)->round_trip,
@@ -141,9 +121,9 @@ bool rider_time_round_trip(struct server *server)
 	return true;
 }
 
-void rider_glance(struct client *client, struct glance *glance)
+void rider_read_request(struct client *client, struct small_request *request)
 {
-	bool is_same = glance_read(client, stream_unused_input(&client->stream), glance);
+	bool is_same = small_request_read(client, stream_unused_input(&client->stream), request);
 
 	INVARIANT(is_same);
 }

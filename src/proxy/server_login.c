@@ -177,8 +177,8 @@ static void become_ready(struct server *server)
 	server->status = 'I';
 	server->stream.handler = &replies_handler;
 	stream_resume(&server->stream);
-	watch_aim(pool, login->entry->port,
-	          database_config_dbname(login->entry, database_name(pool_database(pool))));
+	hazard_watch_aim(pool, login->entry->port,
+	                 database_config_dbname(login->entry, database_name(pool_database(pool))));
 	server->then = after_connect_query;
 	server->uses_list =
 		!replication &&

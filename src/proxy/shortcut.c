@@ -4,8 +4,8 @@
 #include "pgsluice/catalog/verdict.h"
 #include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/clean_reset.h"
-#include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/small_request.h"
 #include "pgsluice/session/settings.h"
 
 /* How long an answer vouches for the pool. */
@@ -45,19 +45,19 @@ static bool may_be_trivial(struct span sql)
 
 static const uint8_t no_types[2];
 
-static bool has_no_types(const struct glance *glance)
+static bool has_no_types(const struct small_request *request)
 {
-	struct span types = glance->statement
-	                            ? statement_parameters(glance->statement)
-	                            : span_after(glance->definition, glance->sql.length + 1);
+	struct span types = request->statement
+	                            ? statement_parameters(request->statement)
+	                            : span_after(request->definition, request->sql.length + 1);
 
 	return span_equals(types, (struct span){no_types, sizeof(no_types)});
 }
 
 /* Whether the server would have found nothing wrong with its Parse and Bind. */
-static bool takes_no_values(const struct glance *glance)
+static bool takes_no_values(const struct small_request *request)
 {
-	struct reader values = reader_of(glance->values);
+	struct reader values = reader_of(request->values);
 	uint16_t formats = read_u16(&values);
 
 	read_bytes(&values, 2 * (size_t)formats);
@@ -65,8 +65,8 @@ static bool takes_no_values(const struct glance *glance)
 	uint16_t count = read_u16(&values);
 
 	read_bytes(&values, 2 * (size_t)read_u16(&values));
-	return glance->is_simple ||
-	       (has_no_types(glance) && formats <= 1 && count == 0 && reader_done(&values));
+	return request->is_simple ||
+	       (has_no_types(request) && formats <= 1 && count == 0 && reader_done(&values));
 }
 
 static bool may_defer(const struct client *client, const struct statement_verdict *verdict)
@@ -83,9 +83,10 @@ static bool may_defer(const struct client *client, const struct statement_verdic
 	return standby && strcmp(standby, "off") == 0;
 }
 
-static void write_replies(struct buffer *out, const struct glance *glance, enum text_kind kind)
+static void write_replies(struct buffer *out, const struct small_request *request,
+                          enum text_kind kind)
 {
-	glance_acknowledge(glance, out);
+	small_request_acknowledge(request, out);
 	if (kind == TEXT_EMPTY)
 		write_header(out, 'I', 0);
 	else
@@ -106,21 +107,21 @@ static bool is_ascii(struct span text)
 static bool prepare_begin(struct client *client, struct span input)
 {
 	struct bindings *statements = &client->session.statements;
-	struct glance glance;
-	const char *name = glance_read_preparation(input, &glance);
+	struct small_request request;
+	const char *name = small_request_read_preparation(input, &request);
 
 	if (!shard->config->defer_begin || !name || !*name || bindings_find(statements, name) ||
-	    !may_be_trivial(glance.sql) || !has_no_types(&glance) || !is_ascii(glance.sql) ||
+	    !may_be_trivial(request.sql) || !has_no_types(&request) || !is_ascii(request.sql) ||
 	    !bindings_have_room(statements))
 		return false;
 
-	struct statement_verdict verdict = glance_judge(client, &glance);
+	struct statement_verdict verdict = small_request_judge(client, &request);
 
 	if (verdict.kind != TEXT_BEGIN && verdict.kind != TEXT_START)
 		return false;
 
 	struct statement *statement =
-		statement_new(name, glance.definition, client->session.dialect, shard_serial());
+		statement_new(name, request.definition, client->session.dialect, shard_serial());
 	bool ok = statement && statement_set_parameters(statement, (struct span){no_types, 2}) &&
 	          (statement->key.result = statement_result_of((struct span){0})) != NULL;
 	struct binding *binding = ok ? bindings_open(statements, name) : NULL;
@@ -137,10 +138,10 @@ static bool prepare_begin(struct client *client, struct span input)
 	return binding != NULL;
 }
 
-static bool conclude(struct client *client, const struct glance *glance, uint8_t status)
+static bool conclude(struct client *client, const struct small_request *request, uint8_t status)
 {
 	client->request_began = worker_now();
-	if (glance_conclude(client, glance, status))
+	if (small_request_conclude(client, request, status))
 		client_become_idle(client);
 	return true;
 }
@@ -148,7 +149,7 @@ static bool conclude(struct client *client, const struct glance *glance, uint8_t
 static bool answer(struct client *client, struct span input)
 {
 	static const uint8_t sync[] = {'S', 0, 0, 0, 4};
-	struct glance glance;
+	struct small_request request;
 
 	if (shard->drain != PROXY_SERVING ||
 	    worker_now() >= pool_shared(client->pool)->healthy_until)
@@ -157,28 +158,29 @@ static bool answer(struct client *client, struct span input)
 		write_ready(client_output(client), 'I');
 		return true;
 	}
-	if (!glance_read(client, input, &glance))
+	if (!small_request_read(client, input, &request))
 		return false;
-	if (glance.is_simple && may_have_several_statements(glance.sql) && is_ascii(glance.sql) &&
-	    clean_reset_answer(client, glance.sql))
-		return conclude(client, &glance, 'I');
-	if (!may_be_trivial(glance.sql) || !takes_no_values(&glance) || !is_ascii(glance.sql))
+	if (request.is_simple && may_have_several_statements(request.sql) &&
+	    is_ascii(request.sql) && clean_reset_answer(client, request.sql))
+		return conclude(client, &request, 'I');
+	if (!may_be_trivial(request.sql) || !takes_no_values(&request) || !is_ascii(request.sql))
 		return false;
 
-	struct statement_verdict verdict = glance_judge(client, &glance);
+	struct statement_verdict verdict = small_request_judge(client, &request);
 	bool begins = may_defer(client, &verdict);
 
 	/* The first transaction of such a client prepares the rest, and must have a server by then.
 	 */
-	if (begins && glance.statement && !glance.statement->has_begun) {
-		glance.statement->has_begun = true;
+	if (begins && request.statement && !request.statement->has_begun) {
+		request.statement->has_begun = true;
 		return false;
 	}
-	if (begins ? !begin_defer(client, verdict.begin_has_options ? glance.sql : (struct span){0})
+	if (begins ? !begin_defer(client,
+	                          verdict.begin_has_options ? request.sql : (struct span){0})
 	           : verdict.kind != TEXT_EMPTY)
 		return false;
-	write_replies(client_output(client), &glance, verdict.kind);
-	return conclude(client, &glance, begins ? 'T' : 'I');
+	write_replies(client_output(client), &request, verdict.kind);
+	return conclude(client, &request, begins ? 'T' : 'I');
 }
 
 bool shortcut_answer(struct client *client, struct span input)

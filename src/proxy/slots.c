@@ -57,10 +57,10 @@ void slots_strike(struct server *server, bool has_stopped)
 	bool is_news = is_listed && has_stopped && roll.is_announced;
 
 	if (is_news)
-		courier_tell(TO_SUCCESSOR,
-		             &(struct record){.type = RECORD_GONE,
-		                              .slot.id = server->id,
-		                              .slot.ddl_epoch = watch_epoch(server->member.pool)});
+		courier_tell(TO_SUCCESSOR, &(struct record){.type = RECORD_GONE,
+		                                            .slot.id = server->id,
+		                                            .slot.ddl_epoch = hazard_watch_epoch(
+								    server->member.pool)});
 	if (is_listed) {
 		LIST_REMOVE(server, roll_link);
 		server->roll_link.le_prev = NULL;
@@ -84,7 +84,7 @@ void slot_describe(struct server *server, struct member_portrait *portrait, stru
 	*slot = (struct slot_part){
 		.id = server->id,
 		.holder = (uint32_t)getpid(),
-		.ddl_epoch = watch_epoch(server->member.pool),
+		.ddl_epoch = hazard_watch_epoch(server->member.pool),
 		.is_aside = portrait->is_aside,
 		.is_stale = portrait->is_stale,
 		.logged_in = portrait->logged_in,
@@ -242,7 +242,7 @@ static struct server *end_hold(struct hold *hold, uint32_t ddl_epoch)
 	struct server *server = hold->server;
 
 	if (ddl_epoch != hold->ddl_epoch)
-		watch_invalidate(server->member.pool);
+		hazard_watch_invalidate(server->member.pool);
 	HASH_DELETE(hh, holds, hold);
 	free(hold);
 	return server;

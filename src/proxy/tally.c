@@ -1,7 +1,8 @@
 /* tally.c - counts what happens in a pool, for the metrics. Threads: any worker. */
 #include "pgsluice/proxy/tally.h"
 
-#include "pgsluice/proxy/link.h"
+#include "pgsluice/proxy/client.h"
+#include "pgsluice/proxy/server.h"
 #include "pgsluice/proxy/shared.h"
 
 static _Atomic uint64_t logins[LOGIN_OUTCOMES];
@@ -34,10 +35,7 @@ static struct tally *tally_of(struct pool *pool, bool has_server)
 
 void tally_count(struct pool *pool, enum tally_count count, uint64_t amount)
 {
-	_Atomic uint64_t *value = &tally_of(pool, false)->counts[count];
-
-	atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount,
-	                      memory_order_relaxed);
+	count_add(&tally_of(pool, false)->counts[count], amount);
 }
 
 void tally_time(struct pool *pool, enum tally_time time, int64_t duration)
@@ -45,8 +43,30 @@ void tally_time(struct pool *pool, enum tally_time time, int64_t duration)
 	histogram_add(&tally_of(pool, true)->times[time], duration);
 }
 
+void tally_wait(const struct client *client, int64_t duration)
+{
+	counters_add(client->counters, COUNTER_WAIT_TIME, (uint64_t)duration);
+	tally_count(client->pool, TALLY_WAITS, 1);
+	tally_count(client->pool, TALLY_WAIT_TIME, (uint64_t)duration);
+}
+
+void tally_request(const struct client *client, int64_t duration)
+{
+	counters_add(client->counters, COUNTER_QUERIES, 1);
+	counters_add(client->counters, COUNTER_QUERY_TIME, (uint64_t)duration);
+	tally_count(client->pool, TALLY_QUERIES, 1);
+}
+
+void tally_transaction(const struct client *client, int64_t duration)
+{
+	counters_add(client->counters, COUNTER_TRANSACTIONS, 1);
+	counters_add(client->counters, COUNTER_TRANSACTION_TIME, (uint64_t)duration);
+	tally_count(client->pool, TALLY_TRANSACTIONS, 1);
+}
+
 void tally_acquire(const struct client *client)
 {
+	counters_add(client->counters, COUNTER_SERVER_ASSIGNMENTS, 1);
 	if (!client->login)
 		tally_time(client->pool, TALLY_ACQUIRE,
 		           client->state == CLIENT_WAITING ? worker_now() - client->active_at : 0);

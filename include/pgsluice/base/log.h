@@ -24,8 +24,6 @@ enum log_level {
 
 PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 
-bool log_wants(enum log_level level);
-
 /* A `verbosity` of 1 adds DEBUG lines, and 2 NOISE. Nothing goes to stderr when `quiet`. */
 void log_configure(int verbosity, bool quiet);
 

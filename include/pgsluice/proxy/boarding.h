@@ -5,7 +5,7 @@
 #pragma once
 
 #include "pgsluice/proxy/ask.h"
-#include "pgsluice/proxy/glance.h"
+#include "pgsluice/proxy/small_request.h"
 #include "pgsluice/sql/pattern.h"
 
 #define MOST_RIDERS 64
@@ -16,7 +16,7 @@ struct seat {
 	int64_t expected_time;
 	bool may_share;     /* a Parse with its neighbours of the same shape */
 	uint32_t reply_end; /* in batch->replies, where the next seat's begins */
-	struct glance glance;
+	struct small_request request;
 };
 
 struct batch {

@@ -218,6 +218,9 @@ void client_resume(struct client *client);
 bool client_is_turned_away(struct client *client);
 
 /* Links it to a server and returns true, or queues it. It may be closed instead. */
+bool client_seek_server_for_request(struct client *client);
+
+/* The same outside the handling of a message, where a new link has to be advanced as well. */
 bool client_seek_server(struct client *client);
 
 /* Whether or not the pool has taken it out already. The caller gives it another state. */

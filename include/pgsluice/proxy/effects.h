@@ -5,8 +5,8 @@
 #pragma once
 
 #include "pgsluice/catalog/verdict.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/requests.h"
-#include "pgsluice/proxy/watch.h"
 
 /* The values of link.touched. */
 #define TOUCHED_BY_SET "s"
@@ -15,6 +15,13 @@
 /* Judges with the database's hazard list, if that can be trusted now. */
 void effects_judge(struct server *server, struct span sql, struct sql_dialect dialect,
                    struct verdict *verdict);
+
+/*
+ * A statement keeps only a summary, which owns no memory. The few whose summary has_details, such
+ * as SET and EXECUTE, are judged again whenever those are needed.
+ */
+void effects_judge_statement(struct server *server, const struct statement *statement,
+                             struct verdict *verdict);
 
 struct statement_verdict effects_of_text(struct watched_list watched, struct span sql,
                                          struct sql_dialect dialect);

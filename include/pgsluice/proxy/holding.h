@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/server.h"
+#include "pgsluice/proxy/small_request.h"
 
 /* Before the client's state changes. A login holds nothing that is counted. */
 void holding_begin(struct server *server, struct client *client);
@@ -62,5 +62,5 @@ void holding_on_refusal(struct client *client);
 void holding_begin_batch(struct server *server);
 
 /* A rider is getting off, after this much of the batch's time. */
-void holding_charge_rider(struct server *server, struct client *client, const struct glance *glance,
-                          int64_t time, bool is_answered);
+void holding_charge_rider(struct server *server, struct client *client,
+                          const struct small_request *request, int64_t time, bool is_answered);

@@ -10,8 +10,11 @@
 #include "pgsluice/proxy/ask.h"
 #include "pgsluice/proxy/client.h"
 
-/* The pool has lent it. Either may be closed afterwards. */
-void link_begin(struct client *client, struct server *server);
+/*
+ * The pool has lent it. Either may be closed afterwards. If a request of the client's follows,
+ * those that ready the server need no Flush.
+ */
+void link_begin(struct client *client, struct server *server, bool request_follows);
 
 /* Safe to call at any time outside the handling of a message. */
 void link_advance(struct server *server);

@@ -32,12 +32,3 @@ bool replay_disarm(struct server *server);
 
 /* Changes one set of ordinary settings for another, until the transaction ends. */
 void replay_locally(struct server *server, const struct atom *from, const struct atom *to);
-
-/*
- * For a batch, whose riders may differ in custom settings such as app.tenant: whether those are all
- * that the server would need; and the change from one rider's to the next's, until the batch ends,
- * which says whether there was any.
- */
-bool replay_can_lend(const struct server *server, const struct atom *wanted);
-bool replay_lend(struct server *server, const struct purpose *purpose, const struct atom *from,
-                 const struct atom *to);

@@ -7,20 +7,21 @@
  */
 #pragma once
 
-#include "pgsluice/proxy/glance.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/small_request.h"
 
 /*
  * A saturated pool's servers come free in waves, and the requests that follow would take one each.
  * So for a while after a real queue, those of one turn all queue, and leave together at its end.
+ * This is for a client with a request to send.
  */
-bool rider_should_gather(const struct client *client);
+bool rider_must_queue(const struct client *client);
 
 /* It has just joined the queue with this input. */
 void rider_consider(struct client *client, struct span input);
 
 /* Reads its request again, which stays in its input while it waits or rides. */
-void rider_glance(struct client *client, struct glance *glance);
+void rider_read_request(struct client *client, struct small_request *request);
 
 /* It is leaving the queue. Safe for any client. */
 void rider_withdraw(struct client *client);
@@ -30,9 +31,6 @@ struct shape_record *rider_fit_shape(const struct client *client);
 
 /* At the first ReadyForQuery of a request that was considered and then ran alone. */
 void rider_note_solo_run(struct server *server);
-
-/* Whether the server has the client's settings, application_name aside. */
-bool rider_suits(struct client *client, struct server *server);
 
 /* Starts an errand and returns true, if it is time to measure the way to the server. */
 bool rider_time_round_trip(struct server *server);

@@ -5,10 +5,10 @@
 
 #include "pgsluice/pool/registry.h"
 #include "pgsluice/proxy/exhaustion.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/host_order.h"
 #include "pgsluice/proxy/report.h"
 #include "pgsluice/proxy/shard.h"
-#include "pgsluice/proxy/watch.h"
 #include "pgsluice/session/greetings.h"
 #include "pgsluice/stats/shapes.h"
 
@@ -18,7 +18,7 @@ struct riding {
 	struct breaker breaker;
 	unsigned recent_batches;
 	unsigned recent_evacuations;
-	int64_t gathers_until; /* see rider_should_gather() */
+	int64_t saturated_until; /* see rider_must_queue() */
 
 	/* The time that a request with no work in it takes. */
 	struct low_mark round_trip;
@@ -54,7 +54,7 @@ struct batch_counts {
 };
 
 struct database_shared {
-	struct watch watch;
+	struct hazard_watch watch;
 	struct host_order host_order;
 	struct batch_counts batch_counts;
 };

@@ -1,6 +1,9 @@
 /*
  * tally.h - counts what happens in a pool, for the metrics. See series.h.
  *
+ * What SHOW STATS has too is also added to the database's counters. They cannot be summed from
+ * the series, since pools of several databases may share the one called "(other)".
+ *
  * Threads: any worker, unless a function says otherwise.
  */
 #pragma once
@@ -16,7 +19,12 @@ void tally_count(struct pool *pool, enum tally_count count, uint64_t amount);
 /* Of something that a server has done. */
 void tally_time(struct pool *pool, enum tally_time time, int64_t duration);
 
-/* Just before it is linked or boarded. A login is left out, here and in the next. */
+/* Each has just ended, after that long as the client saw it. */
+void tally_wait(const struct client *client, int64_t duration);
+void tally_request(const struct client *client, int64_t duration);
+void tally_transaction(const struct client *client, int64_t duration);
+
+/* Just before it is linked or boarded. A login is not timed, here or in the next. */
 void tally_acquire(const struct client *client);
 
 /* Just before it is unlinked. */

@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include <stdatomic.h>
-#include <stdint.h>
+#include "pgsluice/stats/count.h"
 
 /* In the order of PgBouncer's columns. Times are in microseconds. */
 enum counter {
@@ -35,10 +34,7 @@ struct counters {
 
 static inline void counters_add(struct counters *counters, enum counter counter, uint64_t amount)
 {
-	_Atomic uint64_t *value = &counters->values[counter];
-
-	atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount,
-	                      memory_order_relaxed);
+	count_add(&counters->values[counter], amount);
 }
 
 /* A plain copy, or a sum of copies. */

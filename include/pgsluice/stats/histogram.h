@@ -12,6 +12,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "pgsluice/stats/count.h"
+
 #define HISTOGRAM_BUCKETS 82
 
 /* The most bounds that lie between a power of two and the next. */
@@ -44,13 +46,10 @@ static inline unsigned histogram_bucket(uint64_t duration)
 /* A negative duration, as between two threads' readings of the clock, counts as 0. */
 static inline void histogram_add(struct histogram *histogram, int64_t duration)
 {
-	const memory_order relaxed = memory_order_relaxed;
 	uint64_t amount = duration > 0 ? (uint64_t)duration : 0;
-	_Atomic uint64_t *count = &histogram->counts[histogram_bucket(amount)];
 
-	atomic_store_explicit(count, atomic_load_explicit(count, relaxed) + 1, relaxed);
-	atomic_store_explicit(&histogram->sum,
-	                      atomic_load_explicit(&histogram->sum, relaxed) + amount, relaxed);
+	count_add(&histogram->counts[histogram_bucket(amount)], 1);
+	count_add(&histogram->sum, amount);
 }
 
 /* A plain copy, or a sum of copies. Zeroed at first. */

@@ -1,5 +1,5 @@
-/* glance.c - recognises a small, complete request. Threads: the client's worker. */
-#include "pgsluice/proxy/glance.h"
+/* small_request.c - recognises a small, complete request. Threads: the client's worker. */
+#include "pgsluice/proxy/small_request.h"
 
 #include "pgsluice/proxy/effects.h"
 
@@ -24,15 +24,15 @@ static bool take_unnamed(struct reader *body)
 	return read_u8(body) == '\0' && !body->failed;
 }
 
-static bool read_statement(struct client *client, struct span *input, struct glance *glance)
+static bool read_statement(struct client *client, struct span *input, struct small_request *request)
 {
 	struct reader body;
 
 	if (take(input, 'P', &body)) {
 		if (!take_unnamed(&body))
 			return false;
-		glance->definition = (struct span){body.next, body.left};
-		glance->sql = span_of_text(read_string(&body));
+		request->definition = (struct span){body.next, body.left};
+		request->sql = span_of_text(read_string(&body));
 		if (body.failed)
 			return false;
 	}
@@ -41,42 +41,42 @@ static bool read_statement(struct client *client, struct span *input, struct gla
 
 	const char *name = read_string(&body);
 
-	glance->values = read_rest(&body);
-	if (body.failed || glance->definition.bytes || !*name)
-		return !body.failed && glance->definition.bytes && !*name;
-	glance->statement = binding_statement(bindings_find(&client->session.statements, name));
-	if (!glance->statement || !glance->statement->key.result)
+	request->values = read_rest(&body);
+	if (body.failed || request->definition.bytes || !*name)
+		return !body.failed && request->definition.bytes && !*name;
+	request->statement = binding_statement(bindings_find(&client->session.statements, name));
+	if (!request->statement || !request->statement->key.result)
 		return false;
-	glance->sql = statement_text(glance->statement);
+	request->sql = statement_text(request->statement);
 	return true;
 }
 
-bool glance_read(struct client *client, struct span input, struct glance *glance)
+bool small_request_read(struct client *client, struct span input, struct small_request *request)
 {
 	struct reader body;
 
-	*glance = (struct glance){0};
+	*request = (struct small_request){0};
 	if (input.length > LONGEST_REQUEST)
 		return false;
 	if (take(&input, 'Q', &body)) {
-		glance->is_simple = true;
-		glance->sql = span_of_text(read_string(&body));
+		request->is_simple = true;
+		request->sql = span_of_text(read_string(&body));
 		return reader_done(&body) && input.length == 0;
 	}
-	if (!read_statement(client, &input, glance))
+	if (!read_statement(client, &input, request))
 		return false;
-	glance->ending = input;
-	glance->describes = take(&input, 'D', &body);
-	if (glance->describes &&
+	request->ending = input;
+	request->describes = take(&input, 'D', &body);
+	if (request->describes &&
 	    !(read_u8(&body) == 'P' && take_unnamed(&body) && reader_done(&body)))
 		return false;
 	if (!take(&input, 'E', &body) || !take_unnamed(&body) || body.left != sizeof(uint32_t))
 		return false;
-	glance->ending.length -= input.length;
+	request->ending.length -= input.length;
 	return take(&input, 'S', &body) && body.left == 0 && input.length == 0;
 }
 
-const char *glance_read_preparation(struct span input, struct glance *glance)
+const char *small_request_read_preparation(struct span input, struct small_request *request)
 {
 	struct reader parse;
 	struct reader sync;
@@ -86,47 +86,50 @@ const char *glance_read_preparation(struct span input, struct glance *glance)
 
 	const char *name = read_string(&parse);
 
-	*glance = (struct glance){.definition = {parse.next, parse.left}};
-	glance->sql = span_of_text(read_string(&parse));
+	*request = (struct small_request){.definition = {parse.next, parse.left}};
+	request->sql = span_of_text(read_string(&parse));
 	return parse.failed ? NULL : name;
 }
 
-struct statement_verdict glance_judge(struct client *client, const struct glance *glance)
+struct statement_verdict small_request_judge(struct client *client,
+                                             const struct small_request *request)
 {
-	struct watched_list watched = watch_list(client->pool);
+	struct watched_list watched = hazard_watch_list(client->pool);
 	struct statement_verdict verdict =
-		glance->statement ? *effects_by_list(watched, glance->statement)
-				  : effects_of_text(watched, glance->sql, client->session.dialect);
+		request->statement
+			? *effects_by_list(watched, request->statement)
+			: effects_of_text(watched, request->sql, client->session.dialect);
 
 	if (!watched.is_recent)
 		verdict.list_version = 0;
 	return verdict;
 }
 
-void glance_acknowledge(const struct glance *glance, struct buffer *out)
+void small_request_acknowledge(const struct small_request *request, struct buffer *out)
 {
-	if (glance->definition.bytes)
+	if (request->definition.bytes)
 		write_header(out, '1', 0);
-	if (!glance->is_simple)
+	if (!request->is_simple)
 		write_header(out, '2', 0);
-	if (glance->describes)
+	if (request->describes)
 		write_header(out, 'n', 0);
 }
 
-bool glance_conclude(struct client *client, const struct glance *glance, uint8_t status)
+bool small_request_conclude(struct client *client, const struct small_request *request,
+                            uint8_t status)
 {
 	struct bindings *statements = &client->session.statements;
 	struct statement *unnamed = NULL;
 
-	if (glance->definition.bytes) {
-		unnamed = statement_new("", glance->definition, client->session.dialect,
+	if (request->definition.bytes) {
+		unnamed = statement_new("", request->definition, client->session.dialect,
 		                        shard_serial());
 		if (!unnamed) {
 			client_out_of_memory(client);
 			return false;
 		}
 	}
-	if (glance->statement)
+	if (request->statement)
 		counters_add(client->counters, COUNTER_BINDS, 1);
 	else
 		bindings_set(statements, &statements->unnamed, unnamed);

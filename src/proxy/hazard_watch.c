@@ -1,10 +1,10 @@
 /*
- * watch.c - keeps each database's hazard list current.
+ * hazard_watch.c - keeps each database's hazard list current.
  *
  * Threads: any worker. Each keeps its own reference to the list, so judging a
  * statement takes no lock and writes to no shared memory.
  */
-#include "pgsluice/proxy/watch.h"
+#include "pgsluice/proxy/hazard_watch.h"
 
 #include <pthread.h>
 
@@ -41,42 +41,42 @@ struct refresh {
 	int64_t began;
 };
 
-static struct watch *watch_of(struct pool *pool)
+static struct hazard_watch *watch_of(struct pool *pool)
 {
 	return &database_shared(pool)->watch;
 }
 
-static struct target *target_of(const struct watch *watch)
+static struct target *target_of(const struct hazard_watch *watch)
 {
 	return &targets[atomic_load(&watch->target)];
 }
 
-static bool is_outdated(const struct watch *watch)
+static bool is_outdated(const struct hazard_watch *watch)
 {
 	return watch->epoch != target_of(watch)->epoch;
 }
 
-static void aim(struct watch *watch, int port, const char *dbname)
+static void aim(struct hazard_watch *watch, int port, const char *dbname)
 {
 	watch->target = XXH3_64bits_withSeed(dbname, strlen(dbname), (uint64_t)port) %
 	                ARRAY_LENGTH(targets);
 }
 
-void watch_aim(struct pool *pool, int port, const char *dbname)
+void hazard_watch_aim(struct pool *pool, int port, const char *dbname)
 {
 	aim(watch_of(pool), port, dbname);
 }
 
-void watch_free(struct watch *watch)
+void hazard_watch_free(struct hazard_watch *watch)
 {
 	hazards_unref(watch->list);
 	for (size_t i = 0; i < MOST_SHARDS; i++)
 		hazards_unref(watch->seen[i].list);
 }
 
-struct watched_list watch_list(struct pool *pool)
+struct watched_list hazard_watch_list(struct pool *pool)
 {
-	struct watch *watch = watch_of(pool);
+	struct hazard_watch *watch = watch_of(pool);
 	struct hazards **list = &watch->seen[shard->index].list;
 	uint64_t *version = &watch->seen[shard->index].version;
 
@@ -101,29 +101,29 @@ struct watched_list watch_list(struct pool *pool)
 	                             is_bounding ? (uint32_t)*version : 0};
 }
 
-unsigned watch_epoch(struct pool *pool)
+unsigned hazard_watch_epoch(struct pool *pool)
 {
 	return target_of(watch_of(pool))->epoch;
 }
 
-bool watch_is_plain_since(struct pool *pool, unsigned epoch)
+bool hazard_watch_is_plain_since(struct pool *pool, unsigned epoch)
 {
-	return watch_epoch(pool) - epoch < CODE_STEP;
+	return hazard_watch_epoch(pool) - epoch < CODE_STEP;
 }
 
-void watch_invalidate(struct pool *pool)
+void hazard_watch_invalidate(struct pool *pool)
 {
 	target_of(watch_of(pool))->epoch += CODE_STEP;
 }
 
-void watch_invalidate_plainly(struct pool *pool)
+void hazard_watch_invalidate_plainly(struct pool *pool)
 {
 	target_of(watch_of(pool))->epoch++;
 }
 
 struct hazard_row report_hazards(struct database *database)
 {
-	struct watch *watch = &((struct database_shared *)database_extra(database))->watch;
+	struct hazard_watch *watch = &((struct database_shared *)database_extra(database))->watch;
 	struct hazard_row row = {.state = "current"};
 
 	pthread_mutex_lock(&watch->lock);
@@ -140,9 +140,9 @@ struct hazard_row report_hazards(struct database *database)
 	return row;
 }
 
-struct hazards *watch_export(struct database *database, int64_t *good_until)
+struct hazards *hazard_watch_export(struct database *database, int64_t *good_until)
 {
-	struct watch *watch = &((struct database_shared *)database_extra(database))->watch;
+	struct hazard_watch *watch = &((struct database_shared *)database_extra(database))->watch;
 
 	pthread_mutex_lock(&watch->lock);
 	bool is_valid = !is_outdated(watch) && watch->generation == database_generation(database);
@@ -154,7 +154,7 @@ struct hazards *watch_export(struct database *database, int64_t *good_until)
 }
 
 /* No two lists have one version, even in two databases. */
-static void replace_list_locked(struct watch *watch, struct hazards *list)
+static void replace_list_locked(struct hazard_watch *watch, struct hazards *list)
 {
 	static _Atomic uint64_t last_version;
 
@@ -163,10 +163,10 @@ static void replace_list_locked(struct watch *watch, struct hazards *list)
 	watch->version = ++last_version;
 }
 
-void watch_import(struct database *database, int port, const char *dbname, struct hazards *list,
-                  int64_t good_until)
+void hazard_watch_import(struct database *database, int port, const char *dbname,
+                         struct hazards *list, int64_t good_until)
 {
-	struct watch *watch = &((struct database_shared *)database_extra(database))->watch;
+	struct hazard_watch *watch = &((struct database_shared *)database_extra(database))->watch;
 
 	pthread_mutex_lock(&watch->lock);
 	aim(watch, port, dbname);
@@ -202,8 +202,8 @@ static int64_t interval_after_check(int64_t now, int64_t cost)
 	return interval > REFRESH_INTERVAL ? interval : REFRESH_INTERVAL;
 }
 
-static void publish_locked(struct watch *watch, const struct refresh *refresh, struct hazards *list,
-                           unsigned generation)
+static void publish_locked(struct hazard_watch *watch, const struct refresh *refresh,
+                           struct hazards *list, unsigned generation)
 {
 	int64_t now = worker_now();
 	int64_t cost = now - refresh->began;
@@ -224,7 +224,7 @@ static void publish_locked(struct watch *watch, const struct refresh *refresh, s
 /* `list` is NULL after a failure. */
 static void finish(struct server *server, struct hazards *list)
 {
-	struct watch *watch = watch_of(server->member.pool);
+	struct hazard_watch *watch = watch_of(server->member.pool);
 	struct refresh *refresh = server->errand;
 
 	pthread_mutex_lock(&watch->lock);
@@ -296,7 +296,7 @@ static void after_fingerprint(struct server *server)
 {
 	struct refresh *refresh = server->errand;
 
-	struct watch *watch = watch_of(server->member.pool);
+	struct hazard_watch *watch = watch_of(server->member.pool);
 
 	if (refresh->matching) {
 		finish(server, refresh->matching);
@@ -317,9 +317,9 @@ static void after_fingerprint(struct server *server)
 		server_out_of_memory(server);
 }
 
-bool watch_refresh(struct server *server, bool urgent)
+bool hazard_watch_refresh(struct server *server, bool urgent)
 {
-	struct watch *watch = watch_of(server->member.pool);
+	struct hazard_watch *watch = watch_of(server->member.pool);
 	_Atomic int64_t *due = is_outdated(watch) ? &watch->rest_until : &watch->refresh_at;
 
 	if (!urgent && worker_now() < *due)

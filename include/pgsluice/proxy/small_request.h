@@ -1,5 +1,5 @@
 /*
- * glance.h - recognises a small, complete request before any server has it.
+ * small_request.h - recognises a small, complete request before any server has it.
  *
  * That is one Query, or one group of [Parse] Bind [Describe] Execute Sync that
  * uses the unnamed portal and names no statement but a described one.
@@ -10,7 +10,7 @@
 #include "pgsluice/proxy/client.h"
 
 /* Its spans point into the client's input. */
-struct glance {
+struct small_request {
 	struct span sql;
 	bool is_simple;
 
@@ -23,19 +23,21 @@ struct glance {
 };
 
 /* False unless `input` is exactly one such request. */
-bool glance_read(struct client *client, struct span input, struct glance *glance);
+bool small_request_read(struct client *client, struct span input, struct small_request *request);
 
 /* The same for just a Parse and a Sync. Returns the statement's name, or NULL. */
-const char *glance_read_preparation(struct span input, struct glance *glance);
+const char *small_request_read_preparation(struct span input, struct small_request *request);
 
 /* With the database's hazard list, whose version is 0 in the result unless it is recent. */
-struct statement_verdict glance_judge(struct client *client, const struct glance *glance);
+struct statement_verdict small_request_judge(struct client *client,
+                                             const struct small_request *request);
 
 /* The replies to its Parse, Bind and Describe, for a statement that gives no rows. */
-void glance_acknowledge(const struct glance *glance, struct buffer *out);
+void small_request_acknowledge(const struct small_request *request, struct buffer *out);
 
 /*
  * The request has been answered without a link, but for its ReadyForQuery, which this writes.
  * False if it has closed the client.
  */
-bool glance_conclude(struct client *client, const struct glance *glance, uint8_t status);
+bool small_request_conclude(struct client *client, const struct small_request *request,
+                            uint8_t status);

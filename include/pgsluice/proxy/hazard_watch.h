@@ -1,5 +1,5 @@
 /*
- * watch.h - keeps each database's hazard list current.
+ * hazard_watch.h - keeps each database's hazard list current.
  *
  * The list is refreshed on a server that a client has just used, so an idle
  * database gets no queries. Threads: any worker.
@@ -14,12 +14,12 @@
 struct database;
 
 /* Private. */
-struct watch {
+struct hazard_watch {
 	_Atomic uint64_t version; /* of the list; 0 while there is none */
 	_Atomic int64_t good_until;
 	_Atomic int64_t refresh_at;
 	_Atomic int64_t rest_until; /* in its place, after DDL */
-	atomic_uint target;         /* where in watch.c its DDL is counted */
+	atomic_uint target;         /* where in hazard_watch.c its DDL is counted */
 	atomic_uint epoch;          /* that count, as the list knows it */
 	atomic_uint generation;     /* of the database entry that the list is about */
 
@@ -35,7 +35,7 @@ struct watch {
 	} seen[MOST_SHARDS];
 };
 
-void watch_free(struct watch *watch);
+void hazard_watch_free(struct hazard_watch *watch);
 
 struct watched_list {
 	const struct hazards *list; /* the latest, or NULL; valid until the next call */
@@ -46,28 +46,28 @@ struct watched_list {
 	uint32_t bounding_version;
 };
 
-struct watched_list watch_list(struct pool *pool);
+struct watched_list hazard_watch_list(struct pool *pool);
 
 /* A server has logged in there. Entries for one database learn of each other's DDL. */
-void watch_aim(struct pool *pool, int port, const char *dbname);
+void hazard_watch_aim(struct pool *pool, int port, const char *dbname);
 
 /* Rises with each DDL. */
-unsigned watch_epoch(struct pool *pool);
+unsigned hazard_watch_epoch(struct pool *pool);
 
 /* False if any DDL since then may have added code. */
-bool watch_is_plain_since(struct pool *pool, unsigned epoch);
+bool hazard_watch_is_plain_since(struct pool *pool, unsigned epoch);
 
 /* DDL has committed. */
-void watch_invalidate(struct pool *pool);
+void hazard_watch_invalidate(struct pool *pool);
 
 /* The same for plain DDL, which gives no name a new way to make state. */
-void watch_invalidate_plainly(struct pool *pool);
+void hazard_watch_invalidate_plainly(struct pool *pool);
 
 /* Starts the errand and returns true, if a refresh is due or is `urgent`. */
-bool watch_refresh(struct server *server, bool urgent);
+bool hazard_watch_refresh(struct server *server, bool urgent);
 
 /* For a live upgrade, on any thread. A new reference, or NULL unless it may still be right. */
-struct hazards *watch_export(struct database *database, int64_t *good_until);
+struct hazards *hazard_watch_export(struct database *database, int64_t *good_until);
 
-void watch_import(struct database *database, int port, const char *dbname, struct hazards *list,
-                  int64_t good_until);
+void hazard_watch_import(struct database *database, int port, const char *dbname,
+                         struct hazards *list, int64_t good_until);

@@ -1,0 +1,24 @@
+/* setter.h - writes the requests that change a server's settings. Threads: its worker. */
+#pragma once
+
+#include "pgsluice/proxy/ask.h"
+
+/* The values of set_config()'s last argument. */
+enum scope {
+	FOR_SESSION,
+	FOR_TRANSACTION,
+};
+
+/* At first, give it only the scope, and the server and purpose of its statement. */
+struct setter {
+	struct own_statement statement;
+	bool is_prepared;
+	uint8_t scope;
+};
+
+/* A NULL value resets. */
+void setter_set(struct setter *setter, const char *name, const char *value);
+
+/* Changes one whole set for another, in an order that works for the server's client. */
+void setter_change(struct server *server, const struct purpose *purpose, struct span from,
+                   struct span to, enum scope scope);
