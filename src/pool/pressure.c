@@ -13,12 +13,18 @@
 /* Under pressure, or changed and not yet settled. */
 static LIST_HEAD(, quota) watched;
 
+static void forget_demands(struct quota *quota)
+{
+	quota->gathered_demand = quota->gathered_urgency = DEMAND_NONE;
+	quota->gathered_destitute = 0;
+}
+
 void pressure_watch(struct quota *quota)
 {
 	if (quota->watched)
 		return;
 	quota->watched = true;
-	quota->gathered_demand = quota->gathered_urgency = DEMAND_NONE;
+	forget_demands(quota);
 	LIST_INSERT_HEAD(&watched, quota, watch_link);
 }
 
@@ -34,6 +40,7 @@ static void add_demand(struct quota *quota, const struct account *account, unsig
 		quota->gathered_demand = demand;
 	if (demand == 0 && (int)account->owned < quota->gathered_urgency)
 		quota->gathered_urgency = (int)account->owned;
+	quota->gathered_destitute += account->owned == 0 && full == LEVEL_BIT(quota->level);
 }
 
 /* A busy sibling is asked for a server only if the slot would not just go back to it. */
@@ -56,9 +63,11 @@ void pressure_gather(const struct account *account)
 static struct pressure quota_pressure(const struct quota *quota)
 {
 	unsigned staying = quota->used - quota->closing;
+	/* One for each pool that has no server, else one at a time, or every sibling would answer.
+	 */
+	unsigned most_evictions = MAX(quota->gathered_destitute, 1);
 	struct pressure pressure = {
-		/* One eviction at a time, or every sibling would answer the same demand. */
-		.demand = quota->shedding > 0 ? DEMAND_NONE : quota->gathered_demand,
+		.demand = quota->shedding < most_evictions ? quota->gathered_demand : DEMAND_NONE,
 		.in_reserve = quota->terms.limit > 0 && staying > quota->terms.limit,
 	};
 
@@ -142,7 +151,7 @@ static void publish(struct quota *quota)
 	struct berth *berth;
 
 	quota->urgent_demand = urgent_demand(quota, pressure.demand);
-	quota->gathered_demand = quota->gathered_urgency = DEMAND_NONE;
+	forget_demands(quota);
 	/* Even under the same pressure, who is within a minimum may have changed. */
 	if (pressure_is_on(pressure) || pressure_is_on(quota->pressure)) {
 		quota->pressure = pressure;

@@ -58,6 +58,25 @@ SCENARIO(only_as_many_are_evicted_as_are_needed)
 	assert_int_equal(servers_of(world.clients[8].pool), 2);
 }
 
+SCENARIO(pools_without_a_server_do_not_wait_for_each_others_evictions)
+{
+	static const char *const newcomers[] = {"bob", "cyd", "dee"};
+
+	start(4, "max_db_connections = 8" DATABASES);
+	world.takes[CLOSING] = 10 * MILLISECOND;
+	crowd("shop", "ann", 8);
+	for (int i = 0; i < 8; i++)
+		finish(&world.clients[i]);
+	pass(SECOND);
+	for (int i = 0; i < 3; i++)
+		crowd("shop", newcomers[i], 1);
+	pass(11 * MILLISECOND);
+	for (int i = 0; i < 3; i++)
+		assert_non_null(world.clients[8 + i].server);
+	pass(SECOND);
+	assert_int_equal(world.orders[POOL_CLOSE], 3);
+}
+
 SCENARIO(pools_that_differ_in_login_settings_share_one_pool_size)
 {
 	struct atom *settings = atom_intern_text("-c work_mem=1GB");
@@ -172,6 +191,7 @@ int main(void)
 		RUN(an_idle_server_is_evicted_for_a_sibling_at_the_database_cap),
 		RUN(a_server_that_goes_idle_later_is_evicted_at_the_user_cap),
 		RUN(only_as_many_are_evicted_as_are_needed),
+		RUN(pools_without_a_server_do_not_wait_for_each_others_evictions),
 		RUN(pools_that_differ_in_login_settings_share_one_pool_size),
 		RUN(busy_siblings_come_to_equal_shares_and_stay_there),
 		RUN(more_busy_pools_than_slots_take_turns_without_thrashing),

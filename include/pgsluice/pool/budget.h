@@ -88,6 +88,7 @@ struct quota {
 	int urgent_demand; /* what those within their minimum are asked */
 	int gathered_demand;
 	int gathered_urgency;
+	unsigned gathered_destitute; /* pools with no server, which lack a slot here alone */
 	bool watched;
 	LIST_ENTRY(quota) watch_link;
 	LIST_HEAD(, account) holders; /* in a chain: the accounts that own a server */
