@@ -80,7 +80,7 @@ static void end_wait(struct client *client, const struct expiry *expiry)
 	const char *hint =
 		explain(client, expiry, &err)
 			? "The pooler cannot connect to the server. Its log says why."
-			: "Try again later. SHOW SERVERS in the console lists who holds the pool: "
+			: "Try again later. SHOW HOLDERS in the console lists who holds the pool: "
 			  "shorten those transactions, or raise pool_size.";
 
 	tally_count(client->pool, expiry->count, 1);
