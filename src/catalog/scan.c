@@ -149,7 +149,7 @@ static void on_select(struct scan *scan)
 
 static void on_execute(struct scan *scan)
 {
-	struct statement *statement = &scan->statement;
+	struct statement_state *statement = &scan->statement;
 
 	if (scan->language == LANGUAGE_PLPGSQL) {
 		scan_add(scan, EFFECT_UNKNOWN);
@@ -197,7 +197,7 @@ static bool names_no_function(const struct scan *scan)
 
 static bool may_be_new_function(const struct scan *scan)
 {
-	const struct statement *statement = &scan->statement;
+	const struct statement_state *statement = &scan->statement;
 
 	return !keyword_is_syntax(scan->walk.token.keyword) && !statement->names_no_function &&
 	       (!(statement->flags & DEFINES) || statement->selecting) &&
@@ -245,7 +245,7 @@ static uint64_t key_of(struct scan *scan, const struct token *name)
 
 static void on_name(struct scan *scan)
 {
-	struct statement *statement = &scan->statement;
+	struct statement_state *statement = &scan->statement;
 	const struct walk *walk = &scan->walk;
 	uint64_t key = key_of(scan, &walk->token);
 	bool is_qualified = walk->previous_kind == TOKEN_DOT;
@@ -275,7 +275,7 @@ static void on_name(struct scan *scan)
 
 static void on_token(struct scan *scan)
 {
-	struct statement *statement = &scan->statement;
+	struct statement_state *statement = &scan->statement;
 	const struct token *token = &scan->walk.token;
 
 	if (token->kind == TOKEN_NAME) {

@@ -367,7 +367,7 @@ void verb_begin(struct scan *scan)
 	bool is_plpgsql = scan->language == LANGUAGE_PLPGSQL;
 	bool redefined = scan->redefined;
 
-	scan->statement = (struct statement){0};
+	scan->statement = (struct statement_state){0};
 	if (verbs[walk->token.keyword].is_verb && (!is_plpgsql || is_sql_in_plpgsql(walk)))
 		apply_verb(scan, walk);
 	else if (walk->token.kind == TOKEN_OPEN)

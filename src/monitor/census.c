@@ -35,22 +35,22 @@ void census_take(struct census *census, const struct badge *self, char *lines)
 	}
 }
 
-void tally_note(struct tally *tally, const struct census *census, int64_t notice, int64_t patience,
-                int64_t now)
+void headcount_note(struct headcount *headcount, const struct census *census, int64_t notice,
+                    int64_t patience, int64_t now)
 {
-	bool is_first = tally->count == 0;
+	bool is_first = headcount->count == 0;
 	bool must_wait =
-		is_first ? census->count > 1 && !census->is_heir : census->count < tally->count;
+		is_first ? census->count > 1 && !census->is_heir : census->count < headcount->count;
 
 	if (!must_wait) {
-		*tally = (struct tally){.count = census->count};
+		*headcount = (struct headcount){.count = census->count};
 		return;
 	}
-	if (tally->due == 0) {
-		tally->due = now + (is_first ? notice : patience);
-		tally->pending = 0;
+	if (headcount->due == 0) {
+		headcount->due = now + (is_first ? notice : patience);
+		headcount->pending = 0;
 	}
-	tally->pending = MAX(tally->pending, census->count);
-	if (now >= tally->due)
-		*tally = (struct tally){.count = tally->pending};
+	headcount->pending = MAX(headcount->pending, census->count);
+	if (now >= headcount->due)
+		*headcount = (struct headcount){.count = headcount->pending};
 }

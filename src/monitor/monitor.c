@@ -183,7 +183,7 @@ void monitor_visit(void (*visit)(const struct monitor_row *row, void *context), 
 			.state = states[poller->state],
 			.badge = badge,
 			.failure = poller->failure.text,
-			.instances = (poller->leader ? poller->leader : poller)->tally.count,
+			.instances = (poller->leader ? poller->leader : poller)->headcount.count,
 		};
 
 		if (poller_is_connected(poller))

@@ -74,7 +74,7 @@ static void rest(struct poller *poller, enum poller_state state, int64_t delay)
 	poller->findings = (struct findings){0};
 	poller->connection = NULL;
 	poller->leader = NULL;
-	poller->tally.due = 0;
+	poller->headcount.due = 0;
 	poller->state = state;
 	poller->next_at = worker_now() + delay;
 	alarm_by(&poller->alarm, poller->next_at);
@@ -131,11 +131,11 @@ static void guess_instances(struct poller *poller)
 {
 	if (use_of(poller).servers == 0)
 		return;
-	host_note_instances(poller->address, MAX(poller->tally.count, 1));
+	host_note_instances(poller->address, MAX(poller->headcount.count, 1));
 	if (!poller->has_guessed)
 		log_line(LEVEL_WARNING,
 		         "monitor: cannot count the instances at host %s, and takes them to be %u",
-		         poller->address, MAX(poller->tally.count, 1));
+		         poller->address, MAX(poller->headcount.count, 1));
 	poller->has_guessed = true;
 }
 

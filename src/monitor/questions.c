@@ -106,15 +106,15 @@ static void count_instances(struct poller *poller, char *names)
 	status_publish_doors(poller, &census);
 
 	/* That of the process that we have taken over from. */
-	if (poller->tally.count == 0)
-		poller->tally.count = host_instances(poller->address);
-	tally_note(&poller->tally, &census,
-	           MAKING_ROOM + (findings->status.is_standby ? interval : 0), RECONNECTING,
-	           worker_now());
-	if (poller->tally.due)
-		poller_poll_by(poller, poller->tally.due);
-	if (poller->tally.count)
-		host_note_instances(poller->address, poller->tally.count);
+	if (poller->headcount.count == 0)
+		poller->headcount.count = host_instances(poller->address);
+	headcount_note(&poller->headcount, &census,
+	               MAKING_ROOM + (findings->status.is_standby ? interval : 0), RECONNECTING,
+	               worker_now());
+	if (poller->headcount.due)
+		poller_poll_by(poller, poller->headcount.due);
+	if (poller->headcount.count)
+		host_note_instances(poller->address, poller->headcount.count);
 	if (census.has_rival && !poller->has_warned_of_rival && poller->config->instances != 1)
 		log_line(LEVEL_WARNING,
 		         "monitor: another instance at host %s also has the peer_id %d, so cancel "

@@ -113,29 +113,29 @@ static void only_distinct_well_formed_badges_count(void **state)
 	assert_false(census.has_rival);
 }
 
-static unsigned sees(struct tally *tally, int second, unsigned count, bool is_heir)
+static unsigned sees(struct headcount *headcount, int second, unsigned count, bool is_heir)
 {
 	static struct census census;
 
 	census.count = count;
 	census.is_heir = is_heir;
-	tally_note(tally, &census, SECOND, 3 * SECOND, AT(second));
-	return tally->count;
+	headcount_note(headcount, &census, SECOND, 3 * SECOND, AT(second));
+	return headcount->count;
 }
 
 static void a_share_shrinks_at_once_and_grows_late(void **state)
 {
-	struct tally tally = {0};
+	struct headcount headcount = {0};
 
 	(void)state;
-	assert_int_equal(sees(&tally, 0, 3, false), 0);
-	assert_int_equal(sees(&tally, 1, 3, false), 3);
-	assert_int_equal(sees(&tally, 2, 6, false), 6);
-	assert_int_equal(sees(&tally, 3, 1, false), 6);
-	assert_int_equal(sees(&tally, 4, 5, false), 6);
-	assert_int_equal(sees(&tally, 6, 4, false), 5);
-	assert_int_equal(sees(&(struct tally){0}, 0, 1, false), 1);
-	assert_int_equal(sees(&(struct tally){0}, 0, 3, true), 3);
+	assert_int_equal(sees(&headcount, 0, 3, false), 0);
+	assert_int_equal(sees(&headcount, 1, 3, false), 3);
+	assert_int_equal(sees(&headcount, 2, 6, false), 6);
+	assert_int_equal(sees(&headcount, 3, 1, false), 6);
+	assert_int_equal(sees(&headcount, 4, 5, false), 6);
+	assert_int_equal(sees(&headcount, 6, 4, false), 5);
+	assert_int_equal(sees(&(struct headcount){0}, 0, 1, false), 1);
+	assert_int_equal(sees(&(struct headcount){0}, 0, 3, true), 3);
 }
 
 int main(void)

@@ -37,7 +37,7 @@ enum statement_flag {
 	MAKES_TABLE = 1 << 9,
 };
 
-struct statement {
+struct statement_state {
 	unsigned flags;
 	uint64_t selecting;     /* a bit for each depth that has had its SELECT */
 	uint64_t in_with;       /* and for each that is in a list of CTEs */
@@ -54,7 +54,7 @@ struct scan {
 	unsigned nesting;
 	struct span text;
 	struct walk walk;
-	struct statement statement;
+	struct statement_state statement;
 	bool redefined;      /* an earlier statement may have made the hazard list wrong */
 	size_t looked_ahead; /* bytes */
 };

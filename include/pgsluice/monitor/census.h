@@ -40,7 +40,7 @@ struct census {
 void census_take(struct census *census, const struct badge *self, char *lines);
 
 /* Zeroed at first. */
-struct tally {
+struct headcount {
 	unsigned count;   /* to divide the budget by; 0 until it is known */
 	unsigned pending; /* the most seen while it waits to change */
 	int64_t due;      /* when that wait ends; 0 if there is none */
@@ -50,5 +50,5 @@ struct tally {
  * A larger count holds at once. A smaller one must last for `patience`, as the others may
  * only be reconnecting. The first waits for `notice`, in which they make room for us.
  */
-void tally_note(struct tally *tally, const struct census *census, int64_t notice, int64_t patience,
-                int64_t now);
+void headcount_note(struct headcount *headcount, const struct census *census, int64_t notice,
+                    int64_t patience, int64_t now);

@@ -57,7 +57,7 @@ struct poller {
 	bool is_locked_out;   /* for another reason than lack of room */
 	bool has_guessed;     /* the count of instances */
 	struct error failure; /* the last, until it is connected again */
-	struct tally tally;
+	struct headcount headcount;
 	bool has_warned_of_privileges;
 	bool has_warned_of_rival;
 
