@@ -1,14 +1,14 @@
 /* crypto.c - OpenSSL as logins use it. Threads: any; each has its own contexts. */
 #include "pgsluice/auth/crypto.h"
 
-#include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
-#include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
 #include <pthread.h>
 #include <stdlib.h>
+
+#include "pgsluice/net/openssl_failure.h"
 
 #define RANDOM_STOCK 2048
 
@@ -25,15 +25,11 @@ static pthread_key_t contexts_key;
 
 static bool fail_openssl(struct error *err, const char *what)
 {
-	const char *reason = ERR_reason_error_string(ERR_peek_error());
-	bool lacks_memory = (!reason && errno == ENOMEM) ||
-	                    ERR_GET_REASON(ERR_peek_error()) == ERR_R_MALLOC_FAILURE;
+	struct openssl_failure failure = openssl_take_failure();
 
-	ERR_clear_error();
-	if (lacks_memory)
+	if (failure.is_shortage)
 		return fail_out_of_memory(err);
-	return fail(err, "OpenSSL could not provide %s: %s", what,
-	            reason ? reason : "no reason given");
+	return fail(err, "OpenSSL could not provide %s: %s", what, failure.reason);
 }
 
 static void free_contexts(void *pointer)
@@ -75,7 +71,7 @@ bool crypto_init(struct error *err)
 {
 	INVARIANT(!sha256);
 	md5 = EVP_MD_fetch(NULL, OSSL_DIGEST_NAME_MD5, NULL);
-	ERR_clear_error();
+	openssl_begin();
 	sha256 = EVP_MD_fetch(NULL, OSSL_DIGEST_NAME_SHA2_256, NULL);
 	hmac = EVP_MAC_fetch(NULL, OSSL_MAC_NAME_HMAC, NULL);
 	if (!sha256 || !hmac)

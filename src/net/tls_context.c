@@ -7,7 +7,6 @@
  * Threads: any. A finished context never changes.
  */
 #include <fcntl.h>
-#include <openssl/err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -42,12 +41,9 @@ static const struct protocol {
 	{"legacy", ALL_PROTOCOLS, 0},
 };
 
-const char *tls_take_reason(void)
+static const char *tls_take_reason(void)
 {
-	const char *reason = ERR_reason_error_string(ERR_peek_error());
-
-	ERR_clear_error();
-	return reason ? reason : "OpenSSL gives no reason";
+	return openssl_take_failure().reason;
 }
 
 /* Algorithms */
@@ -304,17 +300,21 @@ struct tls_context *tls_context_new(const struct tls_options *options, struct er
 		return NULL;
 	}
 	context->checks_host = options->check == TLS_CHECK_HOST;
-	ERR_clear_error();
+	openssl_begin();
 
 	bool ok = take_fingerprint(context, options, err) &&
 	          open_context(context, options->accepts, err) &&
 	          set_algorithms(context->openssl, options, err) &&
 	          set_identity(context->openssl, options, err) &&
 	          set_trust(context->openssl, options, err);
+	bool is_shortage = openssl_take_failure().is_shortage;
 
-	ERR_clear_error();
 	if (ok)
 		return context;
+
+	/* Or a good file would be blamed. */
+	if (is_shortage)
+		fail_out_of_memory(err);
 	tls_context_free(context);
 	return NULL;
 }

@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 #include <openssl/ssl.h>
 
+#include "pgsluice/net/openssl_failure.h"
 #include "pgsluice/net/tls.h"
 
 struct tls_context {
@@ -39,9 +40,6 @@ struct tls_session {
 
 	char host[]; /* "" when accepting */
 };
-
-/* The cause of OpenSSL's latest failure on this thread, as a constant. Empties its queue. */
-const char *tls_take_reason(void);
 
 /* OpenSSL's verify callback: adds the check of the host's name. */
 int tls_verify(int is_trusted, X509_STORE_CTX *store);

@@ -6,7 +6,7 @@
  *
  * Threads: one at a time for each session.
  */
-#include <openssl/err.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -159,7 +159,8 @@ void tls_explain(const struct tls_session *session, struct error *err)
 
 	fail_as(err, session->is_short ? SQLSTATE_OUT_OF_MEMORY : SQLSTATE_CONNECTION_FAILURE,
 	        "TLS %serror: %s", session->has_opened ? "" : "handshake ", session->failure);
-	if (verdict == X509_V_OK || SSL_get_verify_mode(session->ssl) == SSL_VERIFY_NONE)
+	if (session->is_short || verdict == X509_V_OK ||
+	    SSL_get_verify_mode(session->ssl) == SSL_VERIFY_NONE)
 		return;
 	fail_as(err, SQLSTATE_CONNECTION_FAILURE, "%s: %s", err->text,
 	        X509_verify_cert_error_string(verdict));
@@ -171,21 +172,30 @@ void tls_explain(const struct tls_session *session, struct error *err)
 /* One connection's leftovers in the thread's queue of errors would fail another. */
 static void begin_call(struct tls_session *session, struct span source, struct buffer *sink)
 {
-	ERR_clear_error();
+	openssl_begin();
 	session->source = source;
 	session->sink = sink;
+}
+
+static void note_failure(struct tls_session *session)
+{
+	if (session->sink->failed || session->is_short)
+		errno = ENOMEM;
+
+	struct openssl_failure failure = openssl_take_failure();
+
+	session->is_short |= failure.is_shortage;
+	tls_fail(session, failure.reason);
 }
 
 static void note_stop(struct tls_session *session, int result)
 {
 	int why = SSL_get_error(session->ssl, result);
 
-	session->is_short |=
-		session->sink->failed || ERR_GET_REASON(ERR_peek_error()) == ERR_R_MALLOC_FAILURE;
 	if (why == SSL_ERROR_ZERO_RETURN && session->has_opened)
 		session->state = TLS_CLOSED_BY_PEER;
 	else if (why != SSL_ERROR_WANT_READ)
-		tls_fail(session, session->sink->failed ? "out of memory" : tls_take_reason());
+		note_failure(session);
 }
 
 static bool has_chosen_protocol(const SSL *ssl)
@@ -197,12 +207,24 @@ static bool has_chosen_protocol(const SSL *ssl)
 	return length > 0;
 }
 
+/* OpenSSL clears errno to send its alert, and this is called just before. */
+static void on_handshake_message(int is_sent, int version, int type, const void *bytes,
+                                 size_t length, SSL *ssl, void *unused)
+{
+	struct tls_session *session = SSL_get_app_data(ssl);
+
+	(void)is_sent, (void)version, (void)type, (void)bytes, (void)length, (void)unused;
+	session->is_short |= errno == ENOMEM;
+}
+
 size_t tls_shake(struct tls_session *session, struct span records, struct buffer *sink)
 {
 	begin_call(session, records, sink);
+	SSL_set_msg_callback(session->ssl, on_handshake_message);
 
 	int result = SSL_do_handshake(session->ssl);
 
+	SSL_set_msg_callback(session->ssl, NULL);
 	if (result != 1) {
 		note_stop(session, result);
 	} else if (session->needs_alpn && !has_chosen_protocol(session->ssl)) {
@@ -210,6 +232,7 @@ size_t tls_shake(struct tls_session *session, struct span records, struct buffer
 	} else {
 		session->state = TLS_OPEN;
 		session->has_opened = true;
+		session->is_short = false;
 	}
 	return records.length - session->source.length;
 }
@@ -240,9 +263,10 @@ void tls_seal(struct tls_session *session, struct span plain, struct buffer *sin
 	if (plain.length == 0)
 		return;
 	session->sink = sink;
+	errno = 0;
 	buffer_reserve(sink, plain.length + records * RECORD_OVERHEAD);
 	if (!SSL_write_ex(session->ssl, plain.bytes, plain.length, &length))
-		tls_fail(session, sink->failed ? "out of memory" : tls_take_reason());
+		note_failure(session);
 }
 
 void tls_say_goodbye(struct tls_session *session, struct buffer *sink)
