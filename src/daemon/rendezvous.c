@@ -14,10 +14,12 @@
 #include "pgsluice/base/hash.h"
 #include "pgsluice/base/log.h"
 #include "pgsluice/base/shortage.h"
+#include "pgsluice/net/alarm.h"
 #include "pgsluice/net/socket.h"
 #include "pgsluice/net/worker.h"
 
 #define BACKLOG 8
+#define RETRY_INTERVAL (100 * MILLISECOND)
 
 /* The file comes first: instances that share a port by so_reuseport differ only in that. */
 enum name {
@@ -28,12 +30,15 @@ enum name {
 
 static struct place {
 	bool is_bound;
+	bool is_put_off; /* by a shortage, until the retry */
 	int fd;
 	struct address address;
 	struct event event;
 } places[NAMES];
 
 static void (*on_caller)(int fd);
+static struct alarm retry;
+static bool is_retrying; /* so the log has been told */
 
 /* By its inode, since containers that share a network have the same paths. */
 static uint64_t hash_of_directory(const char *path)
@@ -155,50 +160,58 @@ static void share_if_same(int fd, const struct address *address, void *context)
 		place->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
-static bool bind_place(struct place *place, const struct listeners *inherited)
+static void bind_place(struct place *place)
 {
-	place->fd = -1;
-	listeners_visit(inherited, share_if_same, place);
-	if (place->fd >= 0)
-		return true;
 	place->fd = make_socket();
-	if (place->fd >= 0 && bind(place->fd, &place->address.any, place->address.length) == 0 &&
-	    listen(place->fd, BACKLOG) == 0)
-		return true;
-	if (place->fd >= 0)
+	place->is_bound = place->fd >= 0 &&
+	                  bind(place->fd, &place->address.any, place->address.length) == 0 &&
+	                  listen(place->fd, BACKLOG) == 0;
+	place->is_put_off = !place->is_bound && errno_is_shortage(errno);
+	if (!place->is_bound && place->fd >= 0)
 		close(place->fd);
-	return false;
 }
 
 void rendezvous_bind(const struct config *config, const struct listeners *inherited)
 {
+	bool has_place = false;
+
 	for (enum name name = 0; name < NAMES; name++) {
-		places[name].is_bound = address_for(config, name, &places[name].address) &&
-		                        bind_place(&places[name], inherited);
+		struct place *place = &places[name];
+
+		if (!address_for(config, name, &place->address))
+			continue;
+		place->fd = -1;
+		listeners_visit(inherited, share_if_same, place);
+		place->is_bound = place->fd >= 0;
+		if (!place->is_bound)
+			bind_place(place);
+		has_place |= place->is_bound || place->is_put_off;
 	}
-	if (!places[NAME_OF_FILE].is_bound && !places[NAME_OF_ADDRESS].is_bound)
+	if (!has_place)
 		log_line(LEVEL_LOG, "pgsluice -R would find another process in place of this one; "
 		                    "upgrade this one with the console's UPGRADE");
 }
 
-static void warn_of_deafness(void)
+/* After a call that has set errno. */
+static void put_off(struct place *place)
 {
 	struct error err;
 
-	fail_errno(&err, "cannot take a call from pgsluice -R");
-	log_line(LEVEL_WARNING, "%s", err.text);
+	fail_errno(&err, "cannot take a call from pgsluice -R for now");
+	if (!is_retrying)
+		log_line(LEVEL_WARNING, "%s", err.text);
+	place->is_put_off = true;
+	alarm_by(&retry, worker_now() + RETRY_INTERVAL);
 }
 
-static void on_readable(evutil_socket_t fd, short what, void *argument)
+static void on_readable(evutil_socket_t fd, short what, void *place)
 {
-	int caller;
-
 	(void)what;
-	(void)argument;
 	for (int i = 0; i <= BACKLOG; i++) {
-		caller = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		int caller = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
 		if (caller < 0 && errno_is_shortage(errno))
-			warn_of_deafness();
+			put_off(place);
 		if (caller < 0)
 			return;
 		on_caller(caller);
@@ -206,17 +219,45 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
 }
 
 /* Edge-triggered, so that it does not spin when there is no descriptor to accept with. */
+static void open_place(struct place *place)
+{
+	if (!place->is_bound)
+		bind_place(place);
+	if (!place->is_bound) {
+		if (place->is_put_off)
+			put_off(place);
+		return;
+	}
+	if (!event_initialized(&place->event))
+		event_assign(&place->event, worker_base(worker_self()), place->fd,
+		             EV_READ | EV_ET | EV_PERSIST, on_readable, place);
+	place->is_put_off = false;
+
+	/* Callers are told the user of whoever listened last. */
+	if (listen(place->fd, BACKLOG) < 0 || event_add(&place->event, NULL) < 0)
+		put_off(place);
+	else if (is_retrying)
+		on_readable(place->fd, EV_READ, place);
+}
+
+static void on_retry(struct alarm *alarm)
+{
+	(void)alarm;
+	is_retrying = true;
+	for (struct place *place = places; place < places + NAMES; place++) {
+		if (place->is_put_off)
+			open_place(place);
+	}
+	is_retrying = false;
+}
+
 void rendezvous_open(void (*accept)(int fd))
 {
 	on_caller = accept;
+	alarm_init(&retry, on_retry);
 	for (struct place *place = places; place < places + NAMES; place++) {
-		/* Callers are told the user of whoever listened last. */
-		if (!place->is_bound || listen(place->fd, BACKLOG) < 0)
-			continue;
-		event_assign(&place->event, worker_base(worker_self()), place->fd,
-		             EV_READ | EV_ET | EV_PERSIST, on_readable, NULL);
-		if (event_add(&place->event, NULL) < 0)
-			warn_of_deafness();
+		if (place->is_bound || place->is_put_off)
+			open_place(place);
 	}
 }
 
@@ -230,6 +271,7 @@ void rendezvous_visit(listener_visitor *visit, void *context)
 
 void rendezvous_close(void)
 {
+	alarm_clear(&retry);
 	for (struct place *place = places; place < places + NAMES; place++) {
 		if (event_initialized(&place->event))
 			event_del(&place->event);
