@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "internal.h"
+#include "pgsluice/base/shortage.h"
 #include "pgsluice/net/worker.h"
 
 /* Together, more than the largest receive buffer that Linux gives by default. */
@@ -86,6 +87,11 @@ static bool watch(struct stream *stream, uint8_t events)
 	return true;
 }
 
+bool stream_ran_short(const struct stream *stream)
+{
+	return stream->error && errno_is_shortage(stream->error);
+}
+
 static void settle(struct stream *stream)
 {
 	stream_flush(stream);
@@ -93,7 +99,8 @@ static void settle(struct stream *stream)
 		stream->input = INPUT_WATCHED;
 
 	/* An open socket is refused by epoll only for want of memory, or of its quota of that. */
-	if (stream->in.failed || stream->out.failed || !watch(stream, wanted_events(stream))) {
+	if (stream->in.failed || stream->out.failed || stream_ran_short(stream) ||
+	    !watch(stream, wanted_events(stream))) {
 		buffer_free(&stream->in);
 		stream_end_output(stream);
 		watch(stream, 0);
@@ -197,6 +204,25 @@ void stream_close(struct stream *stream)
 	stream_tls_release(stream);
 	stream->state = STREAM_CLOSED;
 	stream->fd = -1;
+}
+
+void stream_abandon(struct stream *stream)
+{
+	leave_worker(stream);
+	buffer_free(&stream->in);
+	stream_end_output(stream);
+	shutdown(stream->fd, SHUT_WR);
+}
+
+bool stream_peer_has_closed(struct stream *stream)
+{
+	uint8_t byte;
+
+	discard_unread_input(stream->fd);
+
+	ssize_t got = recv(stream->fd, &byte, 1, MSG_TRUNC | MSG_DONTWAIT);
+
+	return got == 0 || (got < 0 && errno != EAGAIN && !errno_is_shortage(errno));
 }
 
 void stream_detach(struct stream *stream)

@@ -39,8 +39,10 @@ void stream_report_end(struct stream *stream, int error)
 		fail_errno(&err, "connection failed");
 	}
 	/* Its owner may think the end of a connection unremarkable. */
-	if (error && error_is_shortage(&err))
+	if (error && error_is_shortage(&err)) {
+		stream->error = ENOMEM;
 		log_line(LEVEL_WARNING, "a connection is lost to a shortage: %s", err.text);
+	}
 	stream->handler->on_end(stream, error ? &err : NULL);
 }
 

@@ -40,8 +40,9 @@ size_t stream_note_write(struct stream *stream, struct buffer *queue, size_t mor
 	if (result < 0 && result != -EAGAIN && result != -EINTR) {
 		stream->error = (uint16_t)-result;
 		stream_end_output(stream);
-		/* Now reading gives what has arrived and then an end, whatever the failure was. */
-		shutdown(stream->fd, SHUT_RD);
+		/* Now reading gives what has arrived and then an end. settle() ends the others. */
+		if (!stream_ran_short(stream))
+			shutdown(stream->fd, SHUT_RD);
 		return more;
 	}
 

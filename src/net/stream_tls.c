@@ -40,7 +40,8 @@ static size_t smaller(size_t a, size_t b)
 /*
  * Makes the socket itself report the end, which then waits behind unused input and
  * counts as a hang-up, like any other. An owner that has finished its own direction
- * is waiting for the peer's process to let go, so it is left to see that.
+ * is waiting for the peer's process to let go, so it is left to see that, as is one that
+ * has run short.
  */
 static void stop_if_over(struct stream *stream)
 {
@@ -49,7 +50,10 @@ static void stop_if_over(struct stream *stream)
 	if (session->state <= TLS_OPEN || session->has_stopped || stream->output != OUTPUT_OPEN)
 		return;
 	session->has_stopped = true;
-	shutdown(stream->fd, SHUT_RD);
+	if (session->is_short)
+		stream->error = ENOMEM;
+	else
+		shutdown(stream->fd, SHUT_RD);
 	stream_enqueue(stream);
 }
 

@@ -301,12 +301,15 @@ static bool change_way(struct dial *dial, const struct error *why)
 	return true;
 }
 
-static void reconnect(struct stream *stream, const struct error *unused)
+static void reconnect(struct stream *stream, const struct error *why)
 {
 	struct dial *dial = dial_of(stream);
 	struct error err;
 
-	(void)unused;
+	if (stream_ran_short(stream)) {
+		dial_on_end(dial, why, true);
+		return;
+	}
 	stream_close(stream);
 	if (!open_connection(dial, &err))
 		try_next_address(dial, &err);
@@ -331,13 +334,15 @@ bool dial_other_way(struct dial *dial, const struct error *refusal)
 	return true;
 }
 
-static void on_backend_left(struct stream *stream, const struct error *unused)
+static void on_backend_left(struct stream *stream, const struct error *why)
 {
 	struct dial *dial = dial_of(stream);
 	struct error err = dial->failure;
 
-	(void)unused;
-	give_up_address(dial, &err);
+	if (stream_ran_short(stream))
+		dial_on_end(dial, why, true);
+	else
+		give_up_address(dial, &err);
 }
 
 static void leave_backend(struct dial *dial, const struct error *why)
@@ -421,8 +426,10 @@ void dial_on_end(struct dial *dial, const struct error *err, bool has_heard)
 	fail_as(&why, SQLSTATE_CONNECTION_FAILURE, "%s",
 	        err ? err->text : "the server closed the connection during login");
 	if (err && runs_short(dial, err)) {
+		/* The stream stays open, so that the server can wait for its backend. */
 		why = *err;
-		give_up_address(dial, &why);
+		alarm_clear(&dial->handshake);
+		try_next_address(dial, &why);
 		return;
 	}
 	if (!has_heard && dial->has_begun_tls && change_way(dial, &why)) {

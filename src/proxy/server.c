@@ -32,6 +32,9 @@
 #define FIRST_CANCEL_DELAY (20 * MILLISECOND)
 #define LONGEST_CANCEL_DELAY SECOND
 
+/* Between looks at a backend whose end no stream will report. */
+#define LOOK_INTERVAL (5 * MILLISECOND)
+
 static atomic_uint moving;
 
 static void cancel_abandoned_work(struct server *server)
@@ -48,14 +51,23 @@ void server_cancel_until_done(struct server *server)
 	cancel_abandoned_work(server);
 }
 
+/* Memory ran out, so there may be none for reading on until its backend has stopped. */
+static bool is_abandoned(const struct server *server)
+{
+	return server->state == SERVER_CLOSING && server->is_broken;
+}
+
 static void on_alarm(struct alarm *alarm)
 {
 	struct server *server = CONTAINER_OF(alarm, struct server, alarm);
 
-	if (worker_now() < server->gone_by) {
+	if (worker_now() < server->gone_by &&
+	    !(is_abandoned(server) && stream_peer_has_closed(&server->stream))) {
 		alarm_by(&server->alarm, server->gone_by);
 		if (server->cancel_delay > 0)
 			cancel_abandoned_work(server);
+		else if (is_abandoned(server))
+			alarm_by(&server->alarm, worker_now() + LOOK_INTERVAL);
 		else if (server->batch)
 			batch_on_alarm(server);
 		else
@@ -191,10 +203,21 @@ void server_finish(struct server *server)
 	worker_after_turn(&server->task);
 }
 
+static void abandon(struct server *server)
+{
+	server->is_broken = true;
+	relay_flush();
+	stream_abandon(&server->stream);
+	alarm_by(&server->alarm, worker_now() + LOOK_INTERVAL);
+}
+
 static void on_backend_stopped(struct stream *stream, const struct error *err)
 {
 	(void)err;
-	server_finish(server_of_stream(stream));
+	if (stream_ran_short(stream))
+		abandon(server_of_stream(stream));
+	else
+		server_finish(server_of_stream(stream));
 }
 
 static const struct stream_handler closing_handler = {
@@ -256,6 +279,20 @@ static void dismiss_client(struct server *server, const char *message, bool is_t
 		client_close(client, "server conn crashed?");
 }
 
+static void await_backend(struct server *server)
+{
+	server->gone_by = worker_now() + CLOSE_PATIENCE;
+	alarm_by(&server->alarm, server->gone_by);
+	silence_watch();
+	if (server->is_broken || stream_ran_short(&server->stream)) {
+		abandon(server);
+		return;
+	}
+	server->stream.handler = &closing_handler;
+	stream_finish(&server->stream);
+	stream_resume(&server->stream);
+}
+
 void server_close(struct server *server, const char *reason)
 {
 	bool is_logged_in = server->state != SERVER_LOGIN;
@@ -273,16 +310,10 @@ void server_close(struct server *server, const char *reason)
 	} else if (is_logged_in) {
 		write_header(server_output(server), 'X', 0);
 	}
-	if (server->is_broken || server->stream.fd < 0) {
+	if (server->stream.fd < 0)
 		server_finish(server);
-		return;
-	}
-	server->stream.handler = &closing_handler;
-	stream_finish(&server->stream);
-	silence_watch();
-	stream_resume(&server->stream);
-	server->gone_by = worker_now() + CLOSE_PATIENCE;
-	alarm_by(&server->alarm, server->gone_by);
+	else
+		await_backend(server);
 }
 
 void server_on_cancel_taken(struct server *server)
@@ -317,11 +348,21 @@ void server_on_fatal(struct server *server)
 
 void server_lose(struct server *server, const char *reason)
 {
-	if (server->state < SERVER_CLOSING) {
-		shortcut_note_loss(server->member.pool);
-		placement_note_loss(server);
-		dismiss_client(server, "server conn crashed?", false);
-		give_up(server, reason);
+	if (server->state >= SERVER_CLOSING) {
+		server_finish(server);
+		return;
 	}
-	server_finish(server);
+	shortcut_note_loss(server->member.pool);
+	placement_note_loss(server);
+	dismiss_client(server, "server conn crashed?", false);
+
+	bool was_working = give_up(server, reason);
+
+	if (server->stream.fd < 0 || !stream_ran_short(&server->stream)) {
+		server_finish(server);
+		return;
+	}
+	if (was_working)
+		server_cancel_until_done(server);
+	await_backend(server);
 }

@@ -366,6 +366,43 @@ def test_a_failure_costs_only_those_involved_and_is_explained(make_stage, scenes
     assert failures > 0
 
 
+@pytest.mark.parametrize("kinds", [MEMORY, CALLS], ids=["memory", "calls"])
+def test_a_server_that_is_lost_to_a_shortage_counts_until_its_backend_ends(
+    make_stage, superuser, backends, kinds
+):
+    stage = make_stage([])
+    stage.faults.control.own_depth = 8
+    deaf_to_cancels = """DO $$BEGIN LOOP BEGIN PERFORM pg_advisory_xact_lock(1); EXIT;
+        EXCEPTION WHEN query_canceled THEN END; END LOOP; END$$"""
+
+    def used():
+        return sum(int(row["used"]) for row in stage.pooler.console("SHOW BUDGETS")
+                   if row["level"] == "host")
+
+    while not re.search("S-.*closing because: (out of memory|connection failed)", stage.pooler.log):
+        with stage.pooler.connect() as client:
+            superuser.query("SELECT pg_advisory_lock(1)")
+            client.query("BEGIN; SELECT 1")
+            client.send(query(deaf_to_cancels))
+            backends.wait_until_blocked()
+            with stage.faults.armed(kinds):
+                client.send(query("SELECT 1"))
+                wait_until(lambda: stage.faults.has_fired, "a failure")
+            assert used() >= backends.count()
+        assert used() >= backends.count()
+        superuser.query("SELECT pg_advisory_unlock(1)")
+        wait_until(lambda: used() == backends.count(), "the slot to be given back")
+
+
+def test_a_call_to_take_over_that_cannot_be_accepted_at_first_is_taken_later(make_stage):
+    stage = make_stage([])
+    stage.faults.control.own_depth = 1
+    with stage.faults.armed(CALLS):
+        assert stage.pooler.take_over()
+    assert "cannot take a call from pgsluice -R" in stage.pooler.log
+    stage.check_bystander()
+
+
 def test_short_and_interrupted_reads_and_writes_cost_nothing(make_stage):
     stage = make_stage([])
     for scene in [*SERVING, *RUNNING, upgrading]:

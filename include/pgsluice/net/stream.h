@@ -40,7 +40,8 @@ struct stream_handler {
 	/*
 	 * Nothing more will arrive: a clean end of input if `err` is NULL. Called at
 	 * most once; the owner then closes the stream. After a failed write, output
-	 * is discarded and the input that had arrived is still delivered first.
+	 * is discarded and, unless memory ran out, the input that had arrived is still delivered
+	 * first.
 	 */
 	void (*on_end)(struct stream *stream, const struct error *err);
 
@@ -143,6 +144,16 @@ static inline struct span stream_unwritten_output(const struct stream *stream)
 
 /* Ends our direction once the output is written. Input goes on until the peer's end. */
 void stream_finish(struct stream *stream);
+
+/* Whether it has been ended by this process's lack of memory, so that its peer may be there. */
+bool stream_ran_short(const struct stream *stream);
+
+/*
+ * Ends our direction at once, without its output, and detaches. The owner then asks now and then
+ * whether the peer has closed too, which discards input. Neither needs any memory.
+ */
+void stream_abandon(struct stream *stream);
+bool stream_peer_has_closed(struct stream *stream);
 
 /* No on_data until stream_resume(). Both cost no system call if nothing arrives between. */
 void stream_pause(struct stream *stream);
