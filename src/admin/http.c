@@ -2,7 +2,7 @@
  * http.c - HTTP's connections, on evhttp; routes.c decides what is said.
  *
  * evhttp bounds neither its connections, nor the time that a request may take to
- * trickle in, nor what is sent while it answers. A caller's record does all three.
+ * trickle in, nor the line that begins a chunk. A caller's record does all three.
  *
  * Threads: the control thread.
  */
@@ -39,6 +39,7 @@ struct caller {
 	struct evhttp_connection *connection; /* once it has been met */
 	struct alarm deadline;
 	struct task meeting;
+	bool has_spoken;
 
 	/* The request in hand. */
 	struct evhttp_request *request;
@@ -62,6 +63,11 @@ static const char *path_of(const struct evhttp_request *request)
 	return path ? path : "";
 }
 
+static struct bufferevent *socket_of(struct evhttp_request *request)
+{
+	return evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+}
+
 static void add_header(struct evhttp_request *request, const char *name, const char *value)
 {
 	evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
@@ -70,8 +76,7 @@ static void add_header(struct evhttp_request *request, const char *name, const c
 static void send_reply(struct evhttp_request *request, enum page_status status, const char *type,
                        struct span body)
 {
-	/* evhttp would send a body after HEAD, and would hold one back after Expect. */
-	evhttp_remove_header(evhttp_request_get_input_headers(request), "Expect");
+	/* evhttp would send a body after HEAD. */
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD &&
 	    evbuffer_add(evhttp_request_get_output_buffer(request), body.bytes, body.length) < 0)
 		status = PAGE_FAILED;
@@ -80,6 +85,9 @@ static void send_reply(struct evhttp_request *request, enum page_status status, 
 	add_header(request, "X-Content-Type-Options", "nosniff");
 	add_header(request, "Content-Security-Policy", CONTENT_POLICY);
 	evhttp_send_reply(request, (int)status, NULL, NULL);
+
+	/* It would drop the reply at the end of the input. It reads again once that is sent. */
+	bufferevent_disable(socket_of(request), EV_READ);
 }
 
 static void refuse(struct evhttp_request *request, enum page_status status, const char *why)
@@ -146,8 +154,7 @@ static void give_time(struct caller *caller)
 
 static struct caller *caller_of(struct evhttp_request *request)
 {
-	const struct bufferevent *socket =
-		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+	const struct bufferevent *socket = socket_of(request);
 	struct caller *caller = TAILQ_FIRST(&callers);
 
 	while (caller && caller->socket != socket)
@@ -160,6 +167,8 @@ static void check_password(struct caller *caller)
 	const struct evkeyvalq *headers = evhttp_request_get_input_headers(caller->request);
 	struct address peer;
 
+	/* If a "100 Continue" failed to go meanwhile, evhttp would leave the request unfreed. */
+	bufferevent_disable(caller->socket, EV_WRITE);
 	if (address_of_peer(bufferevent_getfd(caller->socket), &peer))
 		basic_auth_begin(&caller->check, console_state()->hooks.config(),
 		                 evhttp_find_header(headers, "Authorization"), &peer);
@@ -226,6 +235,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 	struct caller *caller = argument;
 
 	(void)change;
+	caller->has_spoken = true;
 	if (evbuffer_get_length(input) <= MOST_UNREAD)
 		return;
 
@@ -260,6 +270,20 @@ static void on_deadline(struct alarm *alarm)
 }
 
 /*
+ * A new socket is enabled for writing until evhttp has set it up. If that fails, evhttp closes the
+ * descriptor, which the socket must not close again. If it fails sooner, it forgets the socket.
+ */
+static void mend_failed_set_up(const struct caller *caller)
+{
+	if (caller->has_spoken || !(bufferevent_get_enabled(caller->socket) & EV_WRITE))
+		return;
+	if (bufferevent_getfd(caller->socket) >= 0)
+		bufferevent_setfd(caller->socket, -1);
+	else
+		bufferevent_free(caller->socket);
+}
+
+/*
  * evhttp names a connection only with a whole request. Until then it is to be had as the
  * argument of its socket's callbacks, which are cleared when it closes.
  */
@@ -275,6 +299,7 @@ static void meet(struct task *task)
 		evhttp_connection_set_closecb(connection, on_close, caller);
 		give_time(caller);
 	} else {
+		mend_failed_set_up(caller);
 		forget(caller);
 	}
 	bufferevent_decref(socket);

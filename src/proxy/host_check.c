@@ -101,9 +101,12 @@ void host_check_at(const struct address *address)
 	stream_open(&check->stream, fd, &handler);
 	event_assign(&check->connecting, worker_base(shard->worker), fd, EV_WRITE, on_connected,
 	             check);
-	event_add(&check->connecting, NULL);
 	alarm_init(&check->alarm, on_alarm);
 	alarm_by(&check->alarm, worker_now() + HOST_CHECK_PATIENCE);
+
+	/* Unwatched, it would time out, and the host would get the blame. */
+	if (event_add(&check->connecting, NULL) < 0)
+		end(check);
 }
 
 /* The name cache takes the answer, and tells of addresses that have gone. */

@@ -156,12 +156,57 @@ def test_other_methods_and_paths_are_refused(start_pooler, web):
     assert web.get("/healthz?probe=1").status == 200
     assert web.get("/healthzz").status == 404
     assert web.get("/healthz", method="POST").status == 405
-    assert web.get("/healthz", {"X-Long": "x" * 9000}).status == 400
     with dial(web) as sock:
         sock.sendall(HEALTH.replace(b"GET", b"HEAD") + HEALTH + b"nonsense\r\n\r\n")
         received = read_to_end(sock)
     assert received.count(b"200 OK") == 2 and received.count(b"ok\n") == 1
     assert b"400 Bad Request" in received
+
+
+def status_of(web, request):
+    with dial(web) as sock, sock.makefile("rb") as replies:
+        sock.sendall(request)
+        return int(replies.readline().split()[1])
+
+
+def test_a_request_may_have_8_kib_of_headers_and_of_body(start_pooler, web):
+    start_pooler(http_port=web.port)
+    line = b"GET /healthz HTTP/1.1"
+    for excess, status in ((0, 200), (1, 400)):
+        header = b"X: ".ljust(8192 - len(line) + excess, b"x")
+        assert status_of(web, line + b"\r\n" + header + b"\r\n\r\n") == status
+        path = b"/healthz?".ljust(8192 - len(b"GET  HTTP/1.1") + excess, b"x")
+        assert status_of(web, b"GET " + path + b" HTTP/1.1\r\n\r\n") == status
+    sized = line + b"\r\nContent-Length: %d\r\n\r\n"
+    assert status_of(web, sized % 8192 + bytes(8192)) == 200
+    assert status_of(web, sized % 8193) == 413
+    chunked = line + b"\r\nTransfer-Encoding: chunked\r\n\r\n2000\r\n" + bytes(8192) + b"\r\n"
+    assert status_of(web, chunked + b"0\r\n\r\n") == 200
+    assert status_of(web, chunked + b"1\r\n") == 413
+
+
+def test_a_request_that_expects_to_continue_gets_its_whole_reply(start_pooler, web):
+    start_pooler(http_port=web.port)
+    with contextlib.closing(web.connect()) as connection:
+        connection.putrequest("GET", "/api/version")
+        headers = {"Expect": "100-continue", "Content-Length": "1", **basic(ADMIN, ADMIN_PASSWORD)}
+        for name, value in headers.items():
+            connection.putheader(name, value)
+        connection.endheaders()
+        assert b"100 Continue" in connection.sock.recv(100, socket.MSG_PEEK)
+        connection.send(b"x")
+        assert b"pgsluice" in connection.getresponse().read()
+
+
+def test_a_caller_that_has_finished_sending_gets_every_reply_whole(start_pooler, web):
+    start_pooler({f"d{i}": "host=127.0.0.1" for i in range(200)}, http_port=web.port)
+    request = "GET /api/databases HTTP/1.1\r\nAuthorization: {Authorization}\r\n\r\n"
+    body = web.get("/api/databases", basic(ADMIN, ADMIN_PASSWORD)).text.encode()
+    assert len(body) > 32 << 10
+    with dial(web) as sock:
+        sock.sendall(request.format(**basic(ADMIN, ADMIN_PASSWORD)).encode() * 2)
+        sock.shutdown(socket.SHUT_WR)
+        assert read_to_end(sock).count(body) == 2
 
 
 def test_a_request_that_trickles_in_is_cut_off(start_pooler, web):
@@ -180,13 +225,25 @@ def test_a_request_that_trickles_in_is_cut_off(start_pooler, web):
 
 
 def test_endless_input_is_not_kept(start_pooler, web):
-    pooler = start_pooler(http_port=web.port)
+    pooler = start_pooler(http_port=web.port, http_timeout=0)
     chunked = b"GET /healthz HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
-    for start, filling in ((chunked, b"1" * 4096), (b"", HEALTH * 100)):
-        with pooler.growing_less_than(4 << 20), dial(web) as sock, pytest.raises(ConnectionError):
-            sock.sendall(start)
-            for _ in range(20_000):
-                sock.sendall(filling)
+    assert status_of(web, chunked + b"0" * (65536 - 4) + b"\r\n\r\n") == 200
+    with dial(web) as sock:
+        sock.sendall(chunked + b"0" * 65537)
+        assert read_to_end(sock) == b""
+    with pooler.growing_less_than(4 << 20), dial(web) as sock, pytest.raises(ConnectionError):
+        sock.sendall(chunked)
+        for _ in range(20_000):
+            sock.sendall(b"1" * 4096)
+    assert web.get("/healthz").status == 200
+
+
+def test_requests_wait_while_their_caller_reads_no_replies(start_pooler, web):
+    pooler = start_pooler(http_port=web.port, http_timeout="200ms")
+    requests = HEALTH.replace(b"healthz", b"metrics") * 100
+    with pooler.growing_less_than(4 << 20), dial(web) as sock, pytest.raises(ConnectionError):
+        for _ in range(20_000):
+            sock.sendall(requests)
     assert web.get("/healthz").status == 200
 
 

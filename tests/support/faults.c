@@ -36,6 +36,7 @@ enum kind {
 	MEMORY = 1,
 	CALLS = 2,
 	HICCUPS = 4, /* short counts, EAGAIN and EINTR, at random and for as long as it is armed */
+	FULL_EPOLL = 8, /* it takes no more descriptors, and closing one twice aborts */
 };
 
 /* As faults.py has it. */
@@ -237,9 +238,22 @@ CALL(int, posix_spawn, (pid_t *pid, const char *path, const posix_spawn_file_act
 /* Only an addition needs memory. */
 int epoll_ctl(int epoll, int operation, int fd, struct epoll_event *event)
 {
+	if (operation == EPOLL_CTL_ADD && is_armed(FULL_EPOLL)) {
+		errno = ENOSPC;
+		return -1;
+	}
 	if (operation == EPOLL_CTL_ADD && FAILS(CALLS, ENOMEM))
 		return -1;
 	return REAL(epoll_ctl)(epoll, operation, fd, event);
+}
+
+int close(int fd)
+{
+	int result = REAL(close)(fd);
+
+	if (result < 0 && errno == EBADF && is_armed(FULL_EPOLL))
+		abort();
+	return result;
 }
 
 int epoll_wait(int epoll, struct epoll_event *events, int most, int timeout)

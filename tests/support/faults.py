@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-MEMORY, CALLS, HICCUPS = 1, 2, 4
+MEMORY, CALLS, HICCUPS, FULL_EPOLL = 1, 2, 4, 8
 
 
 class Control(ctypes.Structure):
