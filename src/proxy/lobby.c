@@ -5,11 +5,12 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
+#include "pgsluice/net/worker.h"
 #include "pgsluice/proxy/client.h"
 #include "pgsluice/proxy/proxy.h"
 #include "pgsluice/proxy/slots.h"
 
-/* So many of the newest are left alone, since they may only be under way. */
+/* So many of a worker's newest are left alone, since they may only be under way. */
 #define SPARED 16
 
 /* For the listeners, the console, the log and new servers; of a small limit, a quarter. */
@@ -20,13 +21,24 @@ static _Thread_local size_t length;
 static atomic_size_t everywhere;
 static atomic_size_t awaited;
 
-static bool descriptors_run_low(void)
+/* Those that all the workers spare take at most half of the reserve. */
+static bool must_free_descriptor(void)
 {
-	size_t used = everywhere + proxy_client_count() + slots_count();
+	size_t workers = (size_t)shard->config->workers;
 	struct rlimit limit;
 
-	return getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-	       used + MIN(limit.rlim_cur / 4, RESERVED_DESCRIPTORS) >= limit.rlim_cur;
+	if (everywhere <= SPARED || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return false;
+
+	size_t reserve = MIN(limit.rlim_cur / 4, RESERVED_DESCRIPTORS);
+
+	if (length <= MIN(SPARED, reserve / 2 / workers))
+		return false;
+
+	size_t used =
+		everywhere + proxy_client_count() + slots_count() + workers * WORKER_DESCRIPTORS;
+
+	return used + reserve >= limit.rlim_cur;
 }
 
 static void turn_out_oldest(const char *reason)
@@ -39,7 +51,7 @@ void lobby_enter(struct lobby_place *place, struct client *client)
 {
 	if (length >= (size_t)MAX(LOBBY_SIZE, shard->config->max_client_conn))
 		turn_out_oldest("too many logins are in progress");
-	while (length > SPARED && descriptors_run_low())
+	while (must_free_descriptor())
 		turn_out_oldest("descriptors are running out");
 	everywhere++;
 	if (length++ == 0)

@@ -8,6 +8,7 @@ import pytest
 
 from support import wire
 from support.client import Client
+from support.faults import FULL_EPOLL, Faults, build_library
 from support.process import wait_until
 
 STARTUP = wire.startup({"user": "app", "database": "app"})
@@ -54,10 +55,25 @@ def test_a_shortage_of_its_own_is_not_held_against_a_host(start_pooler, postgres
     assert "skipping host" not in pooler.log
 
 
+def test_an_http_socket_that_epoll_refuses_is_closed_once(make_pooler, binary, web, tmp_path):
+    """A second close could hit a connection that another thread has just opened."""
+    faults = Faults(build_library(tmp_path), tmp_path, binary)
+    pooler = make_pooler(http_port=web.port)
+    pooler.start(wrapper=faults.wrapper)
+    assert web.get("/healthz").status == 200
+    with faults.armed(FULL_EPOLL):
+        for _ in range(3):
+            with pytest.raises(ConnectionError):
+                web.get("/healthz")
+    assert web.get("/healthz").status == 200
+
+
 @pytest.mark.threaded
-@pytest.mark.parametrize("limit", [400, None], ids=["few descriptors", "many"])
-def test_half_open_logins_keep_nobody_out(start_pooler, limit):
-    pooler = start_pooler(max_client_conn=5, workers=2, log_connections=0, log_disconnections=0)
+@pytest.mark.parametrize("limit, workers", [(400, 2), (None, 2), (300, 16)],
+                         ids=["few descriptors", "many", "few for many workers"])
+def test_half_open_logins_keep_nobody_out(start_pooler, limit, workers):
+    pooler = start_pooler(max_client_conn=5, workers=workers, log_connections=0,
+                          log_disconnections=0)
     before = descriptors(pooler)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
@@ -65,7 +81,7 @@ def test_half_open_logins_keep_nobody_out(start_pooler, limit):
         resource.prlimit(pooler.pid, resource.RLIMIT_NOFILE, (limit, limit))
     bystander = pooler.hold_server()
     with contextlib.ExitStack() as stack:
-        for n in range(1000 if limit else 2500):
+        for n in range(2 * limit if limit else 2500):
             stack.enter_context(pooler.app().open_socket()).sendall(STARTUP[:(0, 5, None)[n % 3]])
         assert pooler.connect().value("SELECT 1") == bystander.value("SELECT 1")
         assert descriptors(pooler) < before + 2010
