@@ -149,7 +149,7 @@ def test_a_bad_message_ends_only_its_own_connection(pooler):
         (wire.message("\0"), "unsupported packet type for admin console: 0"),
         (wire.message("Q", b"SHOW POOLS"), "incomplete query"),
         (wire.header("Q", -1), "bad packet header"),
-        (wire.header("Q", 1 << 20), "at most 16384 bytes"),
+        (wire.header("Q", 16385), "at most 16384 bytes"),
     ]:
         console = open_console(pooler)
         console.send(data)
@@ -228,7 +228,11 @@ def test_monitors_cannot_use_up_the_console(start_pooler):
     monitors = [open_console(pooler, "app") for _ in range(100)]
     with pytest.raises(ServerError, match="no more console connections allowed"):
         open_console(pooler, "app")
-    admin = open_console(pooler)
+    admin, *others = [open_console(pooler) for _ in range(10)]
+    with pytest.raises(ServerError, match=r"no more console connections allowed \(110 are open"):
+        open_console(pooler)
+    for other in others:
+        other.close()
     monitors[0].close()
     monitors[1].reset()
     wait_until(lambda: len(admin.table("SHOW CLIENTS")) == 99, "two monitors to be gone")

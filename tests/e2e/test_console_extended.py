@@ -87,3 +87,31 @@ def test_a_command_that_waits_holds_back_what_follows(pooler, console):
 def test_statements_are_limited(console):
     replies = console.ask(*(wire.parse(f"s{i}", "SHOW POOLS") for i in range(1025)), wire.SYNC)
     assert wire.outline(replies) == "1 " * 1024 + "E:54000 Z:I"
+
+
+def test_portals_are_limited(console):
+    binds = [wire.bind("s", portal=f"p{i}") for i in range(17)]
+    assert console.outline(wire.parse("s", "SHOW POOLS"), *binds, wire.SYNC) == (
+        "1 " + "2 " * 16 + "E:54000 Z:I")
+    assert console.outline(*binds[:16], wire.SYNC) == "2 " * 16 + "Z:I"
+
+
+def test_the_bytes_of_statements_are_limited(console):
+    """Each has 8 KiB, with its name and the two terminators."""
+    text = "SHOW POOLS".ljust(8192 - 4)
+    parses = [wire.parse(f"{i:02}", text) for i in range(32)]
+    assert console.outline(*parses[1:], wire.parse("00", text + " "), wire.SYNC) == (
+        "1 " * 31 + "E:54000 Z:I")
+    assert console.outline(parses[0], wire.parse("", ""), wire.SYNC) == "1 E:54000 Z:I"
+    assert console.outline(wire.close("00"), parses[0], wire.SYNC) == "3 1 Z:I"
+
+
+def test_the_bytes_of_portals_are_limited(console):
+    """Each has 16 KiB, or one byte more, with its name and its statement's text."""
+    def binds(excess):
+        names = [str(i).ljust(8191 + (excess if i == 15 else 0)) for i in range(16)]
+        return [wire.bind("s", portal=name) for name in names]
+
+    console.ask(wire.parse("s", "SHOW POOLS".ljust(8191)), wire.SYNC)
+    assert console.outline(*binds(0), wire.SYNC) == "2 " * 16 + "Z:I"
+    assert console.outline(*binds(1), wire.SYNC) == "2 " * 15 + "E:54000 Z:I"
