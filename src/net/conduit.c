@@ -20,9 +20,6 @@
 #define LONGEST_INLINE ((size_t)16 * 1024)
 #define PACKETS_PER_TURN 64
 
-/* One up to this long is never lost for lack of memory, and a handshake relies on that. */
-#define SHORT_PACKET 512
-
 enum place {
 	PLACE_INLINE,
 	PLACE_FILE,
@@ -179,11 +176,19 @@ static enum outcome receive_into(int fd, struct packet *packet, struct error *er
 	return OUTCOME_DONE;
 }
 
+/* Of the next datagram, or the most that one can have if that cannot be told. */
+static size_t next_length(int fd)
+{
+	ssize_t length = recv(fd, NULL, 0, MSG_PEEK | MSG_TRUNC);
+
+	return length > 0 && (size_t)length < LONGEST_INLINE ? (size_t)length : LONGEST_INLINE;
+}
+
 /* Without memory the packet stays in the socket, since ending the conduit would lose the rest. */
 static enum outcome try_receive(int fd, struct packet **packet, struct error *err)
 {
 	struct packet *room = calloc(1, sizeof(*room));
-	bool has_room = room && buffer_reserve(&room->bytes, SHORT_PACKET);
+	bool has_room = room && buffer_reserve(&room->bytes, next_length(fd));
 	enum outcome outcome = has_room ? receive_into(fd, room, err) : OUTCOME_LATER;
 
 	if (outcome == OUTCOME_DONE)

@@ -81,6 +81,14 @@ void courier_tell(enum destination destination, const struct record *record)
 		courier_send(destination, courier_pack(record));
 }
 
+void courier_tell_in(enum destination destination, struct packet *spare,
+                     const struct record *record)
+{
+	spare->bytes.end = 0;
+	record_write(&spare->bytes, record);
+	courier_send(destination, spare);
+}
+
 void courier_send_stream(enum destination destination, const struct record *record,
                          struct stream *stream)
 {

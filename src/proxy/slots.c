@@ -27,7 +27,8 @@ static struct {
 	LIST_HEAD(, server) servers;
 	size_t count;
 	bool is_announced;
-} roll = {.lock = PTHREAD_MUTEX_INITIALIZER};
+	STAILQ_HEAD(, packet) spares; /* one for each that was announced, to tell of its end */
+} roll = {.lock = PTHREAD_MUTEX_INITIALIZER, .spares = STAILQ_HEAD_INITIALIZER(roll.spares)};
 
 /* A slot for another process's server. */
 struct hold {
@@ -50,17 +51,29 @@ void slots_enrol(struct server *server)
 	pthread_mutex_unlock(&roll.lock);
 }
 
+/* Without it the successor would hold the slot for as long as this process has a client. */
+static void tell_gone_locked(const struct server *server)
+{
+	struct packet *spare = STAILQ_FIRST(&roll.spares);
+	struct record record = {.type = RECORD_GONE,
+	                        .slot.id = server->id,
+	                        .slot.ddl_epoch = hazard_watch_epoch(server->member.pool)};
+
+	if (!spare) {
+		courier_tell(TO_SUCCESSOR, &record);
+		return;
+	}
+	STAILQ_REMOVE_HEAD(&roll.spares, link);
+	courier_tell_in(TO_SUCCESSOR, spare, &record);
+}
+
 void slots_strike(struct server *server, bool has_stopped)
 {
 	pthread_mutex_lock(&roll.lock);
 	bool is_listed = server->roll_link.le_prev != NULL;
-	bool is_news = is_listed && has_stopped && roll.is_announced;
 
-	if (is_news)
-		courier_tell(TO_SUCCESSOR, &(struct record){.type = RECORD_GONE,
-		                                            .slot.id = server->id,
-		                                            .slot.ddl_epoch = hazard_watch_epoch(
-								    server->member.pool)});
+	if (is_listed && has_stopped && roll.is_announced)
+		tell_gone_locked(server);
 	if (is_listed) {
 		LIST_REMOVE(server, roll_link);
 		server->roll_link.le_prev = NULL;
@@ -142,6 +155,17 @@ static void announce(struct server *server, const struct hold *hold, const struc
 	courier_tell(TO_SUCCESSOR, &record);
 }
 
+/* A failure counts as a lost record, which stops the upgrade. */
+static void add_spare_locked(void)
+{
+	struct packet *spare = courier_pack(&(struct record){.type = RECORD_GONE});
+
+	if (spare)
+		STAILQ_INSERT_TAIL(&roll.spares, spare, link);
+	else
+		courier_send(TO_SUCCESSOR, NULL);
+}
+
 static void do_nothing(void *unused)
 {
 	(void)unused;
@@ -157,8 +181,10 @@ void slots_announce(const struct config *config)
 	shards_call(do_nothing, NULL);
 	pthread_mutex_lock(&roll.lock);
 	roll.is_announced = true;
-	LIST_FOREACH(server, &roll.servers, roll_link)
+	LIST_FOREACH(server, &roll.servers, roll_link) {
 		announce(server, NULL, config);
+		add_spare_locked();
+	}
 	pthread_mutex_unlock(&roll.lock);
 	for (const struct hold *hold = holds; hold; hold = hold->hh.next)
 		announce(hold->server, hold, config);
@@ -168,6 +194,10 @@ void slots_retract(void)
 {
 	pthread_mutex_lock(&roll.lock);
 	roll.is_announced = false;
+	for (struct packet *spare; (spare = STAILQ_FIRST(&roll.spares));) {
+		STAILQ_REMOVE_HEAD(&roll.spares, link);
+		packet_free(spare);
+	}
 	pthread_mutex_unlock(&roll.lock);
 	pools_allow_opening(true, clock_now());
 }

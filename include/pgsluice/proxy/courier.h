@@ -34,6 +34,10 @@ void courier_send(enum destination destination, struct packet *packet);
 /* For a record that has no descriptor. */
 void courier_tell(enum destination destination, const struct record *record);
 
+/* The same in `spare`, a packet that has held a record as long, so that it cannot be lost. */
+void courier_tell_in(enum destination destination, struct packet *spare,
+                     const struct record *record);
+
 /* With what bridge_export() makes of the stream. On failure nothing is sent. */
 void courier_send_stream(enum destination destination, const struct record *record,
                          struct stream *stream);
