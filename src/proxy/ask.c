@@ -129,7 +129,8 @@ struct own_statement own_prepare(struct server *server, const struct purpose *pu
 	return statement;
 }
 
-void own_execute(const struct own_statement *statement, const struct span *values, size_t count)
+void own_bind(const struct own_statement *statement, const char *portal, const struct span *values,
+              size_t count)
 {
 	enum {
 		FORMAT_BINARY = 1
@@ -138,7 +139,7 @@ void own_execute(const struct own_statement *statement, const struct span *value
 	struct buffer *out = ask_for(server, REQUEST_BIND, statement->purpose);
 	size_t mark = write_begin(out, 'B');
 
-	write_string(out, statement->name);
+	write_string(out, portal);
 	write_string(out, *statement->kept_as ? statement->kept_as : statement->name);
 	write_u16(out, 1);
 	write_u16(out, FORMAT_BINARY);
@@ -148,14 +149,26 @@ void own_execute(const struct own_statement *statement, const struct span *value
 	write_u16(out, 1);
 	write_u16(out, FORMAT_BINARY);
 	write_end(out, mark);
+}
 
-	ask(server, (struct ledger_entry){.request = REQUEST_EXECUTE,
-	                                  .purpose = statement->purpose,
-	                                  .number = statement->number});
-	mark = write_begin(out, 'E');
-	write_string(out, statement->name);
-	write_u32(out, 0);
+void own_fetch(const struct own_statement *statement, const char *portal, uint32_t rows)
+{
+	ask(statement->server, (struct ledger_entry){.request = REQUEST_EXECUTE,
+	                                             .purpose = statement->purpose,
+	                                             .number = statement->number});
+
+	struct buffer *out = server_output(statement->server);
+	size_t mark = write_begin(out, 'E');
+
+	write_string(out, portal);
+	write_u32(out, rows);
 	write_end(out, mark);
+}
+
+void own_execute(const struct own_statement *statement, const struct span *values, size_t count)
+{
+	own_bind(statement, statement->name, values, count);
+	own_fetch(statement, statement->name, 0);
 	close_own(statement, 'P');
 }
 

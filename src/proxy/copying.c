@@ -6,8 +6,8 @@
 
 #include "pgsluice/catalog/effect.h"
 #include "pgsluice/proxy/aliases.h"
+#include "pgsluice/proxy/interlude.h"
 #include "pgsluice/proxy/prepared.h"
-#include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/replies.h"
 #include "pgsluice/session/settings.h"
 
@@ -262,6 +262,19 @@ bool copying_confirm(struct server *server, void *subject, struct span descripti
 	return is_same;
 }
 
+/* Changing the settings began one, which VACUUM and others would notice. */
+static void end_pipeline(struct server *server)
+{
+	if (errand_may_come_first(server)) {
+		errand_before_request(server);
+	} else if (server->status == 'I' && !server->link.group_has_portal &&
+	           !server->link.group_has_run) {
+		/* The client has only parsed and described, and a Sync undoes neither. */
+		errand_sync(server, NULL);
+		server->group = GROUP_CLIENTS;
+	}
+}
+
 static bool on_replay_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
                             struct span body)
 {
@@ -279,11 +292,10 @@ static bool on_replay_reply(struct server *server, const struct ledger_entry *en
 		if (!replay->today && !replay->is_ahead)
 			atom_move(&statement->key.context, current_context(server, server->client));
 
-		/* Changing the settings began a pipeline, which VACUUM and others would notice. */
 		if (!copying_confirm(server, replay, body))
 			refuse_changed_result(server, replay);
-		else if (replay->today && errand_may_come_first(server))
-			errand_before_request(server);
+		else if (replay->today)
+			end_pipeline(server);
 	}
 	return true;
 }
@@ -322,11 +334,11 @@ static uint32_t send_replay(struct server *server, struct replay wanted, uint32_
 	*replay = wanted;
 	statement_ref(statement);
 	if (wanted.today)
-		replay_locally(server, wanted.today, statement->key.context);
+		interlude_begin(server, wanted.today, statement->key.context);
 	ask(server, (struct ledger_entry){REQUEST_PARSE, number, parsing, .subject = replay});
 	write_parse(server_output(server), name, atom_span(statement->key.definition));
 	if (wanted.today)
-		replay_locally(server, statement->key.context, wanted.today);
+		interlude_end(server, wanted.today, statement->key.context);
 	ask(server, (struct ledger_entry){REQUEST_DESCRIBE, number, describing, .subject = replay});
 	write_target(server_output(server), 'D', 'S', name);
 	return wanted.id;
@@ -339,9 +351,7 @@ enum step copying_replay(struct server *server, struct statement *statement, enu
 {
 	struct replay replay = {.statement = statement, .kind = kind};
 
-	/* Today's settings have to be put back, so nothing may have changed them unheard. */
-	if (!server->link.group_has_run &&
-	    copying_needs_old_settings(server, server->client, statement)) {
+	if (copying_needs_old_settings(server, server->client, statement)) {
 		if (link_owes_client(server))
 			return STEP_WAIT;
 		replay.today = current_context(server, server->client);

@@ -245,13 +245,3 @@ bool replay_disarm(struct server *server)
 	errand_query(server, &for_nobody, "RESET idle_session_timeout", NULL);
 	return true;
 }
-
-void replay_locally(struct server *server, const struct atom *from, const struct atom *to)
-{
-	bool kept_unnamed = server->keeps_unnamed;
-
-	/* The unnamed statement may be the very one that is being prepared. */
-	server->keeps_unnamed = true;
-	setter_change(server, &for_errors, settings_span(from), settings_span(to), FOR_TRANSACTION);
-	server->keeps_unnamed = kept_unnamed;
-}

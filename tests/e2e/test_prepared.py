@@ -10,12 +10,14 @@ from support.wire import (
     close,
     describe,
     errors,
+    execute,
     extended,
     function_call,
     masked,
     outline,
     parse,
     query,
+    rows,
     run,
 )
 
@@ -342,6 +344,37 @@ def test_a_read_keeps_the_meaning_of_its_literals_through_a_transaction_that_set
         assert a.outline(run("s"), SYNC).startswith("2 D:2003-02-01 C")
         a.query("COMMIT")
         route.connect().query("DEALLOCATE ALL")
+
+
+def test_a_statement_keeps_the_meaning_of_its_literals_late_in_a_pipeline(route):
+    a, stranger = route.connect(DateStyle="ISO,DMY"), route.connect()
+    a.ask(parse("s", "SELECT date '01/02/2003'"), SYNC)
+    a.query("SET DateStyle = 'ISO,MDY'")
+    for first, style in [("BEGIN", "ISO, MDY"), ("SELECT 1", "ISO, MDY"),
+                         ("SELECT set_config('DateStyle', 'ISO, YMD', true)", "ISO, YMD")]:
+        stranger.query("DEALLOCATE ALL")
+        replies = a.ask(extended(first), run("s"), extended("SHOW DateStyle"), SYNC)
+        assert rows(replies)[-2:] == [("2003-02-01",), (style,)]
+        assert a.query("SELECT name FROM pg_cursors WHERE name > ''") == []
+        a.query("COMMIT")
+        assert a.value("SHOW DateStyle") == "ISO, MDY"
+
+
+def test_preparing_under_older_settings_starts_no_pipeline(route):
+    a, stranger = route.connect(), route.connect()
+    a.query("CREATE TABLE t (d date)")
+    index = "CREATE INDEX CONCURRENTLY ON t (d) WHERE d > '01/02/2003'"
+    for n, earlier in enumerate([parse("new", "SELECT 2"), parse("", "SELECT 2"), describe("2")]):
+        a.query("SET DateStyle = 'ISO,DMY'")
+        a.ask(parse(f"s{n}", index), parse(str(n), "SELECT 1"), SYNC)
+        a.query("SET DateStyle = 'ISO,MDY'")
+        stranger.query("DEALLOCATE ALL")
+        assert a.outline(earlier, run(f"s{n}"), SYNC).endswith("2 C Z:I")
+    stranger.query("DEALLOCATE ALL")
+    assert a.outline(parse("", "SELECT 3"), describe("s0"), run(""), SYNC) == "1 t n 2 D:3 C Z:I"
+    stranger.query("DEALLOCATE ALL")
+    assert a.outline(bind("0", portal="p"), describe("s0"), execute("p"), SYNC) == (
+        "2 t n D:1 C Z:I")
 
 
 def test_a_stale_read_of_a_temporary_view_has_no_effect(route):

@@ -82,6 +82,11 @@ struct own_statement own_prepare(struct server *server, const struct purpose *pu
 /* Values and results are binary, with NULL bytes for NULL. */
 void own_execute(const struct own_statement *statement, const struct span *values, size_t count);
 
+/* Its halves, for a portal that the caller names and closes. 0 rows are all of them. */
+void own_bind(const struct own_statement *statement, const char *portal, const struct span *values,
+              size_t count);
+void own_fetch(const struct own_statement *statement, const char *portal, uint32_t rows);
+
 void own_close(const struct own_statement *statement);
 
 /* All three, for a statement with no parameters. */

@@ -29,6 +29,3 @@ void replay_restore(struct server *server, const struct purpose *purpose, struct
 
 /* Before release: starts an errand and returns true, if a setting would end the idle backend. */
 bool replay_disarm(struct server *server);
-
-/* Changes one set of ordinary settings for another, until the transaction ends. */
-void replay_locally(struct server *server, const struct atom *from, const struct atom *to);

@@ -98,6 +98,7 @@ struct link {
 	bool is_used;           /* has carried a request of the client's */
 	uint8_t awaited;        /* the type of the client's message that is being prepared for */
 	bool group_has_run;     /* an Execute, since the last Sync */
+	bool group_has_portal;  /* likewise a Bind */
 	bool group_has_result;  /* likewise one that was answered, and was not empty */
 	bool group_has_query;   /* a Query or FunctionCall after such an Execute */
 	bool unnamed_is_unseen; /* parsed since then, and neither described nor bound */
@@ -277,7 +278,10 @@ void server_close(struct server *server, const char *reason);
 /* It has misbehaved: its client is told why and closed too. */
 PRINTF_LIKE(2) void server_fail(struct server *server, const char *format, ...);
 
-/* The connection has ended. So does its client's, unless that has sent it nothing. */
+/*
+ * The connection has ended. So does its client's, unless that has sent it nothing. If a shortage
+ * of ours ended it, the rest is as for server_close().
+ */
 void server_lose(struct server *server, const char *reason);
 
 /* Cancels again and again, until it closes or cancel_delay is set to 0. */

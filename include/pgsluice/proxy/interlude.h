@@ -1,0 +1,13 @@
+/*
+ * interlude.h - gives a server other settings for a few requests of a client's transaction.
+ *
+ * The server itself remembers what to go back to, so a change that has not been reported yet, such
+ * as a local one earlier in the pipeline, is kept. Threads: the server's worker.
+ */
+#pragma once
+
+#include "pgsluice/proxy/ask.h"
+
+/* Changes those in which the sets differ. The end is given the same sets. */
+void interlude_begin(struct server *server, const struct atom *usual, const struct atom *wanted);
+void interlude_end(struct server *server, const struct atom *usual, const struct atom *wanted);
