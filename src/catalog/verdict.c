@@ -3,6 +3,7 @@
 
 #include "pgsluice/catalog/list.h"
 #include "pgsluice/catalog/scan.h"
+#include "pgsluice/catalog/stored.h"
 #include "pgsluice/wire/writer.h"
 
 struct hearing {
@@ -64,6 +65,13 @@ static bool ddl_names_state(const struct hearing *hearing, uint32_t effects)
 	       (hearing->reached.effects & (EFFECT_TEMP | EFFECT_DDL));
 }
 
+/* Every CREATE has EFFECT_TEMP, and one that is plainly temporary has no EFFECT_DDL. */
+static bool may_store_code(const struct verdict *verdict)
+{
+	return (verdict->effects & EFFECT_TEMP) &&
+	       (verdict->adds_code || !(verdict->effects & EFFECT_DDL));
+}
+
 void judge(const struct hazards *list, struct span sql, struct sql_dialect dialect,
            struct verdict *out)
 {
@@ -81,13 +89,15 @@ void judge(const struct hazards *list, struct span sql, struct sql_dialect diale
 	out->effects |= hearing.reached.effects;
 	if (list)
 		add_reached_settings(&hearing, out);
+	if (out->effects & EFFECT_DDL)
+		out->adds_code |= ddl_names_state(&hearing, out->effects);
+	if (may_store_code(out))
+		stored_add_settings(out, sql, dialect);
 
 	/* A custom setting whose name is lost cannot be read back, so it has to stay where it is.
 	 */
 	if (out->setting_changes.failed || out->setting_parameters.failed || out->references.failed)
 		out->effects |= EFFECT_UNKNOWN | EFFECT_STICKY;
-	if (out->effects & EFFECT_DDL)
-		out->adds_code |= ddl_names_state(&hearing, out->effects);
 	if (out->statements != 1 || out->effects)
 		out->kind = out->statements || out->effects ? TEXT_OTHER : TEXT_EMPTY;
 	out->read = read_class_of(out);

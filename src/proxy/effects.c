@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "pgsluice/catalog/memo.h"
+#include "pgsluice/catalog/stored.h"
 #include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/pinning.h"
@@ -14,6 +15,9 @@
 /* A transaction that names more settings than fit in this is not followed: it is pinned. */
 #define MOST_TOUCHED_BYTES ((size_t)64 * 1024)
 #define LONGEST_SETTING_NAME 1024
+
+/* Between looks for a hazard list that another server is reading. */
+#define LIST_INTERVAL (5 * MILLISECOND)
 
 /* The list knows nothing of DDL that has not committed. */
 static struct watched_list list_for(struct server *server)
@@ -175,6 +179,19 @@ void effects_touch_settings(struct server *server, const struct verdict *verdict
 	touch(&server->link, &sets, &resets);
 }
 
+void effects_on_session_text(struct server *server, struct span sql)
+{
+	if (!stored_may_be_in(sql))
+		return;
+
+	struct verdict verdict = {0};
+
+	stored_add_settings(&verdict, sql, server->client->session.dialect);
+	effects_touch_settings(server, &verdict);
+	server->link.touched.failed |= verdict.setting_changes.failed;
+	verdict_free(&verdict);
+}
+
 /* The value of parameter `number` in a Bind after its two names. No bytes if it is not there. */
 static struct span bound_value(struct span bound, uint16_t number)
 {
@@ -306,14 +323,17 @@ static bool begins_with(const char *text, const char *word)
 
 void effects_announce_ddl(struct server *server)
 {
-	uint32_t effects = server->link.effects;
+	const struct link *link = &server->link;
+	struct pool *pool = server->member.pool;
 
-	if (!(effects & EFFECT_DDL))
+	if (!(link->effects & EFFECT_DDL))
 		return;
-	if (effects & (EFFECT_NEW_CODE | EFFECT_UNSEEN))
-		hazard_watch_invalidate(server->member.pool);
+	if (!(link->effects & (EFFECT_NEW_CODE | EFFECT_UNSEEN)))
+		hazard_watch_invalidate_plainly(pool);
+	else if (link->touched.failed || (link->effects & EFFECT_STICKY))
+		hazard_watch_invalidate(pool);
 	else
-		hazard_watch_invalidate_plainly(server->member.pool);
+		hazard_watch_invalidate_naming(pool, buffer_span(&link->touched));
 }
 
 void effects_on_undo(struct server *server)
@@ -358,6 +378,8 @@ void effects_on_idle(struct server *server)
 		link->effects |= EFFECT_UNSEEN;
 	effects_announce_ddl(server);
 	if (server->client->mode == POOL_MODE_SESSION) {
+		if (link->effects)
+			buffer_free(&link->touched);
 		link->effects = 0;
 		return;
 	}
@@ -374,7 +396,8 @@ bool effects_confirm_list(struct server *server)
 	struct link *link = &server->link;
 
 	/* A probe reads the custom settings that the list knows. DDL is likely to follow DDL. */
-	bool helps_probe = (link->effects & EFFECT_UNKNOWN) && !(link->effects & EFFECT_DDL);
+	bool helps_probe = (link->effects & EFFECT_UNKNOWN) &&
+	                   (!(link->effects & EFFECT_DDL) || hazard_watch_awaits_settings(server));
 
 	if ((link->unconfirmed_list || helps_probe) && !link->list_is_fresh) {
 		link->list_is_fresh = true;
@@ -391,4 +414,13 @@ bool effects_confirm_list(struct server *server)
 		link->unconfirmed_list = 0;
 	}
 	return false;
+}
+
+bool effects_await_list(struct server *server)
+{
+	if (!(server->link.effects & EFFECT_UNKNOWN) || !hazard_watch_awaits_settings(server))
+		return false;
+	server->link.list_is_fresh = false;
+	alarm_by(&server->alarm, worker_now() + LIST_INTERVAL);
+	return true;
 }

@@ -100,6 +100,8 @@ enum step execution_query(struct server *server, const struct message *message)
 		step = admit_query(server, sql, &entry, &label);
 	if (step == STEP_WAIT)
 		return STEP_WAIT;
+	if (is_session)
+		effects_on_session_text(server, sql);
 	if (label == LABEL_NO_TEXT)
 		label = label_by_lexing(sql, dialect);
 	holding_on_text(server, label, sql, dialect, true);
@@ -306,6 +308,10 @@ static void watch_session_statement(struct server *server, const struct message 
 
 enum step execution_session_parse(struct server *server, const struct message *message)
 {
+	struct reader reader = reader_of(message->body);
+
+	read_string(&reader);
+	effects_on_session_text(server, span_of_text(read_string(&reader)));
 	passed_on_parse(server, message);
 	if (replay_has_resets(server))
 		watch_session_statement(server, message);

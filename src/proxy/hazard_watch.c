@@ -26,11 +26,20 @@
 /* Plain DDL moves an epoch on by 1 and any other by this, so one read tells of both. */
 #define CODE_STEP 256
 
+/* Of the settings that new code names. Beyond it they are forgotten, and a list is awaited. */
+#define MOST_NAMED_BYTES ((size_t)16 * 1024)
+
 /* Hosts have many names, so only port and dbname choose one. Sharing it costs a needless check. */
 static struct target {
 	atomic_uint epoch;
 	_Atomic int64_t building_until;
+
+	/* The custom settings that its DDL has named after that epoch. Changed under the lock. */
+	struct buffer named;
+	atomic_uint named_since;
 } targets[4096];
+
+static pthread_mutex_t naming_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct refresh {
 	bool is_urgent;
@@ -111,14 +120,91 @@ bool hazard_watch_is_plain_since(struct pool *pool, unsigned epoch)
 	return hazard_watch_epoch(pool) - epoch < CODE_STEP;
 }
 
+static void forget_names_locked(struct target *target)
+{
+	buffer_free(&target->named);
+	target->named_since = target->epoch += CODE_STEP;
+}
+
 void hazard_watch_invalidate(struct pool *pool)
 {
-	target_of(watch_of(pool))->epoch += CODE_STEP;
+	pthread_mutex_lock(&naming_lock);
+	forget_names_locked(target_of(watch_of(pool)));
+	pthread_mutex_unlock(&naming_lock);
+}
+
+void hazard_watch_invalidate_naming(struct pool *pool, struct span settings)
+{
+	struct target *target = target_of(watch_of(pool));
+	struct buffer named = {0};
+	struct setting_pair pair;
+
+	pthread_mutex_lock(&naming_lock);
+	settings_note_all(&named, buffer_span(&target->named));
+	for (struct reader each = reader_of(settings); settings_next(&each, &pair);) {
+		if (setting_is_custom(pair.name))
+			settings_note(&named, pair.name, "");
+	}
+	settings_settle(&named);
+	buffer_free(&target->named);
+	target->named = named;
+	if (named.failed || buffer_length(&named) > MOST_NAMED_BYTES)
+		forget_names_locked(target);
+	else
+		target->epoch += CODE_STEP;
+	pthread_mutex_unlock(&naming_lock);
 }
 
 void hazard_watch_invalidate_plainly(struct pool *pool)
 {
 	target_of(watch_of(pool))->epoch++;
+}
+
+void hazard_watch_new_settings(struct pool *pool, struct buffer *names)
+{
+	struct hazard_watch *watch = watch_of(pool);
+	struct setting_pair pair;
+
+	if (!is_outdated(watch))
+		return;
+	pthread_mutex_lock(&naming_lock);
+	for (struct reader each = reader_of(buffer_span(&target_of(watch)->named));
+	     settings_next(&each, &pair);)
+		write_string(names, pair.name);
+	pthread_mutex_unlock(&naming_lock);
+}
+
+static bool lacks_settings(struct pool *pool)
+{
+	const struct hazard_watch *watch = watch_of(pool);
+	const struct target *target = target_of(watch);
+	unsigned listed = watch->epoch;
+	unsigned since = target->named_since;
+	unsigned epoch = target->epoch; /* last, so that neither of those is ahead of it */
+
+	return watch->good_until == 0 || epoch - listed > epoch - since ||
+	       watch->generation != database_generation(pool_database(pool));
+}
+
+static bool may_refresh(struct server *server)
+{
+	return !server->keeps_unnamed && !pool_member_is_stale(&server->member);
+}
+
+bool hazard_watch_awaits_settings(struct server *server)
+{
+	struct pool *pool = server->member.pool;
+	struct hazard_watch *watch = watch_of(pool);
+
+	if (!lacks_settings(pool) || !may_refresh(server) ||
+	    server->generation != database_generation(pool_database(pool)))
+		return false;
+	pthread_mutex_lock(&watch->lock);
+
+	bool is_failing = watch->is_failing;
+
+	pthread_mutex_unlock(&watch->lock);
+	return !is_failing;
 }
 
 struct hazard_row report_hazards(struct database *database)
@@ -219,6 +305,7 @@ static void publish_locked(struct hazard_watch *watch, const struct refresh *ref
 	watch->refresh_at = now + interval;
 	watch->good_until = now + 2 * interval + cost;
 	watch->epoch = refresh->epoch;
+	watch->needed_at = 0;
 }
 
 /* `list` is NULL after a failure. */
@@ -305,7 +392,8 @@ static void after_fingerprint(struct server *server)
 
 	/* Another entry's list for this database is on its way, and will do. */
 	if (!claim(&target_of(watch)->building_until) && !refresh->is_urgent) {
-		watch->rest_until = watch->refresh_at = worker_now() + QUICK_BUILD;
+		watch->needed_at = watch->rest_until = watch->refresh_at =
+			worker_now() + QUICK_BUILD;
 		server->errand = NULL;
 		free_refresh(refresh);
 		return;
@@ -322,10 +410,11 @@ bool hazard_watch_refresh(struct server *server, bool urgent)
 	struct hazard_watch *watch = watch_of(server->member.pool);
 	_Atomic int64_t *due = is_outdated(watch) ? &watch->rest_until : &watch->refresh_at;
 
+	if (lacks_settings(server->member.pool))
+		due = &watch->needed_at;
 	if (!urgent && worker_now() < *due)
 		return false;
-	if (server->keeps_unnamed || pool_member_is_stale(&server->member) ||
-	    (!claim(due) && !urgent))
+	if (!may_refresh(server) || (!claim(due) && !urgent))
 		return false;
 
 	struct refresh *refresh = calloc(1, sizeof(*refresh));

@@ -297,6 +297,8 @@ static enum next settle_session(struct server *server)
 	if (effects_confirm_list(server))
 		return NEXT_NOTHING;
 	if (link->effects && probe_is_due(server)) {
+		if (effects_await_list(server))
+			return NEXT_CLIENT;
 		if (!aliases_import(server))
 			probe_start(server);
 		return NEXT_NOTHING;

@@ -252,8 +252,12 @@ static void scan_settings(struct setting_reader *reader, struct probe *probe, st
 	struct server *server = reader->server;
 	struct buffer listed = {0};
 
-	if (probe->effects & EFFECT_UNKNOWN)
+	if (probe->effects & EFFECT_UNKNOWN) {
+		/* Anyone may have named one that this client has no right to read. */
+		if (probe->attempts < MOST_ATTEMPTS)
+			hazard_watch_new_settings(server->member.pool, &listed);
 		hazards_setting_names(hazard_watch_list(server->member.pool).list, &listed);
+	}
 	read_identity(reader);
 
 	/* An empty one may only be the trace of another client's. */
@@ -440,7 +444,10 @@ static void take_answers(struct server *server, struct probe *probe)
 	if (probe->asks_channels)
 		listening_take(server, &probe->channels);
 	link->has_failed = false;
-	buffer_free(&link->touched);
+
+	/* No list will have the names that temporary code has. */
+	if (!(link->pins & PIN_TEMP))
+		buffer_free(&link->touched);
 	if (has_too_many_settings(probe))
 		link->pins |= PIN_STICKY | PIN_LARGE_SETTINGS;
 	else if (!take_settings(server, probe))

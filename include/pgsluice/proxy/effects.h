@@ -45,6 +45,9 @@ enum step effects_admit_verdict(struct server *server, const struct verdict *ver
 /* Notes the settings that it names. */
 void effects_touch_settings(struct server *server, const struct verdict *verdict);
 
+/* In session mode, where texts are not judged: notes those that its new code names. */
+void effects_on_session_text(struct server *server, struct span sql);
+
 /* Whether its client may have made state there that has not been read back. */
 static inline bool effects_may_hide_state(const struct server *server)
 {
@@ -68,3 +71,9 @@ void effects_on_idle(struct server *server);
  * it is called again. What an outdated list was asked about then counts as unknown.
  */
 bool effects_confirm_list(struct server *server);
+
+/*
+ * After that. True if the probe would not know which custom settings to ask for, so that the
+ * client keeps its server until another has read the list. The server's alarm is then set.
+ */
+bool effects_await_list(struct server *server);

@@ -19,6 +19,7 @@ struct hazard_watch {
 	_Atomic int64_t good_until;
 	_Atomic int64_t refresh_at;
 	_Atomic int64_t rest_until; /* in its place, after DDL */
+	_Atomic int64_t needed_at;  /* in the place of both, while it lacks settings */
 	atomic_uint target;         /* where in hazard_watch.c its DDL is counted */
 	atomic_uint epoch;          /* that count, as the list knows it */
 	atomic_uint generation;     /* of the database entry that the list is about */
@@ -57,11 +58,20 @@ unsigned hazard_watch_epoch(struct pool *pool);
 /* False if any DDL since then may have added code. */
 bool hazard_watch_is_plain_since(struct pool *pool, unsigned epoch);
 
-/* DDL has committed. */
+/* DDL has committed, and nothing is known of it. */
 void hazard_watch_invalidate(struct pool *pool);
+
+/* The same for DDL whose code names no custom setting but those in this set. */
+void hazard_watch_invalidate_naming(struct pool *pool, struct span settings);
 
 /* The same for plain DDL, which gives no name a new way to make state. */
 void hazard_watch_invalidate_plainly(struct pool *pool);
+
+/* Appends the settings that code names which is newer than the list, each ending in NUL. */
+void hazard_watch_new_settings(struct pool *pool, struct buffer *names);
+
+/* Whether neither those nor the list can tell what the code names, and a refresh will. */
+bool hazard_watch_awaits_settings(struct server *server);
 
 /* Starts the errand and returns true, if a refresh is due or is `urgent`. */
 bool hazard_watch_refresh(struct server *server, bool urgent);
