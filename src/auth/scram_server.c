@@ -70,6 +70,8 @@ bool scram_make_server_first(struct exchange *exchange, struct span client_nonce
 	buffer_append_text(text, ",s=");
 	base64_append(text, scram_salt(salting));
 	buffer_printf(text, ",i=%d", salting->iterations);
+	if (text->failed)
+		return fail_out_of_memory(err);
 	*message = (struct span){buffer_bytes(text) + start, buffer_length(text) - start};
 	return true;
 }
