@@ -97,6 +97,17 @@ static enum status print_refusal(const char *message, const char *detail)
 	return STATUS_REFUSED;
 }
 
+static enum status report_failed_login(const PGconn *console)
+{
+	enum status status = ctl_report_error(console, NULL);
+
+	if (PQconnectionNeedsPassword(console))
+		print_failure(status,
+		              "set PGPASSWORD for a console user (-U), or use the Unix socket as "
+		              "the pooler's system user, which root becomes with -u NAME");
+	return status;
+}
+
 enum status ctl_report_error(const PGconn *console, const PGresult *result)
 {
 	const char *refusal = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
@@ -149,7 +160,7 @@ static enum status run(const struct options *options, const struct config *confi
 
 	PGconn *console = open_console(&door);
 	enum status status = PQstatus(console) == CONNECTION_OK ? converse(console, options)
-	                                                        : ctl_report_error(console, NULL);
+	                                                        : report_failed_login(console);
 
 	PQfinish(console);
 	return status;

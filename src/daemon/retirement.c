@@ -49,11 +49,12 @@ static void look(struct alarm *alarm)
 	    !conduit_has_unsent(successor)) {
 		hang_up();
 		if (bridge_count() > 0)
-			log_line(LEVEL_LOG, "all is handed over; staying to relay %zu TLS clients",
+			log_line(LEVEL_LOG,
+			         "all is handed over; staying to relay %zu TLS connections",
 			         bridge_count());
 	}
 	if (!conduit_is_open(successor) && bridge_count() == 0) {
-		log_line(LEVEL_LOG, "the last client has left this old process, exiting");
+		log_line(LEVEL_LOG, "the last connection has left this old process, exiting");
 		shutdown_begin(SHUTDOWN_IMMEDIATE);
 		return;
 	}

@@ -235,6 +235,12 @@ def test_ctl_logs_in_by_options_environment_or_auth_file(pooler, cli, ctl):
     ctl("--host=127.0.0.1", "-U", "admin", "SHOW VERSION")
 
 
+def test_ctl_without_a_password_says_how_to_get_in(pooler, cli):
+    where = ["--host", "127.0.0.1", "-p", pooler.port, "-U", "admin"]
+    assert "-u NAME" in cli("doctor", *where, status=NO_CONNECTION).stderr
+    assert "-u NAME" not in cli("doctor", *where, status=NO_CONNECTION, PGPASSWORD="wrong").stderr
+
+
 @pytest.mark.skipif(not UNPRIVILEGED, reason="only root can change its user")
 def test_ctl_as_root_becomes_the_poolers_user(make_pooler, cli):
     pooler = make_pooler(user=UNPRIVILEGED.pw_name)
