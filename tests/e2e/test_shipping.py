@@ -88,3 +88,12 @@ def test_install_keeps_an_edited_configuration_and_uninstall_leaves_only_that(bi
     make(tree, "uninstall", *options)
     assert ini.read_text() == "edited"
     assert files_in(stage) == {"opt/etc/pgsluice/pgsluice.ini", "opt/etc/pgsluice/userlist.txt"}
+
+
+def test_the_code_for_missing_libraries_compiles_without_warnings(tmp_path):
+    """No variant that the other tests run leaves a library out."""
+    objects = [tmp_path / "werror" / source.relative_to(ROOT).with_suffix(".o")
+               for source in ROOT.glob("src/*/*.c")
+               if re.search(r"WITH_(SYSTEMD|PAM|LDAP)", source.read_text())]
+    assert objects
+    make(ROOT, f"BUILD={tmp_path}", "VARIANT=werror", "SYSTEMD=no", "PAM=no", "LDAP=no", *objects)
