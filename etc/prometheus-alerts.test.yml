@@ -81,7 +81,7 @@ tests:
           - exp_labels: {severity: warning, database: shop, user: web}
             exp_annotations:
               summary: Every server of shop/web has been lent for 5 minutes.
-              description: Shorten its transactions, or raise pool_size if PostgreSQL has room.
+              description: Before raising pool_size, ask pgsluice doctor for the cause.
 
   - name: a long hold fires until it ends
     interval: 15s

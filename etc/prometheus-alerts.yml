@@ -39,7 +39,7 @@ groups:
           severity: warning
         annotations:
           summary: Every server of {{ $labels.database }}/{{ $labels.user }} has been lent for 5 minutes.
-          description: Shorten its transactions, or raise pool_size if PostgreSQL has room.
+          description: Before raising pool_size, ask pgsluice doctor for the cause.
 
       - alert: PgsluiceLongHold
         expr: pgsluice_pool_longest_hold_seconds > 60

@@ -70,7 +70,9 @@ static const char introduction[] =
 	"\\fB%include\\fR \\fIfile\\fR reads another file in place of that line, up to 10 deep.\n"
 	"A relative path there, in \\fBauth_file\\fR or to a TLS file is looked for\n"
 	"in the working directory,\n"
-	"then beside the file that gives it.\n";
+	"then beside the file that gives it.\n"
+	"An hba, ident or password file is looked for in the working directory,\n"
+	"then beside the main file.\n";
 
 static const struct chapter {
 	const char *opening;
