@@ -42,6 +42,7 @@ static struct target {
 static pthread_mutex_t naming_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct refresh {
+	struct pool *pool;
 	bool is_urgent;
 	struct hazards *old;
 	struct hazards *matching; /* by the fingerprint */
@@ -266,14 +267,24 @@ void hazard_watch_import(struct database *database, int port, const char *dbname
 
 /* Refreshing */
 
-static void free_refresh(void *errand)
+static void free_refresh(struct refresh *refresh)
 {
-	struct refresh *refresh = errand;
-
 	hazards_unref(refresh->old);
 	hazards_unref(refresh->matching);
 	hazards_builder_free(refresh->builder);
 	free(refresh);
+}
+
+/* Every reading may cost its server, and then clients would wait for the list for ever. */
+static void lose_refresh(void *errand)
+{
+	struct refresh *refresh = errand;
+	struct hazard_watch *watch = watch_of(refresh->pool);
+
+	pthread_mutex_lock(&watch->lock);
+	watch->is_failing |= lacks_settings(refresh->pool);
+	pthread_mutex_unlock(&watch->lock);
+	free_refresh(refresh);
 }
 
 /* Checks of all databases queue for one allowance. A race only loses one of them its place. */
@@ -421,6 +432,7 @@ bool hazard_watch_refresh(struct server *server, bool urgent)
 
 	if (!refresh)
 		return false;
+	refresh->pool = server->member.pool;
 	refresh->began = clock_now();
 	pthread_mutex_lock(&watch->lock);
 	refresh->is_urgent = urgent;
@@ -430,7 +442,7 @@ bool hazard_watch_refresh(struct server *server, bool urgent)
 	pthread_mutex_unlock(&watch->lock);
 
 	server->errand = refresh;
-	server->drop = free_refresh;
+	server->drop = lose_refresh;
 	if (refresh->old || known_lists_exist(server))
 		ask_catalogs(server, hazards_fingerprint_query(), after_fingerprint);
 	else

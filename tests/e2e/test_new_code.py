@@ -141,3 +141,12 @@ def test_code_that_no_list_will_ever_have(route, texts):
     assert setting_of(route.connect()) == ""
     route.displace()
     assert setting_of(owner) == "mine"
+
+
+def test_nobody_waits_for_a_list_whose_reading_costs_the_server(start_pooler, superuser):
+    superuser.query(f"CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1{' ' * 20000}'")
+    superuser.query("ALTER FUNCTION f OWNER TO app")
+    pooler = start_pooler(default_pool_size=1, max_packet_size=10000, server_login_retry=0.05)
+    for client in [pooler.connect(), pooler.connect()]:
+        assert client.value("SELECT count(*) > 0 FROM pg_am") == "t"
+    assert "failing" in [row["state"] for row in pooler.console("SHOW HAZARDS")]
