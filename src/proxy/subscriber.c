@@ -154,15 +154,20 @@ bool subscriber_has_marker(const struct client *client)
 	return client->subscriber->has_marker;
 }
 
-static void set_all(struct subscriber *subscriber, enum subscription_state state)
+static void make_all_join(struct subscriber *subscriber)
 {
 	for (struct subscription *each = subscriber->subscriptions; each; each = each->hh.next)
-		each->state = state;
+		each->state = SUBSCRIPTION_JOINING;
 }
 
+/* Those that are joining are the newest, so one more LISTEN need not walk all the others. */
 void subscriber_finish_joining(struct client *client)
 {
-	set_all(client->subscriber, SUBSCRIPTION_LIVE);
+	struct subscription *first = client->subscriber->subscriptions;
+	struct subscription *each = first ? ELMT_FROM_HH(first->hh.tbl, first->hh.tbl->tail) : NULL;
+
+	for (; each && each->state == SUBSCRIPTION_JOINING; each = each->hh.prev)
+		each->state = SUBSCRIPTION_LIVE;
 }
 
 bool subscriber_step_aside(struct client *client)
@@ -286,7 +291,7 @@ static void pass_marker(struct hub *hub, uint32_t pid)
 		struct subscriber *subscriber = client->subscriber;
 
 		if (subscriber->is_stepping_aside)
-			set_all(subscriber, SUBSCRIPTION_JOINING);
+			make_all_join(subscriber);
 		subscriber->has_marker = !subscriber->is_stepping_aside;
 		subscriber->is_stepping_aside = false;
 		if (client->is_moving)
