@@ -4,6 +4,7 @@
  * Threads: any.
  */
 #include "pgsluice/catalog/scan.h"
+#include "pgsluice/sql/context.h"
 #include "pgsluice/wire/writer.h"
 
 #define LONGEST_SETTING_NAME 255
@@ -28,6 +29,15 @@ static void write_change(struct verdict *out, enum setting_change_kind kind, con
 	write_string(&out->setting_changes, name);
 }
 
+uint32_t effects_of_setting(const char *name)
+{
+	const struct context_setting *setting = context_find(name);
+
+	if (!setting)
+		return 0;
+	return setting->is_reported ? EFFECT_CONTEXT : EFFECT_UNREPORTED_CONTEXT;
+}
+
 static void add_change(struct verdict *out, enum setting_change_kind kind, struct span name,
                        bool is_local)
 {
@@ -39,6 +49,8 @@ static void add_change(struct verdict *out, enum setting_change_kind kind, struc
 		usable = is_portable((uint8_t)lower[i]);
 	}
 	lower[usable ? name.length : 0] = '\0';
+
+	out->effects |= effects_of_setting(lower);
 
 	/* Setting it is calling setseed(), which no end of a transaction undoes. */
 	if (strcmp(lower, "seed") == 0)
@@ -269,7 +281,9 @@ void setting_on_call(struct scan *scan, struct walk *at)
 
 		add_change(scan->out, kind_in(scan, resets, is_local),
 		           (struct span){name.bytes, name.length}, is_local);
-	} else if (!is_local) {
+	} else if (is_local) {
+		scan_add(scan, EFFECT_CONTEXT);
+	} else {
 		scan_add(scan, parameter ? EFFECT_SETTINGS : EFFECT_SETTINGS | EFFECT_UNKNOWN);
 		if (parameter)
 			buffer_append(&scan->out->setting_parameters, &parameter,

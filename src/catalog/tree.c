@@ -92,8 +92,8 @@ static void add_call(struct verdict *out, struct span *call)
 			out,
 			(struct span){value + VARLENA_HEADER_SIZE, length - VARLENA_HEADER_SIZE},
 			is_local);
-	else if (!is_local)
-		out->effects |= EFFECT_SETTINGS | EFFECT_UNKNOWN;
+	else
+		out->effects |= is_local ? EFFECT_CONTEXT : EFFECT_SETTINGS | EFFECT_UNKNOWN;
 }
 
 void tree_add_settings(struct verdict *out, struct span tree)

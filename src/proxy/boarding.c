@@ -10,6 +10,7 @@
 #include "pgsluice/proxy/boarding.h"
 
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/link_context.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/rider_settings.h"
 #include "pgsluice/proxy/tally.h"
@@ -28,7 +29,7 @@ static bool can_be_prepared(struct server *server, struct client *client,
                             struct statement *statement)
 {
 	return !statement || copying_find(server, client, statement) != 0 ||
-	       !copying_needs_old_settings(server, client, statement);
+	       !link_context_is_foreign(server, client, statement);
 }
 
 /* Beside the last of its shape. */

@@ -4,12 +4,11 @@
 #include <openssl/rand.h>
 #include <stdio.h>
 
-#include "pgsluice/catalog/effect.h"
 #include "pgsluice/proxy/aliases.h"
 #include "pgsluice/proxy/interlude.h"
+#include "pgsluice/proxy/link_context.h"
 #include "pgsluice/proxy/prepared.h"
 #include "pgsluice/proxy/replies.h"
-#include "pgsluice/session/settings.h"
 
 /* Random, so that a client that is itself a pgsluice has other names. Fixed after the start. */
 static char prefix[sizeof("pgsluice_1234_")];
@@ -85,44 +84,6 @@ void copying_close_retired(struct server *server)
 
 /* Keys */
 
-static struct atom *current_context(const struct server *server, const struct client *client)
-{
-	const struct session *session = &client->session;
-
-	const struct link *link = &server->link;
-	bool may_have_set = link->effects & EFFECT_SETTINGS;
-
-	/* While settings may have changed unheard, a copy is good for this one statement alone. */
-	if (link->has_set || (may_have_set && link->barrier != BARRIER_NONE))
-		return atom_private(span_of_text(""));
-
-	struct atom *context = statement_context_of(settings_span(session->heard),
-	                                            settings_span(session->settings));
-
-	if (context && may_have_set)
-		atom_move(&context, atom_private(atom_span(context)));
-	return context;
-}
-
-static bool is_foreign(const struct statement *statement, const struct atom *context)
-{
-	struct span first = settings_span(statement->key.context);
-
-	return first.length > 0 && settings_span(context).length > 0 &&
-	       !span_equals(first, atom_span(context)) && statement_depends_on_context(statement);
-}
-
-bool copying_needs_old_settings(struct server *server, const struct client *client,
-                                const struct statement *statement)
-{
-	struct atom *context =
-		statement_depends_on_context(statement) ? current_context(server, client) : NULL;
-	bool needs = is_foreign(statement, context);
-
-	atom_unref(context);
-	return needs;
-}
-
 bool copying_learn(struct server *server, struct statement *statement, uint8_t type,
                    struct span body)
 {
@@ -130,7 +91,7 @@ bool copying_learn(struct server *server, struct statement *statement, uint8_t t
 		return true;
 	if (type == 't')
 		return statement_set_parameters(statement, body);
-	atom_move(&statement->key.context, current_context(server, server->client));
+	atom_move(&statement->key.context, link_context(server, server->client, statement));
 	if (statement->key.context)
 		statement->key.result = statement_result_of(body);
 	if (!statement->key.result)
@@ -158,10 +119,14 @@ uint32_t copying_find(struct server *server, const struct client *client,
 		return statement->fresh_id;
 
 	uint32_t id = copies_find(&server->copies, &statement->key);
-	struct atom *context = id ? NULL : current_context(server, client);
+
+	if (id || link_context_is_foreign(server, client, statement))
+		return id;
 
 	/* A copy made now would be read under today's settings, so one made under them may do. */
-	if (context && !is_foreign(statement, context)) {
+	struct atom *context = link_context(server, client, statement);
+
+	if (context) {
 		atom_assign(&statement->key.context, context);
 		id = copies_find(&server->copies, &statement->key);
 	}
@@ -290,7 +255,8 @@ static bool on_replay_reply(struct server *server, const struct ledger_entry *en
 		server_out_of_memory(server);
 	} else if (type != 't') {
 		if (!replay->today && !replay->is_ahead)
-			atom_move(&statement->key.context, current_context(server, server->client));
+			atom_move(&statement->key.context,
+			          link_context(server, server->client, statement));
 
 		if (!copying_confirm(server, replay, body))
 			refuse_changed_result(server, replay);
@@ -350,11 +316,20 @@ static const struct purpose for_describe = {ROUTE_ERRORS, on_replay_reply, copyi
 enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind)
 {
 	struct replay replay = {.statement = statement, .kind = kind};
+	bool is_foreign = link_context_is_foreign(server, server->client, statement);
 
-	if (copying_needs_old_settings(server, server->client, statement)) {
-		if (link_owes_client(server))
+	if (is_foreign && link_owes_client(server))
+		return STEP_WAIT;
+
+	/* A failed transaction can change no setting, and prepare only what ends it. */
+	if (is_foreign && (server->status != 'E' || server->link.group_has_result)) {
+		replay.today = link_context_is_in_doubt(server)
+		                       ? atom_private(span_of_text(""))
+		                       : link_context(server, server->client, statement);
+		if (!replay.today) {
+			server_out_of_memory(server);
 			return STEP_WAIT;
-		replay.today = current_context(server, server->client);
+		}
 	}
 	if (kind == COPY_UNNAMED)
 		server->unnamed = UNNAMED_UNKNOWN;

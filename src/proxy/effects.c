@@ -50,7 +50,8 @@ static void judge_by(struct watched_list watched, struct span sql, struct sql_di
 	if (!watched.list || !(verdict->effects & EFFECT_UNKNOWN))
 		return;
 	judge(watched.list, sql, dialect, &by_outdated);
-	verdict->effects |= by_outdated.effects & EFFECT_NEW_FUNCTION;
+	verdict->effects |= by_outdated.effects &
+	                    (EFFECT_NEW_FUNCTION | EFFECT_CONTEXT | EFFECT_UNREPORTED_CONTEXT);
 	if (watched.bounding_version &&
 	    !(by_outdated.effects & EFFECTS_OF_STATE & ~(verdict->effects & EFFECT_TEMP))) {
 		verdict->effects |= EFFECT_PRECAUTION;
@@ -153,6 +154,8 @@ static void note_reset_of_all(struct server *server, struct buffer *resets)
 	     settings_next(&reader, &pair);)
 		settings_note(resets, pair.name, TOUCHED_BY_RESET);
 
+	server->link.effects |= EFFECT_CONTEXT | EFFECT_UNREPORTED_CONTEXT;
+
 	/* What connect_query set goes too. */
 	if (server->base)
 		server->is_tainted = true;
@@ -206,21 +209,21 @@ static struct span bound_value(struct span bound, uint16_t number)
 	return reader.failed ? (struct span){0} : value;
 }
 
-/* Text and binary are the same for a string. False if the name cannot be told. */
-static bool note_bound_name(struct buffer *sets, struct span value)
+/* Text and binary are the same for a string. Returns the effects of setting it. */
+static uint32_t note_bound_name(struct buffer *sets, struct span value)
 {
 	char name[LONGEST_SETTING_NAME];
 
 	if (value.length == 0 || value.length >= sizeof(name))
-		return false;
+		return EFFECT_UNKNOWN;
 	for (size_t i = 0; i < value.length; i++) {
 		if (value.bytes[i] == '\0' || !isascii(value.bytes[i]))
-			return false;
+			return EFFECT_UNKNOWN;
 		name[i] = (char)tolower(value.bytes[i]);
 	}
 	name[value.length] = '\0';
 	settings_note(sets, name, TOUCHED_BY_SET);
-	return strcmp(name, "seed") != 0;
+	return strcmp(name, "seed") == 0 ? EFFECT_UNKNOWN : effects_of_setting(name);
 }
 
 static uint32_t touch_bound_settings(struct link *link, const struct verdict *verdict,
@@ -234,10 +237,8 @@ static uint32_t touch_bound_settings(struct link *link, const struct verdict *ve
 	uint32_t effects = count > MOST_NAMES ? EFFECT_STICKY : 0;
 	struct buffer sets = {0};
 
-	for (size_t i = 0; i < count && i < MOST_NAMES; i++) {
-		if (!note_bound_name(&sets, bound_value(bound, numbers[i])))
-			effects |= EFFECT_UNKNOWN;
-	}
+	for (size_t i = 0; i < count && i < MOST_NAMES; i++)
+		effects |= note_bound_name(&sets, bound_value(bound, numbers[i]));
 	touch(link, &sets, &(struct buffer){0});
 	return effects;
 }

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "pgsluice/sql/context.h"
+
 #define TEXT(parameter) "pg_catalog.convert_from(" parameter ", 'SQL_ASCII')"
 
 /* Fetching the first row reads the setting and changes it, and the second puts it back. */
@@ -15,11 +17,27 @@ static void name_portal(char portal[SQL_NAME_SIZE], const char *setting)
 	(void)snprintf(portal, SQL_NAME_SIZE, OWN_NAME " on %s", setting);
 }
 
+static bool may_differ(const char *name, const struct atom *usual, const struct atom *wanted)
+{
+	const char *from = settings_get(atom_span(usual), name);
+	const char *to = settings_get(atom_span(wanted), name);
+
+	return atom_span(usual).length == 0 || (from && to ? strcmp(from, to) != 0 : from != to);
+}
+
+/* No bytes for the server's default. */
+static struct span value_in(const struct server *server, const struct atom *context,
+                            const char *name)
+{
+	const char *value = settings_get(atom_span(context), name);
+
+	if (!value)
+		value = settings_get(settings_span(server->base), name);
+	return value ? span_of_text(value) : (struct span){0};
+}
+
 void interlude_begin(struct server *server, const struct atom *usual, const struct atom *wanted)
 {
-	struct settings_comparison comparison =
-		settings_compare(settings_span(usual), settings_span(wanted));
-	struct setting_difference difference;
 	bool kept_unnamed = server->keeps_unnamed;
 	char portal[SQL_NAME_SIZE];
 
@@ -29,12 +47,15 @@ void interlude_begin(struct server *server, const struct atom *usual, const stru
 	struct own_statement statement = own_prepare(server, &for_errors, there_and_back);
 
 	server->keeps_unnamed = kept_unnamed;
-	while (settings_next_difference(&comparison, &difference)) {
-		const struct span values[] = {span_of_text(difference.name),
-		                              difference.to ? span_of_text(difference.to)
-		                                            : (struct span){0}};
+	for (size_t i = 0; i < CONTEXT_SETTINGS; i++) {
+		const char *name = context_settings[i].name;
 
-		name_portal(portal, difference.name);
+		if (!may_differ(name, usual, wanted))
+			continue;
+
+		const struct span values[] = {span_of_text(name), value_in(server, wanted, name)};
+
+		name_portal(portal, name);
 		own_bind(&statement, portal, values, ARRAY_LENGTH(values));
 		own_fetch(&statement, portal, 1);
 	}
@@ -42,14 +63,13 @@ void interlude_begin(struct server *server, const struct atom *usual, const stru
 
 void interlude_end(struct server *server, const struct atom *usual, const struct atom *wanted)
 {
-	struct settings_comparison comparison =
-		settings_compare(settings_span(usual), settings_span(wanted));
-	struct setting_difference difference;
 	struct own_statement statement = {server, &for_errors, .name = OWN_NAME};
 	char portal[SQL_NAME_SIZE];
 
-	while (settings_next_difference(&comparison, &difference)) {
-		name_portal(portal, difference.name);
+	for (size_t i = 0; i < CONTEXT_SETTINGS; i++) {
+		if (!may_differ(context_settings[i].name, usual, wanted))
+			continue;
+		name_portal(portal, context_settings[i].name);
 		own_fetch(&statement, portal, 0);
 		write_target(ask_for(server, REQUEST_CLOSE, &for_errors), 'C', 'P', portal);
 	}

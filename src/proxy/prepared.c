@@ -9,6 +9,7 @@
 #include "pgsluice/proxy/effects.h"
 #include "pgsluice/proxy/execution.h"
 #include "pgsluice/proxy/holding.h"
+#include "pgsluice/proxy/link_context.h"
 #include "pgsluice/proxy/small_request.h"
 
 /* A name of the client's, and what to call it on this server. */
@@ -166,7 +167,7 @@ static enum step place(struct server *server, const struct message *message, str
 	target->id = copying_find(server, server->client, statement);
 	if (target->id)
 		return STEP_GO;
-	if (copying_needs_old_settings(server, server->client, statement))
+	if (link_context_is_foreign(server, server->client, statement))
 		return copying_replay(server, statement, COPY_SHARED);
 	if (gives_no_rows(statement))
 		return parse_ahead(server, target);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "pgsluice/session/settings.h"
+#include "pgsluice/sql/context.h"
 #include "pgsluice/wire/messages.h"
 
 struct statement *statement_new(const char *name, struct span definition,
@@ -99,32 +100,18 @@ struct atom *statement_result_of(struct span row_description)
 	return atom_intern_buffer(&result);
 }
 
-/* search_path and the role are not here: PostgreSQL analyses again when they change. */
-static const char *const context_names[] = {
-	"array_nulls",
-	"backslash_quote",
-	"client_encoding",
-	"datestyle",
-	"intervalstyle",
-	"lc_monetary",
-	"standard_conforming_strings",
-	"timezone",
-	"timezone_abbreviations",
-	"transform_null_equals",
-	"xmloption",
-};
-
 struct atom *statement_context_of(struct span reported, struct span settings)
 {
 	struct buffer context = {0};
 
-	for (size_t i = 0; i < ARRAY_LENGTH(context_names); i++) {
-		const char *value = settings_get(reported, context_names[i]);
+	for (size_t i = 0; i < CONTEXT_SETTINGS; i++) {
+		const char *name = context_settings[i].name;
+		const char *value = settings_get(reported, name);
 
 		if (!value)
-			value = settings_get(settings, context_names[i]);
+			value = settings_get(settings, name);
 		if (value) {
-			write_string(&context, context_names[i]);
+			write_string(&context, name);
 			write_string(&context, value);
 		}
 	}
@@ -146,7 +133,8 @@ bool definition_depends_on_context(struct span definition)
 
 bool statement_depends_on_context(const struct statement *statement)
 {
-	return definition_depends_on_context(atom_span(statement->key.definition));
+	return definition_depends_on_context(atom_span(statement->key.definition)) &&
+	       context_decides_strings(statement_text(statement), statement->dialect);
 }
 
 void statement_key_assign(struct statement_key *place, const struct statement_key *key)

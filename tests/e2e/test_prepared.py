@@ -363,7 +363,7 @@ def test_a_statement_keeps_the_meaning_of_its_literals_late_in_a_pipeline(route)
 def test_preparing_under_older_settings_starts_no_pipeline(route):
     a, stranger = route.connect(), route.connect()
     a.query("CREATE TABLE t (d date)")
-    index = "CREATE INDEX CONCURRENTLY ON t (d) WHERE d > '01/02/2003'"
+    index = "CREATE INDEX CONCURRENTLY ON t (d) WHERE d > '01/02/2003' -- é"
     for n, earlier in enumerate([parse("new", "SELECT 2"), parse("", "SELECT 2"), describe("2")]):
         a.query("SET DateStyle = 'ISO,DMY'")
         a.ask(parse(f"s{n}", index), parse(str(n), "SELECT 1"), SYNC)

@@ -181,7 +181,6 @@ static void ordinary_statements_leave_nothing(void **state)
 	     "SELECT 'set_config(1,2,3)' -- leak()", "SELECT pg_advisory_xact_lock(1)",
 	     "SELECT leak FROM child", "COPY child TO STDOUT",
 	     "SET LOCAL app.x = 1; SET TRANSACTION READ ONLY; SET CONSTRAINTS ALL DEFERRED",
-	     "SELECT set_config(a, b, true), set_config($1, f.g, 't'::bool)", "TABLE local_view",
 	     "DECLARE c CURSOR WITHOUT HOLD FOR TABLE pg_settings", "PREPARE TRANSACTION 'x'",
 	     "GRANT EXECUTE ON FUNCTION leak(int) TO r", "NOTIFY c");
 	EACH(effects, WRITES, "UPDATE t SET a = 1", "INSERT INTO t (a) SELECT a FROM child",
@@ -294,6 +293,16 @@ static void without_a_list_only_what_reaches_no_code_is_known(void **state)
 	EACH(read, READ_UNKNOWN, "TABLE t");
 }
 
+static void even_a_local_change_of_how_texts_are_read_is_seen(void **state)
+{
+	(void)state;
+	EACH(effects, EFFECT_CONTEXT, "SET LOCAL TIME ZONE 'UTC'",
+	     "SELECT set_config('DateStyle', $1, true)",
+	     "SELECT set_config(a, b, true), set_config($1, f.g, 't'::bool)", "TABLE local_view");
+	EACH(effects, EFFECT_UNREPORTED_CONTEXT, "SET LOCAL XML OPTION DOCUMENT");
+	EACH(effects, EFFECT_SETTINGS | EFFECT_CONTEXT, "RESET IntervalStyle");
+}
+
 static void settings_are_named_in_order(void **state)
 {
 	size_t count;
@@ -323,7 +332,7 @@ static void settings_are_named_in_order(void **state)
 	const uint16_t *numbers = verdict_setting_parameters(
 		on("SELECT set_config($2::text, $1, false), set_config($3, $1, true)"), &count);
 
-	assert_int_equal(verdict.effects, EFFECT_SETTINGS);
+	assert_int_equal(verdict.effects, EFFECT_SETTINGS | EFFECT_CONTEXT);
 	assert_int_equal(count, 1);
 	assert_int_equal(numbers[0], 2);
 	EACH(effects, COMPUTED | EFFECT_PREPARE, "PREPARE p AS SELECT set_config($1, '', false)");
@@ -609,6 +618,7 @@ int main(void)
 		TEST(what_cannot_be_seen_is_unknown),
 		TEST(only_a_real_call_is_a_new_function),
 		TEST(without_a_list_only_what_reaches_no_code_is_known),
+		TEST(even_a_local_change_of_how_texts_are_read_is_seen),
 		TEST(settings_are_named_in_order),
 		TEST(prepared_statements_are_referred_to_in_order),
 		TEST(an_ordinary_verdict_owns_no_memory),

@@ -44,6 +44,10 @@ enum effect {
 
 	/* Among the effects of several statements: the UNKNOWN of one was no mere precaution. */
 	EFFECT_UNSEEN = 1 << 21,
+
+	/* Change a setting of sql/context.h, if only for the transaction. */
+	EFFECT_CONTEXT = 1 << 22,
+	EFFECT_UNREPORTED_CONTEXT = 1 << 23,
 };
 
 /* A statement with none of these leaves nothing behind but the values of sequences. */

@@ -98,6 +98,9 @@ static inline bool verdict_has_details(const struct verdict *verdict)
 	       verdict->references.memory;
 }
 
+/* What changing it does besides, even for one transaction. The name is in lower case. */
+uint32_t effects_of_setting(const char *name);
+
 /* A few words for the console, such as "locks rows". */
 const char *read_class_text(enum read_class read);
 

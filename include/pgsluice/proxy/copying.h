@@ -43,8 +43,8 @@ enum copy_kind {
 };
 
 /*
- * Prepares it again. If that fails or gives other columns, the client gets the
- * error. The caller waits, then looks for the copy again.
+ * Prepares it again, under its own context. If that fails or gives other columns,
+ * the client gets the error. The caller waits, then looks for the copy again.
  */
 enum step copying_replay(struct server *server, struct statement *statement, enum copy_kind kind);
 
@@ -67,10 +67,6 @@ uint32_t copying_prepare_unconfirmed(struct server *server, const struct client 
 bool copying_confirm(struct server *server, void *subject, struct span description);
 void copying_end_replay(struct server *server, const struct ledger_entry *entry,
                         enum outcome outcome);
-
-/* Whether its text would now mean something else, so that only copying_replay() can prepare it. */
-bool copying_needs_old_settings(struct server *server, const struct client *client,
-                                const struct statement *statement);
 
 /* The number of a copy that will do for it, or 0. */
 uint32_t copying_find(struct server *server, const struct client *client,

@@ -8,6 +8,6 @@
 
 #include "pgsluice/proxy/ask.h"
 
-/* Changes those in which the sets differ. The end is given the same sets. */
+/* Changes those in which two contexts differ, or all if `usual` is empty. The end gets the same. */
 void interlude_begin(struct server *server, const struct atom *usual, const struct atom *wanted);
 void interlude_end(struct server *server, const struct atom *usual, const struct atom *wanted);
