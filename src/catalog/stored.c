@@ -17,6 +17,8 @@
 #define DEEPEST_NESTING 4
 
 #define LOWER_CASE 0x20
+#define PREFIX 3
+#define BLOCK 32
 
 static void search(struct verdict *found, struct span text, struct sql_dialect dialect,
                    unsigned nesting);
@@ -98,16 +100,40 @@ static bool begins_with_word(struct span text, const char *word)
 	       !isalpha(text.bytes[length]);
 }
 
+/* These have no branch, so that the compiler looks at a whole block at once. */
+static inline uint8_t difference(const uint8_t *at, const char *prefix)
+{
+	return (uint8_t)(((at[0] | LOWER_CASE) ^ prefix[0]) | ((at[1] | LOWER_CASE) ^ prefix[1]) |
+	                 ((at[2] | LOWER_CASE) ^ prefix[2]));
+}
+
+static inline uint8_t may_begin_ddl(const uint8_t *at)
+{
+	uint8_t creates = difference(at, "create") == 0;
+	uint8_t alters = difference(at, "alter") == 0;
+
+	return creates | alters;
+}
+
+static bool is_dull(const uint8_t *block)
+{
+	uint8_t found = 0;
+
+	for (size_t i = 0; i < BLOCK; i++)
+		found |= may_begin_ddl(block + i);
+	return !found;
+}
+
 bool stored_may_be_in(struct span sql)
 {
-	for (size_t i = 0; i + 1 < sql.length; i++) {
-		uint8_t first = sql.bytes[i] | LOWER_CASE;
-		uint8_t second = sql.bytes[i + 1] | LOWER_CASE;
+	for (size_t i = 0; i + PREFIX <= sql.length; i++) {
+		while (i % BLOCK == 0 && i + BLOCK + PREFIX <= sql.length && is_dull(sql.bytes + i))
+			i += BLOCK;
 
-		if ((first == 'c' && second == 'r' &&
-		     begins_with_word(span_after(sql, i), "create")) ||
-		    (first == 'a' && second == 'l' &&
-		     begins_with_word(span_after(sql, i), "alter")))
+		struct span rest = span_after(sql, i);
+
+		if (may_begin_ddl(rest.bytes) &&
+		    (begins_with_word(rest, "create") || begins_with_word(rest, "alter")))
 			return true;
 	}
 	return false;
