@@ -292,8 +292,6 @@ static enum next settle_session(struct server *server)
 	struct client *client = server->client;
 	struct link *link = &server->link;
 
-	if (link->portals)
-		name_table_clear(&link->portals);
 	if (effects_confirm_list(server))
 		return NEXT_NOTHING;
 	if (link->effects && probe_is_due(server)) {
@@ -336,6 +334,8 @@ static enum next choose_next(struct server *server)
 		errand_sync(server, NULL);
 		return NEXT_NOTHING;
 	}
+	if (link->portals)
+		name_table_clear(&link->portals);
 	if (client->mode == POOL_MODE_SESSION)
 		return close_fast(server) ? NEXT_NOTHING : NEXT_CLIENT;
 	return settle_session(server);

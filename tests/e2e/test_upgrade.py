@@ -240,6 +240,15 @@ def test_a_client_that_owns_its_server_takes_it_along(start, way, pool_mode):
     assert other.query("SELECT pg_backend_pid(), to_regclass('mine')") == [(backend, None)]
 
 
+def test_a_session_moves_after_a_reset_in_a_portal(start):
+    pooler = start(pool_mode="session")
+    client = pooler.connect(application_name="mine")
+    client.ask(wire.extended("RESET ALL"), wire.SYNC)
+    upgrade(pooler)
+    wait_until_handed_over(pooler)
+    assert client.value("SHOW application_name") == "mine"
+
+
 def test_a_server_with_tls_stays_with_its_client_or_is_replaced(start, pki):
     with Postgres(pki[1].postgres_settings()) as server:
         server.sql("CREATE ROLE app LOGIN PASSWORD 'app-secret' CONNECTION LIMIT 2")
