@@ -141,6 +141,8 @@ int bridge_export(struct stream *stream)
 {
 	int fd = stream->fd;
 
+	if (stream->in.failed || stream->out.failed)
+		return -1;
 	if (stream->tls)
 		return build(stream);
 	stream_detach(stream);

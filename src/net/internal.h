@@ -71,6 +71,9 @@ struct stream_commons *worker_commons(void);
 /* Has the stream looked at before this turn ends. */
 void stream_enqueue(struct stream *stream);
 
+/* Drops its input and output, and tells its handler that memory has run out. */
+void stream_end_in_shortage(struct stream *stream);
+
 void stream_on_readable(struct stream *stream);
 
 /* Makes the offer that stream_resume() promised. Returns false if that closed the stream. */

@@ -92,6 +92,14 @@ bool stream_ran_short(const struct stream *stream)
 	return stream->error && errno_is_shortage(stream->error);
 }
 
+void stream_end_in_shortage(struct stream *stream)
+{
+	buffer_free(&stream->in);
+	stream_end_output(stream);
+	watch(stream, 0);
+	stream_report_end(stream, ENOMEM);
+}
+
 static void settle(struct stream *stream)
 {
 	stream_flush(stream);
@@ -101,10 +109,7 @@ static void settle(struct stream *stream)
 	/* An open socket is refused by epoll only for want of memory, or of its quota of that. */
 	if (stream->in.failed || stream->out.failed || stream_ran_short(stream) ||
 	    !watch(stream, wanted_events(stream))) {
-		buffer_free(&stream->in);
-		stream_end_output(stream);
-		watch(stream, 0);
-		stream_report_end(stream, ENOMEM);
+		stream_end_in_shortage(stream);
 	} else if (stream->was_full && buffer_length(&stream->out) == 0) {
 		stream->was_full = false;
 		if (stream->handler->on_drained)

@@ -123,8 +123,12 @@ static void receive(struct stream *stream)
 		if (!stream->in.failed)
 			offer_kept_input(stream);
 	}
-	if (stream->in.failed)
-		stream_enqueue(stream);
+
+	/* At once, since its handler counts on finding what it has left unused. */
+	if (stream->in.failed && stream->state == STREAM_ATTACHED) {
+		stream_flush(stream);
+		stream_end_in_shortage(stream);
+	}
 }
 
 bool stream_offer_resumed(struct stream *stream)

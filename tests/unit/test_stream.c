@@ -500,6 +500,28 @@ TEST(a_failed_buffer_ends_the_stream_and_writes_nothing)
 	peer_hears_a_clean_end();
 }
 
+static void expect_it_ended(struct task *task __attribute__((unused)))
+{
+	assert_int_equal(seen.ends, 1);
+}
+
+static void fail_to_keep_input(void)
+{
+	static struct task later = {.run = expect_it_ended};
+
+	assert_null(buffer_reserve(&stream.in, SIZE_MAX));
+	worker_defer(&later);
+}
+
+TEST(input_that_cannot_be_kept_ends_the_stream_before_anybody_looks_for_it)
+{
+	seen.unit = 100;
+	seen.react = fail_to_keep_input;
+	peer_says("hello");
+	LOOP_UNTIL(seen.ends > 0);
+	assert_string_equal(seen.why.sqlstate, SQLSTATE_OUT_OF_MEMORY);
+}
+
 static void say_hello_and_close(void)
 {
 	say_hello();
@@ -590,6 +612,7 @@ int main(void)
 		STREAM_TEST(a_refused_connection_ends_with_the_reason),
 		STREAM_TEST(a_stream_that_cannot_be_watched_ends_with_an_error),
 		STREAM_TEST(a_failed_buffer_ends_the_stream_and_writes_nothing),
+		STREAM_TEST(input_that_cannot_be_kept_ends_the_stream_before_anybody_looks_for_it),
 		STREAM_TEST(closing_with_unread_input_delivers_the_last_words_without_a_reset),
 		STREAM_TEST(stuck_output_keeps_its_order_then_drains_then_finishes),
 		STREAM_TEST(a_finished_stream_reads_on_until_the_peer_ends),
