@@ -106,8 +106,15 @@ bool begin_send(struct server *server, bool is_alone)
 	bool has_failed = client->begin.state == BEGIN_FAILED;
 
 	set_state(client, BEGIN_SENT);
-	own_run(server, &purpose, 0, client->begin.sql ? atom_text(client->begin.sql) : "BEGIN");
-	own_close_portal(server, &for_nobody);
+
+	struct own_statement statement = own_prepare(
+		server, &purpose, client->begin.sql ? atom_text(client->begin.sql) : "BEGIN");
+
+	own_bind(&statement, "", NULL, 0);
+	own_fetch(&statement, "", 0);
+	own_close(&statement);
+	if (!client->begin.has_portal)
+		own_close_portal(server, &for_nobody);
 	server->status = 'T';
 	server->link.is_used = true;
 	link_raise_barrier(server, BARRIER_AFTER_SYNC);
@@ -122,5 +129,6 @@ void begin_forget(struct client *client)
 {
 	set_state(client, BEGIN_NONE);
 	client->begin.was_refused = false;
+	client->begin.has_portal = false;
 	atom_move(&client->begin.sql, NULL);
 }

@@ -179,6 +179,7 @@ static bool answer(struct client *client, struct span input)
 	                          verdict.begin_has_options ? request.sql : (struct span){0})
 	           : verdict.kind != TEXT_EMPTY)
 		return false;
+	client->begin.has_portal = begins && !request.is_simple;
 	write_replies(client_output(client), &request, verdict.kind);
 	return conclude(client, &request, begins ? 'T' : 'I');
 }

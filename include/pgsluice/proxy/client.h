@@ -62,6 +62,7 @@ struct begin {
 	enum begin_state state;
 	bool was_refused; /* the client has had an error for the BEGIN itself */
 	uint8_t ignored;  /* how many statements it has sent since */
+	bool has_portal;  /* it came in the unnamed one, which lasts as long as the transaction */
 	struct atom *sql; /* NULL for a plain one */
 };
 
