@@ -184,6 +184,8 @@ static void run_text(struct backend *backend, const char *sql)
 		struct plan *plan = plan_new("", take_until(&text, separator));
 
 		goes_on = statement_parse(backend, plan->sql);
+		if (goes_on)
+			plan_drop(&backend->portals, "");
 		if (goes_on && statement_gives_rows(backend, plan->sql))
 			describe_rows(backend);
 		goes_on = goes_on && run(backend, plan, false);
@@ -202,7 +204,6 @@ static void on_query(struct backend *backend, struct reader *body)
 
 	if (is_well_formed(backend, body)) {
 		plan_drop(&backend->statements, "");
-		plan_drop(&backend->portals, "");
 		run_text(backend, sql);
 	}
 	if (backend->phase == BACKEND_READY)
