@@ -85,6 +85,13 @@ def test_a_sync_that_follows_bad_data_is_answered(route, a):
     assert_free_and_in_step(route, a)
 
 
+def test_a_spare_end_of_copy_does_not_end_the_transaction(route, a):
+    start = extended("BEGIN") + extended("COPY t FROM STDIN") + SYNC
+    assert a.outline(start, GOOD, COPY_DONE, COPY_DONE, SYNC) == "1 2 C 1 2 G C Z:T"
+    a.query("ROLLBACK")
+    assert_free_and_in_step(route, a)
+
+
 def test_one_query_can_hold_several_copies(route, a):
     sql = "COPY t FROM STDIN; COPY t TO STDOUT; COPY t FROM STDIN"
     replies = a.outline(query(sql), GOOD, COPY_DONE, copy_data(b"2\n"), COPY_DONE)
