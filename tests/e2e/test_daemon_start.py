@@ -238,18 +238,6 @@ def test_the_estimate_of_descriptors_counts_each_workers_own(make_pooler):
     assert spare[0] - spare[1] < 15
 
 
-def test_without_descriptors_it_warns_once_and_recovers(make_pooler):
-    pooler = make_pooler()
-    pooler.start(wrapper=descriptor_limit(64, 64))
-    crowd = [pooler.app().open_socket() for _ in range(80)]
-    pooler.wait_for_log("cannot accept connections")
-    for member in crowd:
-        member.close()
-    wait_until(lambda: len(os.listdir(f"/proc/{pooler.pid}/fd")) < 40, "the crowd to go")
-    assert pooler.connect().value("SELECT 1") == "1"
-    assert pooler.log.count("cannot accept connections") == 1
-
-
 def salt_shown_for(pooler, user):
     with pooler.app(user).open_socket() as sock:
         peer = Peer(sock)

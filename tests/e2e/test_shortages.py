@@ -41,6 +41,7 @@ def test_without_descriptors_newcomers_wait_and_the_rest_go_on(start_pooler, pos
             assert holder.value("SELECT 1") == "1"
         newcomer.finish_login()
         assert wire.outline(waiter.until("Z")) == "T D:2 C Z:I"
+    assert pooler.log.count("cannot accept connections") == 1
 
 
 def test_a_shortage_of_its_own_is_not_held_against_a_host(start_pooler, postgres):
