@@ -274,10 +274,13 @@ struct pressure account_pressure(const struct account *account)
 	return (struct pressure){.demand = account->demand, .in_reserve = account->in_reserve};
 }
 
-static void take_slot(struct account *account)
+static void take_slot(struct account *account, enum want want)
 {
-	for (int level = 0; level < CHAIN_LENGTH; level++)
+	account->is_newcomer = want >= WANT_NEEDED && account->owned == 0;
+	for (int level = 0; level < CHAIN_LENGTH; level++) {
 		account->chain[level]->used++;
+		turnover_note_arrival(account->chain[level], account);
+	}
 	account->sized++;
 	account->slots++;
 	own_one_more(account);
@@ -286,7 +289,7 @@ static void take_slot(struct account *account)
 void budget_take_anyway(struct account *account)
 {
 	budget_lock();
-	take_slot(account);
+	take_slot(account, WANT_NOTHING);
 	for (int level = 0; level < CHAIN_LENGTH; level++)
 		pressure_watch(account->chain[level]);
 	budget_settle_and_unlock();
@@ -307,7 +310,7 @@ enum take_result budget_take(struct account *account, enum want want)
 			draw_ticket(account);
 		withdraw(account);
 		hosts_book(account);
-		take_slot(account);
+		take_slot(account, want);
 		result = size->terms.limit > 0 && size->used > size->terms.limit
 		                 ? TAKE_DONE_FROM_RESERVE
 		                 : TAKE_DONE;
@@ -470,8 +473,10 @@ bool budget_shed(struct berth *berth, struct pressure seen)
 	budget_lock();
 	bool still_asked =
 		pressure_equals(seen, berth_pressure(berth, account_pressure(berth->account)));
-	if (still_asked)
+	if (still_asked) {
 		closing_locked(berth, SLOT_SHED);
+		turnover_note_eviction(berth);
+	}
 	budget_settle_and_unlock();
 	return still_asked;
 }

@@ -226,6 +226,7 @@ static void knock(struct berth *berth, struct quota *host)
 	if (!quota_is_full(host, host->used, 0)) {
 		account->was_turned_away = false;
 		moor(berth, host);
+		turnover_note_arrival(host, account);
 		return;
 	}
 	if (!choice)

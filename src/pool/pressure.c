@@ -71,6 +71,8 @@ static struct pressure quota_pressure(const struct quota *quota)
 		.in_reserve = quota->terms.limit > 0 && staying > quota->terms.limit,
 	};
 
+	if (turnover_wants_room(quota))
+		pressure.demand = MIN(pressure.demand, DEMAND_MILD);
 	if (pressure.in_reserve && staying > quota->terms.limit + quota->terms.reserve)
 		pressure.demand = DEMAND_OVER_LIMIT;
 	return pressure;

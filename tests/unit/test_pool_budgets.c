@@ -218,6 +218,80 @@ SCENARIO(the_pool_that_has_rested_longest_gives_up_its_server)
 	assert_int_equal(servers_of(pools[0]), 1);
 }
 
+/* Each of these users has one transaction, in turn. Returns how many waited for a server to close.
+ */
+static unsigned take_turns(unsigned first, unsigned count)
+{
+	unsigned delayed = 0;
+
+	world.takes[CLOSING] = 3 * MILLISECOND;
+	for (unsigned i = first; i < first + count; i++) {
+		char user[16];
+
+		snprintf(user, sizeof(user), "u%u", i);
+
+		struct client *client = ask(join("shop", user, i % 2));
+
+		pass(world.takes[CONNECTING]);
+		delayed += client->waiting;
+		pass(10 * MILLISECOND);
+		finish(client);
+		leave(client);
+	}
+	return delayed;
+}
+
+SCENARIO(a_host_that_passes_from_pool_to_pool_has_a_slot_ready)
+{
+	start_hosts(16, "host_headroom = 0\n" DATABASES);
+	assert_int_equal(take_turns(0, 16), 0);
+	assert_int_equal(world.orders[POOL_CLOSE], 0);
+	assert_int_not_equal(take_turns(16, 8), 0);
+	assert_int_equal(take_turns(24, 40), 0);
+	pass(10 * SECOND);
+	assert_int_equal(machines[0].backends, 15);
+	assert_int_equal(machines[0].logins, 64);
+}
+
+SCENARIO(so_has_a_database_unless_its_limit_is_low)
+{
+	start_hosts(80, "max_db_connections = 16\n" DATABASES);
+	take_turns(0, 24);
+	assert_int_equal(take_turns(24, 20), 0);
+	reload("max_db_connections = 15\n" DATABASES);
+	assert_int_equal(take_turns(44, 20), 20);
+	assert_int_equal(machines[0].backends, 15);
+}
+
+SCENARIO(no_slot_is_kept_ready_once_the_pools_fit)
+{
+	start_hosts(16, "host_headroom = 0\n" DATABASES);
+	for (unsigned first = 0; first < 40; first++) {
+		take_turns(0, 40);
+		take_turns(first, 16);
+		take_turns(first, 16);
+
+		unsigned opened = logins();
+
+		take_turns(first, 16);
+		assert_int_equal(logins(), opened);
+	}
+}
+
+SCENARIO(no_slot_is_kept_ready_for_min_pool_size_to_take)
+{
+	start_hosts(16, "host_headroom = 0\nmin_pool_size = 1\n" DATABASES);
+	for (unsigned i = 0; i < 40; i++) {
+		char user[16];
+
+		snprintf(user, sizeof(user), "u%u", i);
+		join("shop", user, 0);
+		take_turns(i, 1);
+	}
+	pass(SECOND);
+	assert_settled();
+}
+
 SCENARIO(pools_that_queue_for_a_host_knock_less_often_when_they_are_many)
 {
 	static struct client clients[200];
@@ -552,6 +626,10 @@ int main(void)
 		RUN(a_restart_keeps_the_addresses_of_a_server_together),
 		RUN(a_host_is_asked_again_after_a_second_or_once_the_server_that_answered_is_gone),
 		RUN(the_pool_that_has_rested_longest_gives_up_its_server),
+		RUN(a_host_that_passes_from_pool_to_pool_has_a_slot_ready),
+		RUN(so_has_a_database_unless_its_limit_is_low),
+		RUN(no_slot_is_kept_ready_once_the_pools_fit),
+		RUN(no_slot_is_kept_ready_for_min_pool_size_to_take),
 		RUN(pools_that_queue_for_a_host_knock_less_often_when_they_are_many),
 		RUN(servers_left_behind_by_a_reload_count_where_they_are),
 		RUN(a_dead_first_address_changes_neither_the_budget_nor_the_shares),

@@ -48,7 +48,7 @@ enum slot_kind {
 
 /* A demand is how many servers the poorest pool that queues for a slot owns, or one of these. */
 #define DEMAND_OVER_LIMIT (-1)    /* a limit was lowered */
-#define DEMAND_MILD (INT_MAX - 1) /* one slot here would not be enough for those that queue */
+#define DEMAND_MILD (INT_MAX - 1) /* no pool queues for which one slot here would be enough */
 #define DEMAND_NONE INT_MAX
 
 /* What a pool's quotas ask of it. */
@@ -89,6 +89,8 @@ struct quota {
 	int gathered_demand;
 	int gathered_urgency;
 	unsigned gathered_destitute; /* pools with no server, which lack a slot here alone */
+	unsigned newcomers;          /* in a row, that have taken its last free slot */
+	const void *last_evicted;    /* an account, which may have been freed */
 	bool watched;
 	LIST_ENTRY(quota) watch_link;
 	LIST_HEAD(, account) holders; /* in a chain: the accounts that own a server */
@@ -129,7 +131,8 @@ struct account {
 
 	/* Guarded by the budget's lock. The sets have a bit for each level. */
 	struct quota *chain[CHAIN_LENGTH];
-	unsigned capped; /* where in its chain it has set a ceiling */
+	unsigned capped;  /* where in its chain it has set a ceiling */
+	bool is_newcomer; /* it took its latest slot for a waiter, and had no server */
 	bool queued;
 	unsigned kept;     /* where a slot is counted for it in advance */
 	unsigned missed;   /* where it has found no room since it queued */

@@ -1,5 +1,5 @@
 /*
- * budget_parts.h - what budget.c, pressure.c and host_slots.c need of each other.
+ * budget_parts.h - what the files behind budget.h need of each other.
  *
  * Threads: any. All but the first need the budget's lock.
  */
@@ -43,6 +43,15 @@ void pressure_gather(const struct account *account);
 void pressure_publish(void);
 
 void pressure_inform(struct account *account);
+
+/* turnover.c */
+
+/* The account has just taken one of its slots. */
+void turnover_note_arrival(struct quota *quota, const struct account *account);
+void turnover_note_eviction(const struct berth *berth);
+
+/* Whether an idle server should close although nobody waits yet. */
+bool turnover_wants_room(const struct quota *quota);
 
 /* host_slots.c */
 
