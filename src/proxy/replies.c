@@ -117,9 +117,7 @@ static bool note_copy_in(struct server *server, const struct ledger_entry *entry
 	if (!entry->client || !ledger_begin_copy(&server->ledger))
 		return false;
 
-	/* Its Syncs have been taken back, and it may be held at the data or at another. */
-	if (entry->request == REQUEST_EXECUTE && server->ledger.count == 1)
-		server->group = GROUP_CLIENTS;
+	/* It may be held at its data, or at a Sync. */
 	client_resume(server->client);
 	return true;
 }
@@ -182,6 +180,16 @@ static void skip_group(struct server *server, const struct ledger_entry *failed)
 		server->client->skip = stands_for_query ? SKIP_ONE_QUERY : SKIP_TO_SYNC;
 }
 
+/* If the last word is the answer to an Execute, then any Sync behind that was lost in a COPY. */
+static void keep_group_open(struct server *server, const struct ledger_entry *answered)
+{
+	if (answered->request != REQUEST_EXECUTE || answered->purpose->route != ROUTE_CLIENT)
+		return;
+	server->group = GROUP_CLIENTS;
+	server->link.group_has_run = true;
+	server->link.group_has_portal = true;
+}
+
 /* False if the server has been closed, or has lost the entry's client. */
 static bool route_reply(struct server *server, const struct ledger_entry *entry,
                         const struct message *message)
@@ -226,6 +234,8 @@ static void take_answer(struct server *server, const struct message *message, en
 	end_entry(server, &entry, role == REPLY_LAST ? OUTCOME_ANSWERED : OUTCOME_FAILED);
 	if (role == REPLY_FAILURE)
 		skip_group(server, &entry);
+	else if (ledger_is_empty(&server->ledger))
+		keep_group_open(server, &entry);
 }
 
 /* Framing */

@@ -105,13 +105,6 @@ bool ledger_take_skipped(struct ledger *ledger, struct ledger_entry *entry)
 	return true;
 }
 
-static void forget_second(struct ledger *ledger)
-{
-	*ledger_at(ledger, 1) = *ledger_at(ledger, 0);
-	ledger->first++;
-	ledger->count--;
-}
-
 bool ledger_begin_copy(struct ledger *ledger)
 {
 	ledger->copy = LEDGER_COPY_OPEN;
@@ -119,13 +112,10 @@ bool ledger_begin_copy(struct ledger *ledger)
 	while (ledger->count > 1 && ledger->copy == LEDGER_COPY_OPEN) {
 		if (!copy_absorbs(ledger, ledger_at(ledger, 1)->request))
 			return false;
-		forget_second(ledger);
+		*ledger_at(ledger, 1) = *ledger_at(ledger, 0);
+		ledger->first++;
+		ledger->count--;
 	}
-
-	/* Only a Query can hold another COPY for them to end. */
-	while (ledger->count > 1 && ledger_at(ledger, 0)->request == REQUEST_EXECUTE &&
-	       ledger_at(ledger, 1)->request == REQUEST_COPY_END)
-		forget_second(ledger);
 	return true;
 }
 

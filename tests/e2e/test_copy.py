@@ -2,7 +2,18 @@
 
 import pytest
 
-from support.wire import COPY_DONE, FLUSH, SYNC, copy_data, copy_fail, extended, outline, query
+from support.wire import (
+    COPY_DONE,
+    FLUSH,
+    SYNC,
+    copy_data,
+    copy_fail,
+    extended,
+    outline,
+    parse,
+    query,
+    run,
+)
 
 GOOD, BAD = copy_data(b"1\n"), copy_data(b"one\n")
 
@@ -89,6 +100,20 @@ def test_a_spare_end_of_copy_does_not_end_the_transaction(route, a):
     start = extended("BEGIN") + extended("COPY t FROM STDIN") + SYNC
     assert a.outline(start, GOOD, COPY_DONE, COPY_DONE, SYNC) == "1 2 C 1 2 G C Z:T"
     a.query("ROLLBACK")
+    assert_free_and_in_step(route, a)
+
+
+@pytest.mark.parametrize("waits_for_response", [True, False])
+def test_a_sync_that_copy_ignores_lets_nothing_commit(route, a, waits_for_response):
+    """A statement that is prepared again under its old settings may be followed by a Sync."""
+    a.ask(parse("s", "SELECT date '01/02/2003'"), SYNC)
+    a.query("SET DateStyle = 'ISO, DMY'")
+    route.connect().query("DEALLOCATE ALL")
+    a.send(extended("COPY t FROM STDIN"))
+    if waits_for_response:
+        a.until("G")
+    replies = a.outline(SYNC, GOOD, COPY_DONE, run("s"), extended("SELECT 1 / 0"), SYNC)
+    assert replies.endswith("C 2 D:2003-01-02 C 1 E:22012 Z:I")
     assert_free_and_in_step(route, a)
 
 

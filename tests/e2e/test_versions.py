@@ -6,7 +6,7 @@ import pytest
 
 from support.postgres import program
 from support.versions import since
-from support.wire import SYNC, extended, function_call, query
+from support.wire import COPY_DONE, SYNC, copy_data, extended, function_call, query
 
 INT4PL = 177
 
@@ -26,6 +26,17 @@ def test_a_sync_commits_a_pipeline_that_ended_in_a_query(start_pooler, ending):
     a.query("CREATE TABLE t (k int)")
     b.query("SELECT FROM t")
     replies = a.outline(extended("INSERT INTO t VALUES (1)"), *ending, SYNC, ready=len(ending) + 1)
+    assert replies.endswith("Z:I") and "E:" not in replies
+    assert b.value("SELECT count(*) FROM t") == "1"
+
+
+def test_it_does_so_after_a_copy_that_ignored_a_sync(start_pooler):
+    pooler = start_pooler(default_pool_size=1)
+    a, b = pooler.connect(), pooler.connect()
+    a.query("CREATE TABLE t (k int)")
+    b.query("SELECT FROM t")
+    copy = extended("COPY t FROM STDIN") + SYNC + copy_data(b"1\n") + COPY_DONE
+    replies = a.outline(copy, query("SELECT 1"), SYNC, ready=2)
     assert replies.endswith("Z:I") and "E:" not in replies
     assert b.value("SELECT count(*) FROM t") == "1"
 

@@ -84,8 +84,7 @@ struct ledger_entry ledger_take(struct ledger *ledger);
 bool ledger_take_skipped(struct ledger *ledger, struct ledger_entry *entry);
 
 /*
- * At CopyInResponse. Forgets the Syncs that the server will read as part of the COPY, and the
- * spare ends that it will drop.
+ * At CopyInResponse. Forgets the Syncs that the server will read as part of the COPY.
  * False if another request stands in the way, which the server cannot survive.
  */
 bool ledger_begin_copy(struct ledger *ledger);
