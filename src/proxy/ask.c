@@ -77,6 +77,7 @@ void ask_drop_all(struct server *server)
 bool ask_disown_rest(struct server *server)
 {
 	struct ledger *ledger = &server->ledger;
+	bool ends_in_sync = false;
 
 	for (uint32_t i = 1; i < ledger->count; i++) {
 		struct ledger_entry entry = *ledger_at(ledger, i);
@@ -84,8 +85,10 @@ bool ask_disown_rest(struct server *server)
 		*ledger_at(ledger, i) =
 			(struct ledger_entry){entry.request, .purpose = &for_nobody};
 		skip(server, &entry);
+		if (entry.request != REQUEST_COPY_END)
+			ends_in_sync = entry.request == REQUEST_SYNC;
 	}
-	if (ledger_at(ledger, ledger->count - 1)->request == REQUEST_SYNC)
+	if (ends_in_sync)
 		return true;
 
 	/* Or an error of theirs would make the server skip what is asked next. */

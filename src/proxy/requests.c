@@ -62,6 +62,10 @@ static enum step send_flush(struct server *server, const struct message *message
 
 static enum step send_copy_data(struct server *server, const struct message *message)
 {
+	/* Until the COPY has begun, a reply may make us write a request into the middle of it. */
+	if (server->ledger.copy != LEDGER_COPY_OPEN &&
+	    message->input.length < MESSAGE_HEADER_SIZE + (size_t)message->length)
+		return STEP_WAIT;
 	gather_note_data(&server->link.gather, &server->client->stream, message->length);
 	relay_forward(&server->stream, message->raw);
 	return STEP_GO;
@@ -69,6 +73,9 @@ static enum step send_copy_data(struct server *server, const struct message *mes
 
 static enum step send_copy_end(struct server *server, const struct message *message)
 {
+	if (server->ledger.count >= MOST_OWED)
+		return STEP_WAIT;
+
 	/* If the COPY fails, a fence may have to come next. */
 	link_raise_barrier(server, BARRIER_ALL);
 	server->is_unflushed = true;

@@ -117,6 +117,21 @@ def test_a_sync_that_copy_ignores_lets_nothing_commit(route, a, waits_for_respon
     assert_free_and_in_step(route, a)
 
 
+def test_nothing_is_put_into_the_middle_of_data_sent_ahead(route):
+    """The start-up parameter is set again when the query has been answered."""
+    a = route.connect(work_mem="5MB")
+    data = copy_data(bytes(1000))
+    assert a.outline(query("RESET work_mem"), data[:100]) == "C Z:I"
+    assert a.outline(data[100:], query("SHOW work_mem")) == "T D:5MB C Z:I"
+
+
+def test_data_sent_ahead_may_come_in_pieces(route, a):
+    a.send(query("COPY t FROM STDIN"), GOOD[:-1])
+    a.until("G")
+    assert a.outline(GOOD[-1:], COPY_DONE) == "C Z:I"
+    assert_free_and_in_step(route, a, 1)
+
+
 def test_one_query_can_hold_several_copies(route, a):
     sql = "COPY t FROM STDIN; COPY t TO STDOUT; COPY t FROM STDIN"
     replies = a.outline(query(sql), GOOD, COPY_DONE, copy_data(b"2\n"), COPY_DONE)

@@ -62,6 +62,10 @@ def test_a_large_stray_copy_message_is_dropped(a):
     assert a.outline(copy_data(bytes(LARGE)), query("SELECT 1")) == "T D:1 C Z:I"
 
 
+def test_stray_ends_of_copy_do_not_pile_up_behind_a_request(a):
+    assert a.outline(parse("", "SELECT 1"), COPY_DONE * (MB // 2), SYNC) == "1 Z:I"
+
+
 @pytest.mark.parametrize("level, kind", [("NOTICE", "N"), ("EXCEPTION", "E")])
 def test_a_large_notice_or_error_streams(a, level, kind):
     statement = f"RAISE {level} USING MESSAGE = repeat('x', {12 * MB})"

@@ -4,6 +4,7 @@ import pytest
 
 from support.process import wait_until
 from support.wire import (
+    COPY_DONE,
     FLUSH,
     SYNC,
     bind,
@@ -410,6 +411,23 @@ def test_a_stale_read_is_refused_at_the_end_of_the_longest_pipeline(start_pooler
     for _ in range(owed):
         a.until("Z")
     assert outline(a.until("Z")).startswith("E:")
+    assert a.outline(run("next"), SYNC) == "2 D:7 C Z:I"
+
+
+def test_a_stale_read_is_refused_with_a_stray_end_of_copy_behind_it(start_pooler, direct):
+    with direct.connect() as locker:
+        locker.query("CREATE TABLE t AS SELECT 1 AS a")
+        pooler = start_pooler(default_pool_size=1, max_prepared_statements=1)
+        a = pooler.connect()
+        a.ask(parse("s", "SELECT * FROM t"), parse("next", "SELECT 7"), SYNC)
+        a.query("SELECT * FROM t")
+        locker.query("BEGIN; ALTER TABLE t ADD b int")
+        a.send(run("s"), SYNC)
+        wait_until(lambda: locker.value("SELECT bool_and(granted) FROM pg_locks") == "f", "a wait")
+        a.send(COPY_DONE)
+        pooler.console("SHOW POOLS")
+        locker.query("COMMIT")
+    assert a.outline() == "E:0A000 Z:I"
     assert a.outline(run("next"), SYNC) == "2 D:7 C Z:I"
 
 
