@@ -3,6 +3,7 @@
 
 #include "pgsluice/proxy/boarding.h"
 #include "pgsluice/proxy/copying.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/holding.h"
 #include "pgsluice/proxy/rider.h"
 #include "pgsluice/proxy/shortcut.h"
@@ -114,9 +115,8 @@ static void evacuate(struct batch *batch, enum evacuation cause)
 	batch->stalls_at = NEVER;
 	count_evacuation(batch, cause);
 
-	/* Those replies may be in a form that their clients have not been told of. */
-	if (cause == EVACUATION_MESSAGE || batch->replies.failed)
-		batch->answered = 0;
+	/* A serializable read holds only if it commits, and nothing says which level this is. */
+	batch->answered = 0;
 	disembark(batch);
 
 	/* After an error the server skips the rest by itself. */
@@ -249,6 +249,11 @@ static void arrive(struct server *server)
 {
 	struct batch *batch = server->batch;
 
+	/* It may have waited for DDL, and so have met code that the list lacked. */
+	if (!hazard_watch_is_plain_since(batch->pool, batch->ddl_epoch)) {
+		evacuate(batch, EVACUATION_MESSAGE);
+		server->needs_discard = true;
+	}
 	if (!is_evacuated(batch)) {
 		learn_costs(batch);
 		disembark(batch);
@@ -296,7 +301,9 @@ bool batch_depart(struct client *first, struct server *server)
 
 	if (!batch)
 		return false;
-	*batch = (struct batch){.server = server, .pool = first->pool};
+	*batch = (struct batch){.server = server,
+	                        .pool = first->pool,
+	                        .ddl_epoch = hazard_watch_epoch(first->pool)};
 	boarding_choose(batch, first);
 	if (batch->count < 2) {
 		free(batch);

@@ -284,6 +284,41 @@ def test_an_effect_that_the_pooler_has_not_heard_of_happens_once(stage, superuse
     stage.provoke("evacuated_error", requests, attempt)
 
 
+def test_state_made_by_ddl_that_a_batch_waited_for_stays_with_each_rider(make_stage, superuser):
+    is_committed = threading.Event()
+
+    def hold_until_committed(data):
+        if b"residue" in data:
+            is_committed.wait(PATIENCE)
+        return [data]
+
+    stage = make_stage(hold_until_committed, default_pool_size=2)
+    author, other = stage.holders
+    sql = "SELECT $1::int, x FROM altered"
+    state = "SELECT coalesce(current_setting('app.x', true), '')"
+
+    def requests():
+        return stage.reads(sql)
+
+    def attempt():
+        is_committed.clear()
+        stage.queue(requests())
+        author.query(f"""CREATE OR REPLACE VIEW altered AS
+                         SELECT set_config('app.x', ({state}) || 'residue', false) AS x""")
+        other.query("COMMIT")
+        wait_until(lambda: superuser.query("SELECT FROM pg_locks WHERE NOT granted"), "the wait")
+        author.query("COMMIT")
+        is_committed.set()
+        stage.check()
+        assert [holder.value(state) for holder in stage.holders] == ["", ""]
+        for rider in stage.riders:
+            rider.both(query(f"{state}; RESET app.x"))
+        author.query("CREATE OR REPLACE VIEW altered AS SELECT text '' AS x")
+
+    author.query("CREATE VIEW altered AS SELECT text '' AS x")
+    stage.provoke("batches", requests, attempt)
+
+
 def test_only_single_autocommit_reads_are_batched(stage):
     stage.train(lambda: stage.reads(FROM_A))
     for sql in f"{FROM_A} FOR UPDATE", f"{FROM_A}; {FROM_A}", "UPDATE b SET v = v RETURNING $1":
@@ -561,3 +596,24 @@ def test_a_batch_does_not_make_its_riders_deferrable(stage, superuser):
 
     # A deferrable batch would wait for that transaction every time.
     wait_until(is_whole_without_a_stall, "a batch beside a serializable write")
+
+
+def test_a_serializable_read_in_a_spoilt_batch_still_prevents_an_anomaly(stage, superuser):
+    for client in [*stage.holders, *(r.client for r in stage.riders)]:
+        client.query("SET default_transaction_isolation = serializable")
+    sql = "SELECT $1::int / {}"
+
+    def requests():
+        report = stage.riders[0].simple("SELECT $1, a.v, b.v FROM a, b WHERE a.k = 1 AND b.k = 1")
+        return [report, *stage.reads(sql.format(1))[1:]]
+
+    # The report sees the later transaction, so the earlier one may not change what it has read.
+    def attempt():
+        superuser.query("BEGIN ISOLATION LEVEL SERIALIZABLE; TABLE a")
+        stage.holders[0].query("UPDATE a SET v = v")
+        stage.round([*requests()[:-1], stage.riders[-1].simple(sql.format(0))])
+        ending = superuser.outline(query("UPDATE b SET v = v; COMMIT"))
+        superuser.query("ROLLBACK")
+        assert "E:40001" in ending
+
+    stage.provoke("evacuated_error", requests, attempt)

@@ -3,8 +3,8 @@
  *
  * They run in one read-only transaction with one Sync, so none can have an effect
  * and any can be run again. That is the one remedy for every surprise: the riders
- * without a whole reply return to the queue and run alone, and the server is
- * cancelled. So every error that a client sees comes from a run of its own.
+ * return to the queue and run alone, and the server is cancelled. So every error
+ * that a client sees comes from a run of its own, and every reply has committed.
  *
  * Threads: the worker of the server and all its riders.
  */

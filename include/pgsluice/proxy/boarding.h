@@ -22,6 +22,7 @@ struct seat {
 struct batch {
 	struct server *server;
 	struct pool *pool;
+	unsigned ddl_epoch; /* from before its riders were chosen */
 	uint32_t count;
 	uint32_t answered; /* the seats before this one have whole replies */
 	int64_t expected_time;
