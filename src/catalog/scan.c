@@ -147,6 +147,27 @@ static void on_select(struct scan *scan)
 	scan->statement.selecting |= depth_bit(scan);
 }
 
+static bool is_command(const struct scan *scan, const struct token *token)
+{
+	for (unsigned i = 0; token->kind == TOKEN_NAME && i < scan->command_count; i++) {
+		if (scan->commands[i] == token->hash)
+			return true;
+	}
+	return false;
+}
+
+/* As in EXECUTE sql, or EXECUTE format(sql, ...). */
+static void note_command(struct scan *scan)
+{
+	struct walk at = scan->walk;
+	bool has_name = walk_take(&at, TOKEN_NAME);
+
+	if (walk_take(&at, TOKEN_OPEN))
+		has_name = walk_take(&at, TOKEN_NAME) && at.next.kind != TOKEN_OPEN;
+	if (has_name && !is_command(scan, &at.token) && scan->command_count < MOST_COMMANDS)
+		scan->commands[scan->command_count++] = at.token.hash;
+}
+
 static void on_execute(struct scan *scan)
 {
 	struct statement_state *statement = &scan->statement;
@@ -154,6 +175,7 @@ static void on_execute(struct scan *scan)
 	if (scan->language == LANGUAGE_PLPGSQL) {
 		scan_add(scan, EFFECT_UNKNOWN);
 		statement->flags |= IS_DYNAMIC;
+		note_command(scan);
 	} else if ((statement->flags & MAKES_TABLE) && scan->walk.previous_keyword == KEYWORD_AS &&
 	           scan->walk.depth == 0 && !(statement->selecting & 1)) {
 		struct walk at = scan->walk;
@@ -352,6 +374,26 @@ static void scan_statement(struct scan *scan, struct shape *shape)
 	}
 }
 
+/* The text of a command is put together in the statements that name its variable. */
+static void scan_commands(struct scan *scan, struct sql_dialect dialect)
+{
+	struct walk walk;
+
+	walk_start(&walk, scan->text, dialect);
+	while (walk_statement(&walk)) {
+		struct walk again = walk;
+		bool names_command = false;
+
+		do
+			names_command |= is_command(scan, &walk.token);
+		while (walk_next(&walk));
+		while (names_command && walk_next(&again)) {
+			if (again.token.kind == TOKEN_STRING)
+				scan_literal(scan, &again.token, LANGUAGE_DYNAMIC);
+		}
+	}
+}
+
 /* A body is lexed when it runs, under whichever standard_conforming_strings holds by then. */
 static bool has_second_reading(struct span body, struct sql_dialect dialect)
 {
@@ -385,9 +427,12 @@ static void scan_nested(struct scan_owner *owner, struct span text, struct sql_d
 	scan.text = text;
 	scan.redefined = false;
 	scan.looked_ahead = 0;
+	scan.command_count = 0;
 	walk_start(&scan.walk, text, dialect);
 	while (walk_statement(&scan.walk))
 		scan_statement(&scan, &shape);
+	if (scan.command_count > 0)
+		scan_commands(&scan, dialect);
 
 	if (!walk_was_sure(&scan.walk))
 		scan.out->effects |=

@@ -121,6 +121,27 @@ def test_a_function_that_becomes_a_hazard_is_noticed(start_pooler, direct, where
     assert owner.value("SHOW app.x") == "1"
 
 
+@pytest.mark.parametrize("how", ["DO", "CALL"])
+@pytest.mark.parametrize("body", [
+    "DECLARE s text := {}; BEGIN EXECUTE s; END",
+    "DECLARE s text; BEGIN s := {}; EXECUTE format(s); END",
+    "DECLARE s text; BEGIN SELECT {} INTO s; EXECUTE s; END",
+    "DECLARE r record; BEGIN FOR r IN SELECT {} AS s LOOP EXECUTE r.s; END LOOP; END",
+])
+def test_ddl_that_is_run_from_a_variable_is_noticed(start_pooler, how, body):
+    ddl = "$s$CREATE OR REPLACE VIEW v AS SELECT set_config('app.x', '1', false) AS x$s$"
+    code = f"$${body.format(ddl)}$$"
+    pooler = start_pooler(default_pool_size=1)
+    author, owner, stranger = (pooler.connect() for _ in range(3))
+    author.query("CREATE VIEW v AS SELECT text '' AS x")
+    author.query(f"CREATE PROCEDURE p() LANGUAGE plpgsql AS {code}")
+    hazards(pooler, stranger)
+    author.query(f"DO {code}" if how == "DO" else "CALL p()")
+    owner.query("TABLE v")
+    assert not stranger.value("SELECT current_setting('app.x', true)")
+    assert owner.value("SHOW app.x") == "1"
+
+
 def test_show_hazards_names_what_makes_a_whole_database_unknown(pooler):
     client = pooler.connect()
     assert not hazards(pooler, client)["queries_unknown"]

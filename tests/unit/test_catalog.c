@@ -326,6 +326,9 @@ static void settings_are_named_in_order(void **state)
 	assert_string_equal(settings_of("SET LOCAL no.no = 1; SET LOCAL a TO DEFAULT"), "-a ");
 	assert_string_equal(settings_of("TABLE view_of_view"), "app.x ");
 	assert_string_equal(settings_of("TABLE constant_view"), "t.x ");
+	assert_string_equal(settings_of("DO $$BEGIN s := 'SET a.b = 1'; t := 'SET a.c = 1';"
+	                                " EXECUTE s; END$$"),
+	                    "a.b ");
 	assert_string_equal(settings_of("DO $$BEGIN EXECUTE format('SET a.b = %L', x); END$$"),
 	                    "a.b ");
 

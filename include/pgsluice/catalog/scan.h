@@ -47,6 +47,8 @@ struct statement_state {
 	bool locking;           /* in FOR [NO KEY] UPDATE */
 };
 
+#define MOST_COMMANDS 16
+
 struct scan {
 	struct scan_owner *owner;
 	struct verdict *out;
@@ -57,6 +59,10 @@ struct scan {
 	struct statement_state statement;
 	bool redefined;      /* an earlier statement may have made the hazard list wrong */
 	size_t looked_ahead; /* bytes */
+
+	/* The hashes of the PL/pgSQL variables that EXECUTE takes its text from. */
+	uint64_t commands[MOST_COMMANDS];
+	unsigned command_count;
 };
 
 /* scan.c */
