@@ -50,7 +50,8 @@ bool prepared_before_query(struct server *server)
 	struct binding *unnamed = &statements_of(server)->unnamed;
 	bool is_certain = ledger_is_empty(&server->ledger) && !unnamed->settled;
 
-	expect_unnamed(server, UNNAMED_NONE);
+	/* A text that is wrong in its encoding leaves the server's, which may be another's. */
+	expect_unnamed(server, UNNAMED_UNKNOWN);
 	if (!is_certain)
 		binding_propose(unnamed, NULL, server->client->group);
 	return !is_certain;

@@ -15,6 +15,7 @@ from support.wire import (
     extended,
     function_call,
     masked,
+    message,
     outline,
     parse,
     query,
@@ -55,6 +56,13 @@ def test_two_clients_can_give_one_name_to_different_statements(route, move, name
 def test_a_client_cannot_run_the_statement_of_another(route, name):
     prepared(route, name, "SELECT 'secret'")
     assert route.connect().outline(run(name), SYNC) == "E:26000 Z:I"
+
+
+def test_nor_after_a_query_that_was_refused_unread(route):
+    """PostgreSQL checks a query's encoding before it drops the unnamed statement."""
+    a, b = prepared(route, "", "SELECT 'secret'"), route.connect()
+    assert b.outline(message("Q", b"\xff\0"), run(""), SYNC, ready=2) == "E:22021 Z:I E:26000 Z:I"
+    assert a.outline(run(""), SYNC) == "2 D:secret C Z:I"
 
 
 def test_closing_a_statement_leaves_the_same_text_to_others(route):
