@@ -158,6 +158,18 @@ void link_abandon(struct server *server)
 	link_advance(server);
 }
 
+/* Behind the one that is being answered. What a failed COPY leaves there earns no reply. */
+static bool has_another_request(const struct ledger *ledger)
+{
+	for (uint32_t i = 1; i < ledger->count; i++) {
+		enum request request = ledger_at(ledger, i)->request;
+
+		if (request != REQUEST_COPY_END && request != REQUEST_FENCE)
+			return true;
+	}
+	return false;
+}
+
 bool link_before_ready(struct server *server)
 {
 	struct client *client = server->client;
@@ -180,7 +192,7 @@ bool link_before_ready(struct server *server)
 	}
 	tally_query(server);
 	client_count_query(client, server->status);
-	client->is_requesting = server->ledger.count > 1;
+	client->is_requesting = has_another_request(&server->ledger);
 	client->failed_replays = 0;
 	link->has_set = false;
 	link->has_undone = false;
@@ -371,10 +383,13 @@ static bool advance_with_client(struct server *server)
 	/* What the client was promised may be lost, so it must share the server's end. */
 	if (server->is_broken)
 		return false;
-	if (next == NEXT_RELEASE)
+	if (next == NEXT_RELEASE) {
+		/* A Close opens no transaction, so no Sync need ever follow it. */
+		client->is_requesting &= client->has_request;
 		unlink_client(server);
-	else if (next == NEXT_CLIENT)
+	} else if (next == NEXT_CLIENT) {
 		holding_on_rest(server);
+	}
 	if (next != NEXT_NOTHING)
 		resume_client(client);
 	return next == NEXT_RELEASE;

@@ -123,6 +123,26 @@ def test_a_transaction_left_open_is_rolled_back(pooler, superuser, backends, set
     assert idle.value("SELECT count(*) FROM t") == "0"
 
 
+@pytest.mark.parametrize(
+    "table, rest",
+    [("missing", wire.COPY_DONE), ("t", wire.SYNC + wire.copy_data(b"one\n"))],
+    ids=["never begun", "with a sync"],
+)
+def test_a_client_is_idle_after_a_failed_copy(pooler, table, rest):
+    client = with_table(pooler, idle_transaction_timeout="100ms")
+    assert client.outline(wire.query(f"BEGIN; COPY {table} FROM STDIN") + rest).endswith("Z:E")
+    assert farewell(client) == "idle transaction timeout"
+
+
+def test_no_time_runs_after_a_close_that_has_no_sync(pooler):
+    client = pooler.connect()
+    client.send(wire.close("s") + wire.FLUSH)
+    client.until("3")
+    pooler.wait_for_pools(sv_active=0)
+    (row,) = [row for row in pooler.console("SHOW CLIENTS") if row["database"] == "app"]
+    assert (row["wait"], row["wait_us"]) == ("0", "0")
+
+
 def test_a_deferred_begin_that_has_no_server_times_out_too(start_pooler):
     pooler = start_pooler(default_pool_size=1, users={"app": "idle_transaction_timeout=200ms"})
     client, holder = pooler.connect(), pooler.connect()
