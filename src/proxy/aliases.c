@@ -42,11 +42,17 @@ void aliases_add(struct server *server, const char *name, uint64_t serial)
 		server_out_of_memory(server);
 }
 
+void aliases_remove(struct server *server, const char *name)
+{
+	name_table_remove(&server->link.imports, name);
+	name_table_remove(&server->aliases, name);
+}
+
 /* Nothing is owed before it, so it cannot be skipped. */
 static void close_alias(struct server *server, const char *name)
 {
 	write_target(ask_for(server, REQUEST_CLOSE, &for_nobody), 'C', 'S', name);
-	name_table_remove(&server->aliases, name);
+	aliases_remove(server, name);
 }
 
 void aliases_close_all(struct server *server)
@@ -258,7 +264,7 @@ void aliases_note_deallocated(struct server *server, const char *name)
 		bindings_set(statements_of(server), binding, NULL);
 	if (is_copy_name(name))
 		copies_trim(&server->copies, 0);
-	name_table_remove(&server->aliases, name);
+	aliases_remove(server, name);
 }
 
 void aliases_on_tag(struct server *server, struct name_changes *changes, const char *tag)
@@ -281,6 +287,7 @@ void aliases_forget_everything(struct server *server)
 {
 	copies_forget(&server->copies);
 	name_table_clear(&server->aliases);
+	name_table_clear(&server->link.imports);
 	if (server->client)
 		bindings_clear(statements_of(server));
 }

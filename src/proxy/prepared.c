@@ -463,7 +463,7 @@ static void end_close(struct server *server, const struct ledger_entry *entry, e
 	if (!*name)
 		doubt_unnamed(server, entry, outcome);
 	if (outcome == OUTCOME_ANSWERED) {
-		name_table_remove(&server->aliases, name);
+		aliases_remove(server, name);
 		bindings_set(statements, entry->subject, NULL);
 	}
 	bindings_conclude(statements, entry->subject);

@@ -112,7 +112,7 @@ static bool prepare_begin(struct client *client, struct span input)
 
 	if (!shard->config->defer_begin || !name || !*name || bindings_find(statements, name) ||
 	    !may_be_trivial(request.sql) || !has_no_types(&request) || !is_ascii(request.sql) ||
-	    !bindings_have_room(statements))
+	    !bindings_have_room(statements) || bindings_count(statements) >= BINDINGS_MOST)
 		return false;
 
 	struct statement_verdict verdict = small_request_judge(client, &request);

@@ -23,6 +23,7 @@ def test_a_client_may_have_100000_statements(pooler):
         a.send(*(parse(f"s{chunk}_{n}", "") for n in range(4000)), SYNC)
         assert a.read(5 * 4000 + 6) == wire.message("1") * 4000 + wire.message("Z", b"I")
     assert a.outline(parse("more", "SELECT 1"), run("more"), SYNC) == "E:54000 Z:I"
+    assert a.outline(parse("more", "BEGIN"), SYNC) == "E:54000 Z:I"
     with pytest.raises(ServerError, match="at most 100000 prepared statements"):
         a.query("PREPARE more AS SELECT 1")
     assert a.outline(wire.extended("SELECT 1"), SYNC).endswith("D:1 C Z:I")

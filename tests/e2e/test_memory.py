@@ -190,6 +190,16 @@ def test_the_texts_kept_of_named_statements_have_a_limit(pooler):
     assert a.outline(run("s0"), SYNC) == "2 D:0 C Z:I"
 
 
+@pytest.mark.parametrize("how", ["DEALLOCATE {}", "DEALLOCATE ALL", "Close"])
+def test_a_transaction_keeps_no_text_of_what_it_has_deallocated(pooler, how):
+    a = pooler.connect()
+    a.query("BEGIN")
+    with pooler.growing_less_than(24 * MB):
+        for name in (f"s{n}" for n in range(40)):
+            a.query(f"PREPARE {name} AS SELECT /*{'x' * MB}*/ 1")
+            a.ask(wire.close(name) + SYNC if how == "Close" else query(how.format(name)))
+
+
 def test_describes_answered_from_memory_wait_for_their_reader(pooler):
     a = pooler.connect()
     a.ask(parse("s", "DO 'BEGIN END'", [23] * 60000), SYNC)

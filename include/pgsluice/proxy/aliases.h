@@ -27,6 +27,7 @@ enum step aliases_align_text(struct server *server, const struct verdict *verdic
 bool aliases_have(const struct server *server, const struct statement *statement);
 
 void aliases_add(struct server *server, const char *name, uint64_t serial);
+void aliases_remove(struct server *server, const char *name);
 
 /* When the server changes client. */
 void aliases_close_all(struct server *server);
