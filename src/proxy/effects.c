@@ -357,13 +357,10 @@ void effects_on_tag(struct server *server, const char *tag)
 	} else if (strcmp(tag, "COMMIT") == 0) {
 		link->has_set = link->has_ended_block = true;
 		effects_announce_ddl(server);
-	} else {
-		link->has_ended_block = false;
-
+	} else if (server->client->mode == POOL_MODE_SESSION &&
+	           (begins_with(tag, "CREATE") || begins_with(tag, "ALTER"))) {
 		/* Other pools may share the database's list. */
-		if (server->client->mode == POOL_MODE_SESSION &&
-		    (begins_with(tag, "CREATE") || begins_with(tag, "ALTER")))
-			link->effects |= EFFECT_DDL | EFFECT_NEW_CODE;
+		link->effects |= EFFECT_DDL | EFFECT_NEW_CODE;
 	}
 }
 

@@ -139,8 +139,10 @@ static bool note_reply(struct server *server, const struct ledger_entry *entry,
                        const struct message *message)
 {
 	if (entry->request == REQUEST_EXECUTE && entry->purpose->route == ROUTE_CLIENT &&
-	    (message->type == 'C' || message->type == 's'))
+	    (message->type == 'C' || message->type == 's')) {
 		server->link.group_has_result = true;
+		server->link.has_ended_block = false;
+	}
 	switch (message->type) {
 	case 'Z':
 		return note_ready(server, message->body);

@@ -123,8 +123,13 @@ static enum step clear_for_reading(struct server *server, uint32_t effects)
 	if (!ledger_is_empty(&server->ledger))
 		return STEP_WAIT;
 
-	/* Nothing runs in a failed transaction but the ROLLBACK that a text may begin with. */
-	if (server->status == 'E')
+	/*
+	 * Nothing runs in a failed transaction but its end. That may have come earlier in the
+	 * pipeline. If it comes in the same text as a read, our request fails for the whole.
+	 */
+	bool may_follow_end = link->group_has_result || link->awaited == 'Q';
+
+	if (server->status == 'E' && !(may_follow_end && (effects & EFFECT_SEQUENCE_READ)))
 		return STEP_GO;
 	if (errand_may_come_first(server)) {
 		sequences_discard(server, &for_nobody);

@@ -43,6 +43,25 @@ def test_a_client_never_gets_the_value_of_another(route, sql):
     assert read(a, sql) in (own, None)
 
 
+@pytest.mark.parametrize(
+    "messages",
+    [
+        wire.query("ROLLBACK; SELECT lastval()"),
+        wire.extended("ROLLBACK") + wire.query("SELECT lastval()"),
+        wire.extended("ROLLBACK") + wire.extended("SELECT lastval()") + wire.SYNC,
+    ],
+    ids=["one text", "mixed", "pipeline"],
+)
+def test_nor_right_behind_the_end_of_a_failed_transaction(route, messages):
+    a, b = route.connect(), route.connect()
+    a.query("SELECT FROM t")
+    a.query(INSERT)
+    b.ask(wire.query("BEGIN; SELECT 1 / 0"))
+    assert not wire.rows(b.ask(messages))
+    b.query("ROLLBACK")
+    assert read(b, "SELECT lastval()") is None
+
+
 @pytest.mark.parametrize("sql", READS[:3])
 def test_a_value_from_the_same_transaction_is_always_there(route, sql):
     route.connect().query(INSERT)
@@ -61,6 +80,18 @@ def test_once_a_pool_has_met_the_pattern_the_server_waits_for_it(pooler, sql):
     for _ in range(3):
         own = [a.value(INSERT), b.value(INSERT)]
         assert [read(a, sql), read(b, sql)] == own
+
+
+@pytest.mark.parametrize("sql", ["SET work_mem = 999", "INSERT INTO log VALUES (1) RETURNING n"])
+def test_clearing_the_values_of_another_commits_nothing_of_a_pipeline(route, sql):
+    a, b = route.connect(), route.connect()
+    a.query("CREATE TABLE log (n int)")
+    a.query("SELECT FROM log")
+    a.query(INSERT)
+    unfinished = wire.parse("", sql) + wire.bind("") + wire.execute(limit=1)
+    replies = b.outline(wire.extended("COMMIT"), unfinished, wire.query("SELECT lastval()"))
+    assert replies.endswith("E:55000 Z:I")
+    assert b.query("SELECT current_setting('work_mem'), count(*) FROM log") == [("4MB", "0")]
 
 
 @pytest.mark.threaded
