@@ -2,7 +2,8 @@
  * conduit.c - packets of bytes and descriptors between two processes.
  *
  * A datagram is a byte that says where the content is: after it, or in a memory file that comes
- * as the last descriptor. Threads: one at a time; once open, that worker.
+ * as the last descriptor, whose length then follows the byte.
+ * Threads: one at a time; once open, that worker.
  */
 #include "pgsluice/net/conduit.h"
 
@@ -87,13 +88,16 @@ static enum outcome try_send(int fd, const struct packet *packet, struct error *
 	uint8_t place = bytes.length > LONGEST_INLINE ? PLACE_FILE : PLACE_INLINE;
 	int file = place == PLACE_FILE ? file_of(bytes) : -1;
 	struct iovec pieces[] = {{&place, 1}, {(void *)bytes.bytes, bytes.length}};
-	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = place == PLACE_FILE ? 1 : 2};
+	struct msghdr message = {.msg_iov = pieces, .msg_iovlen = 2};
+	uint32_t length = (uint32_t)bytes.length;
 	int descriptors[PACKET_MOST_DESCRIPTORS + 1];
 	size_t size = (packet->descriptor_count + (place == PLACE_FILE)) * sizeof(int);
 	union control control = {0};
 
 	if (place == PLACE_FILE && file < 0)
 		return outcome_of_errno("write to", err);
+	if (place == PLACE_FILE)
+		pieces[1] = (struct iovec){&length, sizeof(length)};
 	memcpy(descriptors, packet->descriptors, sizeof(packet->descriptors));
 	descriptors[packet->descriptor_count] = file;
 	if (size > 0) {
@@ -176,11 +180,18 @@ static enum outcome receive_into(int fd, struct packet *packet, struct error *er
 	return OUTCOME_DONE;
 }
 
-/* Of the next datagram, or the most that one can have if that cannot be told. */
+/* Of the next content, or the most that a datagram can have if that cannot be told. */
 static size_t next_length(int fd)
 {
-	ssize_t length = recv(fd, NULL, 0, MSG_PEEK | MSG_TRUNC);
+	uint32_t file_length;
+	uint8_t start[1 + sizeof(file_length)];
+	ssize_t length = recv(fd, start, sizeof(start), MSG_PEEK | MSG_TRUNC);
 
+	if (length == sizeof(start) && start[0] == PLACE_FILE) {
+		memcpy(&file_length, start + 1, sizeof(file_length));
+		if (file_length <= INT32_MAX)
+			return file_length;
+	}
 	return length > 0 && (size_t)length < LONGEST_INLINE ? (size_t)length : LONGEST_INLINE;
 }
 
