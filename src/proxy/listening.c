@@ -70,6 +70,9 @@ static void propose_channels(struct server *server, struct reader names)
 	if (errand_may_come_first(server))
 		errand_before_request(server);
 	server->link.channels = CHANNELS_PROPOSED;
+
+	/* They are read before the next transaction, whose rollback would put this one in doubt. */
+	link_raise_barrier(server, BARRIER_AFTER_SYNC);
 }
 
 enum step listening_prepare(struct server *server, uint32_t effects)
@@ -78,7 +81,11 @@ enum step listening_prepare(struct server *server, uint32_t effects)
 	struct link *link = &server->link;
 	struct buffer names = {0};
 
-	if (!client->subscriber || !(effects & (EFFECT_UNLISTEN | EFFECT_LISTEN | EFFECT_BEGIN)) ||
+	if (!client->subscriber)
+		return STEP_GO;
+	if (effects & (EFFECT_LISTEN | EFFECT_UNKNOWN))
+		link->may_have_listened = true;
+	if (!(effects & (EFFECT_UNLISTEN | EFFECT_LISTEN | EFFECT_BEGIN)) ||
 	    link->channels == CHANNELS_PLACED || link->channels == CHANNELS_PROPOSED)
 		return STEP_GO;
 
@@ -111,6 +118,8 @@ bool listening_is_placing(struct server *server)
 	struct client *client = server->client;
 	struct link *link = &server->link;
 
+	if (link->channels >= CHANNELS_PROPOSED)
+		link_raise_barrier(server, BARRIER_AFTER_SYNC);
 	if (link->channels > CHANNELS_MARKED)
 		return false;
 	if (link->channels == CHANNELS_COMING || !subscriber_is_aside(client)) {
@@ -160,6 +169,14 @@ bool listening_may_tell(const struct client *client)
 		return client->skip == SKIP_NOTHING;
 	return link_is_between_transactions(server) && !server->reply_is_partial &&
 	       !(server->link.effects & EFFECT_LISTEN) && server->link.takeover == TAKEOVER_NONE;
+}
+
+bool listening_may_have_stopped(const struct client *client)
+{
+	const struct server *server = client->server;
+
+	return server && server->link.channels >= CHANNELS_PROPOSED &&
+	       (server->link.effects & EFFECT_LISTEN);
 }
 
 /* From the server to the hub */
@@ -246,15 +263,24 @@ static bool find_hub(struct server *server)
 	return !server->hub;
 }
 
+/* If a rollback may have undone our LISTEN, it takes a channel that only we can have put there. */
+static bool shows_all_channels(const struct server *server)
+{
+	const struct link *link = &server->link;
+
+	if (link->channels != CHANNELS_DOUBTFUL)
+		return link->channels != CHANNELS_ABSENT;
+	return !link->may_have_listened && has_any(server, SUBSCRIPTION_LIVE);
+}
+
 static bool begin_takeover(struct server *server)
 {
 	struct link *link = &server->link;
 
-	/* If a rollback may have undone our LISTEN, a channel that is missing proves nothing. */
-	if (link->channels != CHANNELS_ABSENT &&
-	    (link->channels != CHANNELS_DOUBTFUL || has_any(server, SUBSCRIPTION_LIVE)))
+	if (shows_all_channels(server))
 		subscriber_keep_only(server->client, link->listened);
 	link->channels = CHANNELS_ABSENT;
+	link->may_have_listened = false;
 	if (is_refused(server))
 		return true;
 	if (link->listened && !has_any(server, SUBSCRIPTION_NONE) &&

@@ -259,7 +259,7 @@ void subscriber_flush(struct client *client)
 	struct subscriber *subscriber = client->subscriber;
 	struct span message;
 
-	if (!subscriber)
+	if (!subscriber || listening_may_have_stopped(client))
 		return;
 	for (struct span rest = buffer_span(&subscriber->waiting); next_message(&rest, &message);) {
 		if (subscriber_state(client, notification_in(message).channel) != SUBSCRIPTION_NONE)

@@ -55,6 +55,50 @@ def test_listening_starts_and_stops_at_commit(route, steps, listens):
     assert heard(listener, "end") == ["c"] * listens + ["end"]
 
 
+# Behind this a transaction is under way, so the channels cannot move to its server first.
+UNDER_WAY = wire.extended("SELECT 1")
+MANY_CHANNELS = "".join(f"LISTEN c{number};" for number in range(65))
+
+
+@pytest.mark.parametrize(
+    "before, requests, expected",
+    [
+        ("LISTEN c",
+         [UNDER_WAY + wire.extended("UNLISTEN c") + wire.SYNC, wire.query("SELECT 1 / 0")],
+         []),
+        ("LISTEN c; LISTEN d",
+         [UNDER_WAY + wire.extended("UNLISTEN c") + wire.extended("SELECT 1 / 0") + wire.SYNC,
+          wire.query("LISTEN c")],
+         ["c", "d"]),
+        (MANY_CHANNELS + "LISTEN c; LISTEN d",
+         [*map(wire.query, ["BEGIN; LISTEN c; SAVEPOINT s", "UNLISTEN d", "ROLLBACK TO s; END"])],
+         ["c", "d"]),
+        (MANY_CHANNELS + "LISTEN c; LISTEN d",
+         [*map(wire.query, ["BEGIN", "UNLISTEN d; SAVEPOINT s", "ROLLBACK TO s; END"])],
+         ["c"]),
+    ],
+    ids=["error after", "undone, then LISTEN", "LISTEN, then undone", "savepoint after"],
+)
+def test_an_unlisten_in_a_transaction_that_is_under_way(route, before, requests, expected):
+    listener = route.connect()
+    listener.query(before)
+    listener.ask(*requests, ready=len(requests))
+    listener.query("LISTEN fence")
+    route.connect().query("NOTIFY c, 'c'; NOTIFY d, 'd'; NOTIFY fence, 'end'")
+    assert heard(listener, "end") == [*expected, "end"]
+
+
+def test_what_waits_for_a_transaction_is_dropped_with_its_channel(route, superuser):
+    listener, witness = route.connect(), route.connect()
+    listener.query(MANY_CHANNELS + "LISTEN c")
+    witness.query("LISTEN c")
+    listener.query("BEGIN")
+    listener.query("UNLISTEN c")
+    superuser.query("NOTIFY c, 'late'; NOTIFY c0, 'end'")
+    heard(witness, "late")
+    assert heard(listener, "end", listener.ask(wire.query("COMMIT"))) == ["end"]
+
+
 def test_a_notification_waits_for_the_end_of_the_listeners_transaction(pooler):
     busy, idle = pooler.connect(), pooler.connect()
     for listener in (busy, idle):

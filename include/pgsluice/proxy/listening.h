@@ -31,3 +31,6 @@ bool listening_settle(struct server *server);
 
 /* Whether a notification may be written to the client now. */
 bool listening_may_tell(const struct client *client);
+
+/* Whether the hub may still be telling it of a channel that it has just left. */
+bool listening_may_have_stopped(const struct client *client);

@@ -124,6 +124,7 @@ struct link {
 	struct restore restore;    /* start-up settings that the Query in flight resets */
 
 	enum channels channels;
+	bool may_have_listened; /* a subscriber's own request, since its channels were last read */
 	struct buffer early; /* notifications from after the marker, while the hub's come first */
 	enum takeover takeover;
 	struct name_item *listened; /* the channels being taken over */
