@@ -98,6 +98,9 @@ static bool take(struct packet *packet, const struct record *record, struct erro
 	case RECORD_KEY:
 	case RECORD_SECRET:
 		return arrival_take_secret(record) || fail(err, "could not keep a secret");
+	case RECORD_SLOT:
+		slots_set_aside(&record->slot);
+		return true;
 	case RECORD_GONE:
 		slots_free(&record->slot);
 		return true;

@@ -10,6 +10,7 @@
 #include "pgsluice/proxy/channels.h"
 #include "pgsluice/proxy/copying.h"
 #include "pgsluice/proxy/shared.h"
+#include "pgsluice/proxy/slots.h"
 #include "pgsluice/proxy/subscriber.h"
 
 /* The server keeps its founder's settings, some of which would end it. */
@@ -336,6 +337,7 @@ struct hub *hub_found(struct server *server, const char *encoding, const struct 
 		hub_free(hub);
 		return NULL;
 	}
+	slots_tell_aside(server);
 	hub->server = server;
 	server->hub = hub;
 	buffer_append_text(&sql, settle_in);

@@ -225,6 +225,9 @@ static bool unpack_begin(struct client *client, const struct client_part *part)
 {
 	if (part->begin_state == BEGIN_NONE)
 		return true;
+
+	/* The record does not say. A portal too many fails no request that would have worked. */
+	client->begin.has_portal = true;
 	if (part->begin_state != BEGIN_FAILED && part->channels.length == 0)
 		return begin_defer(client, part->begin_sql);
 	client->begin.state = part->begin_state == BEGIN_FAILED ? BEGIN_FAILED : BEGIN_OVERDUE;

@@ -82,6 +82,17 @@ void slots_strike(struct server *server, bool has_stopped)
 	pthread_mutex_unlock(&roll.lock);
 }
 
+/* Or the successor might have no room in pool_size for the hub that this one is waiting for. */
+void slots_tell_aside(const struct server *server)
+{
+	pthread_mutex_lock(&roll.lock);
+	if (roll.is_announced)
+		courier_tell(TO_SUCCESSOR,
+		             &(struct record){.type = RECORD_SLOT,
+		                              .slot = {.id = server->id, .is_aside = true}});
+	pthread_mutex_unlock(&roll.lock);
+}
+
 size_t slots_count(void)
 {
 	pthread_mutex_lock(&roll.lock);
@@ -265,6 +276,18 @@ bool slots_hold(const struct record *record, const struct config *config)
 	if (pool)
 		pool_leave(pool, clock_now());
 	return hold != NULL;
+}
+
+void slots_set_aside(const struct slot_part *slot)
+{
+	struct hold *hold = find_hold(slot->id);
+	struct member_portrait portrait;
+
+	if (!hold)
+		return;
+	pool_portray(&hold->server->member, &portrait);
+	if (!portrait.is_aside)
+		pool_set_aside_anyway(&hold->server->member, clock_now());
 }
 
 static struct server *end_hold(struct hold *hold, uint32_t ddl_epoch)

@@ -214,6 +214,29 @@ def test_a_listener_moves_within_the_smallest_budget(start, superuser):
     assert client.value("SELECT 2") == "2"
 
 
+def test_a_first_listener_that_commits_in_the_old_process_frees_its_slot(start, superuser):
+    pooler = start(default_pool_size=1)
+    client = pooler.connect()
+    client.query("BEGIN; LISTEN news")
+    upgrade(pooler)
+    client.query("COMMIT")
+    superuser.query("NOTIFY news")
+    client.until("A")
+    assert pooler.connect().value("SELECT 2") == "2"
+    wait_until_handed_over(pooler)
+
+
+def test_the_portal_of_a_deferred_begin_moves(start):
+    pooler = start(default_pool_size=1)
+    client, holder = pooler.connect(), pooler.connect()
+    holder.ask(wire.query("SELECT 1"), wire.query("BEGIN; SELECT 1"), ready=2)
+    assert client.outline(wire.extended("BEGIN"), wire.SYNC).endswith("C Z:T")
+    upgrade(pooler)
+    pooler.wait_for_pools(cl_waiting=1)
+    holder.query("COMMIT")
+    assert client.outline(wire.describe("", "P"), wire.SYNC) == "n Z:T"
+
+
 def test_it_is_refused_if_there_are_no_descriptors_to_relay_with(start, pki):
     pooler = start()
     endpoint = dataclasses.replace(pooler.app(), tls=pki[0].client())

@@ -15,6 +15,9 @@
 void slots_enrol(struct server *server);
 void slots_strike(struct server *server, bool has_stopped);
 
+/* On its worker, once it has become a hub. */
+void slots_tell_aside(const struct server *server);
+
 /* How many servers this process has. Any thread. */
 size_t slots_count(void);
 
@@ -34,6 +37,9 @@ void slots_retract(void);
 
 /* Takes a SLOT. False for lack of memory. */
 bool slots_hold(const struct record *record, const struct config *config);
+
+/* For a SLOT that comes after the accounts: its server has become a hub. */
+void slots_set_aside(const struct slot_part *slot);
 
 /* For a SERVER or a LINK: the member of its slot, in a zeroed server. NULL if none is held. */
 struct server *slots_fill(const struct slot_part *slot);
