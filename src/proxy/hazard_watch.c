@@ -208,6 +208,16 @@ bool hazard_watch_awaits_settings(struct server *server)
 	return !is_failing;
 }
 
+bool hazard_watch_suspects(struct server *server)
+{
+	unsigned misses = watch_of(server->member.pool)->misses;
+	bool is_suspect = server->has_used_list && server->list_misses != misses;
+
+	server->has_used_list |= server->uses_list;
+	server->list_misses = misses;
+	return is_suspect;
+}
+
 struct hazard_row report_hazards(struct database *database)
 {
 	struct hazard_watch *watch = &((struct database_shared *)database_extra(database))->watch;
@@ -245,9 +255,14 @@ static void replace_list_locked(struct hazard_watch *watch, struct hazards *list
 {
 	static _Atomic uint64_t last_version;
 
+	bool has_missed = watch->list && hazards_were_missed(list, watch->list);
+
 	hazards_unref(watch->list);
 	watch->list = hazards_ref(list);
 	watch->version = ++last_version;
+
+	/* Last, so that a server that is reset for this is judged by the new list. */
+	watch->misses += has_missed;
 }
 
 void hazard_watch_import(struct database *database, int port, const char *dbname,

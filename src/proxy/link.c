@@ -219,7 +219,7 @@ static bool clean(struct server *server)
 {
 	const char *query = "";
 
-	if (server->needs_discard) {
+	if (hazard_watch_suspects(server) || server->needs_discard) {
 		server->needs_discard = false;
 		query = "DISCARD ALL";
 	} else if (server->needs_reset_query) {

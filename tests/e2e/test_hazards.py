@@ -121,6 +121,23 @@ def test_a_function_that_becomes_a_hazard_is_noticed(start_pooler, direct, where
     assert owner.value("SHOW app.x") == "1"
 
 
+def test_state_that_an_older_list_missed_does_not_stay(start_pooler, direct):
+    def define(body):
+        with direct.connect() as author:
+            author.query(f"CREATE OR REPLACE VIEW v AS SELECT {body} AS x")
+
+    define("''")
+    pooler = start_pooler(default_pool_size=1)
+    owner, stranger = pooler.connect(), pooler.connect()
+    clean = state(stranger)
+    before = hazards(pooler, stranger)["hazardous"]
+    define("set_config('app.x', '1', false) || pg_try_advisory_lock_shared(1)")
+    owner.query("SELECT x FROM v")
+    owner.close()
+    wait_until(lambda: hazards(pooler, stranger)["hazardous"] != before, "a new list")
+    assert state(stranger) == clean
+
+
 @pytest.mark.parametrize("how", ["DO", "CALL"])
 @pytest.mark.parametrize("body", [
     "DECLARE s text := {}; BEGIN EXECUTE s; END",

@@ -489,6 +489,32 @@ static void a_list_knows_its_fingerprint(void **state)
 	assert_false(hazards_are_current(NULL, (struct span){same, sizeof(same)}));
 }
 
+static bool is_missed(const char *row, const char *other_row)
+{
+	set_up(NULL);
+
+	struct hazards *old = hazards_ref(list);
+
+	adopt_with(row, other_row);
+
+	bool was_missed = hazards_were_missed(list, old);
+
+	hazards_unref(old);
+	return was_missed;
+}
+
+static void a_list_knows_what_an_older_one_took_for_quiet(void **state)
+{
+	(void)state;
+	assert_true(is_missed("w|t|c|pg_advisory_lock", NULL));
+	assert_true(is_missed("r|new_view|c|leak", NULL));
+	assert_true(is_missed("c|touch|s|SELECT python()", NULL));
+	assert_true(is_missed("u|leak|p|BEGIN SET app.y = 1; END", NULL));
+	assert_true(is_missed("q|operator ===|c|leak", NULL));
+	assert_false(is_missed("w|new_table|c|nextval", NULL));
+	assert_false(is_missed("c|new_function|d|u", "c|new_function|s|SELECT leak(1)"));
+}
+
 static void one_bad_row_fails_the_list(void **state)
 {
 	static const char *const rows[] = {"?|a|c|b",   "c|a|?|b",   "c|a|c",
@@ -633,6 +659,7 @@ int main(void)
 		TEST(a_long_chain_with_many_settings_loses_none),
 		TEST(a_verdict_is_recalled_for_other_literals_and_nothing_else),
 		TEST(a_list_knows_its_fingerprint),
+		TEST(a_list_knows_what_an_older_one_took_for_quiet),
 		TEST(one_bad_row_fails_the_list),
 		TEST(repetition_costs_no_more_than_its_length),
 		TEST(no_text_hides_a_statement_on_its_own_line_after_it),

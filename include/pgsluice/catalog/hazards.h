@@ -26,6 +26,9 @@ const char *hazards_fingerprint_query(void);
 /* Whether the list is still right, given the body of that query's DataRow. False for NULL. */
 bool hazards_are_current(const struct hazards *list, struct span data_row);
 
+/* Whether, by `list`, a statement may make state that its verdict by `old` does not show. */
+bool hazards_were_missed(const struct hazards *list, const struct hazards *old);
+
 /* NULL for lack of memory. */
 struct hazards_builder *hazards_builder_new(void);
 

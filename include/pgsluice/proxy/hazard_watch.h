@@ -23,6 +23,7 @@ struct hazard_watch {
 	atomic_uint target;         /* where in hazard_watch.c its DDL is counted */
 	atomic_uint epoch;          /* that count, as the list knows it */
 	atomic_uint generation;     /* of the database entry that the list is about */
+	atomic_uint misses;         /* lists that have shown hazards which the one before lacked */
 
 	pthread_mutex_t lock; /* guards these, and every change of the above but a claim */
 	struct hazards *list;
@@ -72,6 +73,9 @@ void hazard_watch_new_settings(struct pool *pool, struct buffer *names);
 
 /* Whether neither those nor the list can tell what the code names, and a refresh will. */
 bool hazard_watch_awaits_settings(struct server *server);
+
+/* As it is released: whether an older list may have missed state on it. True once for each. */
+bool hazard_watch_suspects(struct server *server);
 
 /* Starts the errand and returns true, if a refresh is due or is `urgent`. */
 bool hazard_watch_refresh(struct server *server, bool urgent);

@@ -198,6 +198,8 @@ struct server {
 	bool needs_rollback;
 	bool is_spent;            /* close it instead */
 	bool uses_list;           /* a look at the hazard list */
+	bool has_used_list;       /* before its last release */
+	unsigned list_misses;     /* see struct hazard_watch; as of that release */
 	uint64_t sequences;       /* see struct session; 0 if it has none */
 	bool sequences_are_mixed; /* some are not from the holder of that number */
 	struct copies copies;
