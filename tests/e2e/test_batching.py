@@ -199,9 +199,16 @@ def test_a_literal_is_read_under_its_own_riders_extension_settings(stage):
     sql = "SELECT $1::int, isbn '0-393-04002-0'"
     for rider in stage.riders:
         rider.both(query("SET isn.weak = on"))
-    stage.train(lambda: stage.reads(sql, Rider.extended))
-    stage.riders[-1].both(query("SET isn.weak = off"))
-    stage.train(lambda: stage.reads(sql, Rider.extended), RIDERS - 1)
+
+    def reads():
+        return stage.reads(sql, Rider.extended)
+
+    def with_one_strict_rider():
+        stage.riders[-1].both(query("SET isn.weak = off"))
+        stage.round(reads())
+        stage.riders[-1].both(query("SET isn.weak = on"))
+
+    stage.provoke("evacuated_error", reads, with_one_strict_rider)
 
 
 def test_a_batched_read_sees_its_clients_last_write(stage):

@@ -16,7 +16,6 @@ CHECKS = [
 ]
 NEAR_MISSES = [
     query("/* ping"),
-    query("-- \udcff"),
     query("-- ping\nSELECT 1"),
     extended("", "too many") + SYNC,
     parse("", "", [23]) + run("") + SYNC,
@@ -40,6 +39,10 @@ def test_what_follows_or_resembles_one_goes_as_on_a_direct_connection(pooler, di
         for check in CHECKS + NEAR_MISSES:
             for request in extended("SELECT 1") + SYNC, check, run("") + SYNC:
                 assert client.ask(request) == oracle.ask(request), check
+
+
+def test_one_that_is_wrong_in_its_encoding_is_refused(route):
+    assert route.connect().outline(query("-- \udcff")) == "E:22021 Z:I"
 
 
 def test_they_tell_the_status_of_a_transaction(route):

@@ -19,9 +19,10 @@ def farewell(client):
 
 
 def with_table(pooler, **settings):
-    """A client whose server is open before the time-outs are."""
+    """A client whose server is open, and has read the catalogs, before the time-outs are set."""
     client = pooler.connect()
-    client.query("CREATE TABLE t (k int)")
+    for sql in "CREATE TABLE t (k int)", "SELECT FROM t", "SELECT FROM t":
+        client.query(sql)
     for name, value in settings.items():
         pooler.console(f"SET {name} = '{value}'")
     return client
@@ -73,11 +74,13 @@ def test_a_late_cancel_does_not_hit_the_next_statement(start_relayed, superuser,
     assert wire.outline(client.until("Z")) == "T D:2 C Z:T"
 
 
-def test_a_statement_that_cannot_be_stopped_has_an_unknown_outcome(start_relayed):
+def test_a_statement_that_cannot_be_stopped_has_an_unknown_outcome(start_relayed, backends):
     pooler, relay = start_relayed(default_pool_size=1)
-    client = with_table(pooler, query_timeout="100ms", cancel_wait_timeout="200ms")
+    client = with_table(pooler, cancel_wait_timeout="200ms")
     relay.gate.clear()
     client.send(wire.query("INSERT INTO t SELECT 1 FROM pg_sleep(30)"))
+    backends.wait_until_blocked()
+    pooler.console("SET query_timeout = '10ms'")
     (error,) = wire.errors(client.until_closed())
     assert error["C"] == "08007" and "unknown" in error["M"]
 
