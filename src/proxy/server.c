@@ -266,9 +266,11 @@ static void dismiss_client(struct server *server, const char *message, bool is_t
 	if (!client)
 		return;
 
-	/* If memory ran out, our own account of what it holds may be what was lost. */
-	bool is_harmed = is_to_blame || server->is_broken || link_holds_anything(server);
 	bool can_be_told = server->reply_left == 0 || !server->reply_is_passed;
+
+	/* If memory ran out, our own account of what it holds may be what was lost. */
+	bool is_harmed =
+		is_to_blame || !can_be_told || server->is_broken || link_holds_anything(server);
 
 	link_cut(server);
 	if (is_harmed && can_be_told && server->is_broken)

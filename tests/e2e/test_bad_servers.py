@@ -157,6 +157,15 @@ def test_a_server_lost_in_mid_row_leaves_the_client_no_false_row(start_relayed, 
     assert "D" not in [reply.kind for reply in a.until_closed()]
 
 
+def test_a_server_lost_in_mid_notice_leaves_no_client_out_of_step(start_relayed):
+    pooler, relay = start_relayed(replacing(b"poison", message("I") + READY + header("N", 100)))
+    client = pooler.connect()
+    client.query("SELECT 1")
+    client.ask(query("SELECT 'poison'"))
+    relay.stop_sending()
+    assert client.until_closed() == []
+
+
 def test_a_server_that_dies_after_a_failed_replay_costs_at_most_one_client(start_relayed):
     fatal = message("E", strings("SFATAL", "VFATAL", "C57P01", "Mterminating connection", ""))
     pooler, _ = start_relayed(
