@@ -32,6 +32,8 @@ struct refusal {
 	bool is_in_block;
 	enum block_edge parsed;
 	uint64_t parsed_name;
+	bool has_parsed_unnamed;
+	enum block_edge unnamed; /* which the client's bindings do not show */
 	enum block_edge bound;
 };
 
@@ -164,6 +166,11 @@ static uint64_t statement_name_of(const struct message *message)
 	return name_hash(span_of_text(read_string(&reader)));
 }
 
+static bool is_unnamed(uint64_t name)
+{
+	return name == name_hash(span_of_text(""));
+}
+
 /* A block counts as open from the Parse of its BEGIN, and until its end is really asked for. */
 static void follow_blocks(struct refusal *refusal, const struct message *message,
                           enum block_edge edge)
@@ -171,9 +178,17 @@ static void follow_blocks(struct refusal *refusal, const struct message *message
 	if (message->type == 'P') {
 		refusal->parsed = edge;
 		refusal->parsed_name = statement_name_of(message);
+		if (is_unnamed(refusal->parsed_name)) {
+			refusal->has_parsed_unnamed = true;
+			refusal->unnamed = edge;
+		}
 	} else if (message->type == 'B') {
-		if (statement_name_of(message) == refusal->parsed_name)
+		uint64_t name = statement_name_of(message);
+
+		if (name == refusal->parsed_name)
 			edge = refusal->parsed;
+		else if (refusal->has_parsed_unnamed && is_unnamed(name))
+			edge = refusal->unnamed;
 		refusal->bound = edge;
 	} else if (message->type == 'E') {
 		edge = refusal->bound;

@@ -192,6 +192,15 @@ def test_a_deferred_begin_fails_with_its_first_request(make_crowded, first, stat
     assert client.outline(ROLLBACK) == "C Z:I"
 
 
+def test_an_unnamed_commit_that_is_parsed_over_ends_no_refused_transaction(crowded):
+    client = crowded.pooler.connect()
+    client.ask(parse("begin", "BEGIN"), extended("COMMIT"), SYNC)
+    with crowded.full():
+        request = run("begin") + parse("", ADD) + parse("other", ADD) + run("")
+        assert client.outline(request, SYNC) == "E:53S01 Z:E"
+    assert client.outline(INSERT, COMMIT, ready=2) == "E:25P02 Z:E C Z:I"
+
+
 def test_a_deferred_begin_that_waits_alone_loses_nothing(make_crowded):
     crowded = make_crowded()
     pooler, client = crowded.pooler, crowded.pooler.connect()
