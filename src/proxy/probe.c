@@ -17,6 +17,7 @@
 #include "pgsluice/proxy/listening.h"
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/login_trigger.h"
+#include "pgsluice/proxy/setter.h"
 #include "pgsluice/session/pins.h"
 #include "pgsluice/session/settings.h"
 
@@ -230,11 +231,16 @@ static void read_setting(struct setting_reader *reader, enum reading reading, co
 	own_execute(&reader->statement, &value, 1);
 }
 
-/* Reading the role resets it until the Sync, so the rest is read with the rights of a replay. */
+/*
+ * Reading the role resets it until the Sync, so the rest is read with the rights of a replay.
+ * Where connect_query has set one, a replay starts from that, and the default is a change too.
+ */
 static void read_identity(struct setting_reader *reader)
 {
+	bool has_role = settings_get(settings_span(reader->server->base), "role");
+
 	read_setting(reader, READ_AS_IT_IS, "session_authorization");
-	read_setting(reader, READ_IF_CHANGED, "role");
+	read_setting(reader, has_role ? READ_AS_IT_IS : READ_IF_CHANGED, "role");
 }
 
 static void read_custom_settings(struct setting_reader *reader, struct span set)
@@ -269,6 +275,7 @@ static void scan_settings(struct setting_reader *reader, struct probe *probe, st
 	}
 	probe->settings.failed |= listed.failed;
 	buffer_free(&listed);
+	read_custom_settings(reader, settings_span(server->base));
 	read_custom_settings(reader, known);
 	read_custom_settings(reader, buffer_span(&server->link.touched));
 	own_run(server, &for_setting, 0, scan_query);
@@ -386,8 +393,28 @@ static void drop_login_user(const struct server *server, struct buffer *settings
 {
 	const char *user = settings_get(buffer_span(settings), "session_authorization");
 
-	if (user && strcmp(user, pool_user(server->member.pool)) == 0)
+	if (user && strcmp(user, pool_user(server->member.pool)) == 0 &&
+	    !settings_get(settings_span(server->base), "session_authorization"))
 		settings_put(settings, "session_authorization", NULL);
+}
+
+static void add_missing(struct buffer *settings, struct span first_values)
+{
+	struct setting_pair pair;
+
+	for (struct reader reader = reader_of(first_values); settings_next(&reader, &pair);) {
+		if (!setting_is_identity(pair.name) &&
+		    !settings_get(buffer_span(settings), pair.name))
+			settings_put(settings, pair.name, pair.value);
+	}
+}
+
+static void after_catching_up(struct server *server)
+{
+	if (server->errand_has_failed || !server->client)
+		server->is_tainted = true;
+	else
+		atom_assign(&server->settings, server->client->session.settings);
 }
 
 /* Code that resets a setting unseen takes it back to the start-up value, as a RESET would. */
@@ -396,7 +423,6 @@ static bool take_settings(struct server *server, struct probe *probe)
 	struct session *session = &server->client->session;
 	struct atom *before = session->settings;
 	struct buffer merged = {0};
-	struct setting_pair pair;
 
 	if (!settings_keep(&server->settings, &probe->settings))
 		return false;
@@ -404,16 +430,21 @@ static bool take_settings(struct server *server, struct probe *probe)
 	struct span found = settings_span(server->settings);
 
 	write_bytes(&merged, found);
-	for (struct reader startup = reader_of(settings_span(session->startup));
-	     settings_next(&startup, &pair);) {
-		if (!setting_is_identity(pair.name) && !settings_get(found, pair.name))
-			settings_put(&merged, pair.name, pair.value);
-	}
+	add_missing(&merged, settings_span(session->startup));
+	if (probe->scans)
+		add_missing(&merged, settings_span(server->base));
 	if (!settings_keep(&session->settings, &merged))
 		return false;
 	if (session->settings != before) {
 		session->settings_are_proven = false;
 		session->identity_goes_first = false;
+	}
+
+	/* A client that keeps its server gets no replay, and the next may seem to need none. */
+	if (session->settings != server->settings) {
+		setter_change(server, &for_nobody, found, settings_span(session->settings),
+		              FOR_SESSION);
+		errand_sync(server, after_catching_up);
 	}
 	return true;
 }
@@ -452,7 +483,7 @@ static void take_answers(struct server *server, struct probe *probe)
 		link->pins |= PIN_STICKY | PIN_LARGE_SETTINGS;
 	else if (!take_settings(server, probe))
 		server_out_of_memory(server);
-	if (probe->effects & EFFECT_PREPARE)
+	if ((probe->effects & EFFECT_PREPARE) && ledger_is_empty(&server->ledger))
 		shed_aliases(server);
 }
 

@@ -127,3 +127,48 @@ def test_ordinary_statements_cost_no_extra_round_trip(start_relayed, superuser, 
     # Now and then a run includes the check of the catalogs.
     for sql in ORDINARY:
         wait_until(lambda: extra_round_trips(sql) == 0, f"a run of only {sql}", timeout=5)
+
+
+@pytest.fixture
+def start_connecting_with(start_pooler, postgres):
+    def start(sql):
+        entry = f"host=127.0.0.1 port={postgres.port} connect_query='{sql}'"
+        return start_pooler({"app": entry}, default_pool_size=1)
+
+    return start
+
+
+def make_resetter(direct, statement):
+    with direct.connect() as client:
+        client.query(f"CREATE FUNCTION f() RETURNS void LANGUAGE sql AS '{statement}'")
+
+
+@pytest.mark.parametrize("sql", ["SET ROLE NONE", "SET ROLE other", "SELECT f()"])
+def test_leaving_the_role_of_connect_query_is_for_one_client(start_connecting_with, direct, sql):
+    make_resetter(direct, "SET ROLE NONE")
+    pooler = start_connecting_with("SET ROLE app")
+    a, b = pooler.connect(user="other"), pooler.connect(user="other")
+    a.query(sql)
+    assert b.value("SELECT current_user") == "app"
+    assert a.value("SELECT current_user") == "other"
+
+
+@pytest.mark.parametrize("name", ["work_mem", "app.size"])
+def test_code_cannot_reset_what_connect_query_set_for_others(start_connecting_with, direct, name):
+    make_resetter(direct, "RESET ALL")
+    pooler = start_connecting_with(f'SET {name} = "7MB"')
+    a, b = pooler.connect(), pooler.connect()
+    for _ in range(3):
+        a.query("SELECT f()")
+        assert b.value(f"SHOW {name}") == "7MB"
+
+
+def test_code_resets_a_pinned_client_to_its_startup_value(route, direct):
+    make_resetter(direct, "RESET work_mem")
+    a, b = route.connect(work_mem="7MB"), route.connect(work_mem="7MB")
+    for _ in range(3):
+        a.query("SELECT pg_advisory_lock(1)")
+        a.query("SELECT f()")
+        own = a.value("SHOW work_mem")
+        a.query("SELECT pg_advisory_unlock(1)")
+        assert (own, b.value("SHOW work_mem")) == ("7MB", "7MB")
