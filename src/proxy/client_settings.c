@@ -5,6 +5,7 @@
 #include "pgsluice/proxy/timeouts.h"
 #include "pgsluice/proxy/workload.h"
 #include "pgsluice/session/settings.h"
+#include "pgsluice/sql/context.h"
 #include "pgsluice/wire/messages.h"
 
 void client_hear(struct client *client, struct atom *reported)
@@ -16,6 +17,8 @@ void client_hear(struct client *client, struct atom *reported)
 	struct setting_difference difference;
 
 	while (settings_next_difference(&comparison, &difference)) {
+		if (context_find(difference.name))
+			session->context_changes++;
 		if (difference.to)
 			write_parameter_status(client_output(client), difference.name,
 			                       difference.to);

@@ -4,7 +4,9 @@
 #include <openssl/rand.h>
 #include <stdio.h>
 
+#include "pgsluice/catalog/effect.h"
 #include "pgsluice/proxy/aliases.h"
+#include "pgsluice/proxy/hazard_watch.h"
 #include "pgsluice/proxy/interlude.h"
 #include "pgsluice/proxy/link_context.h"
 #include "pgsluice/proxy/prepared.h"
@@ -91,6 +93,10 @@ bool copying_learn(struct server *server, struct statement *statement, uint8_t t
 		return true;
 	if (type == 't')
 		return statement_set_parameters(statement, body);
+
+	/* DDL of its own transaction has yet to be counted. */
+	statement->ddl_epoch =
+		hazard_watch_epoch(server->member.pool) + !!(server->link.effects & EFFECT_DDL);
 	atom_move(&statement->key.context, link_context(server, server->client, statement));
 	if (statement->key.context)
 		statement->key.result = statement_result_of(body);
@@ -101,15 +107,34 @@ bool copying_learn(struct server *server, struct statement *statement, uint8_t t
 	return true;
 }
 
-static void keep_copy(struct server *server, const struct statement_key *key, uint32_t id)
+static void keep_copy(struct server *server, const struct statement_key *key, uint32_t id,
+                      unsigned epoch)
 {
 	int most = shard->config->max_prepared_statements;
 
-	if (!copies_add(&server->copies, key, id))
+	if (!copies_add_at(&server->copies, key, id, epoch))
 		server_out_of_memory(server);
 
 	/* The newest is about to be used. */
 	copies_trim(&server->copies, most > 0 ? (unsigned)most : 1);
+}
+
+/*
+ * After an invalidation, PostgreSQL reads a copy's literals again under the settings of whoever
+ * uses it first. So a client that has changed those must leave the shared one alone.
+ */
+static bool must_set_apart(const struct server *server, const struct client *client,
+                           struct statement *statement)
+{
+	unsigned changes = client->session.context_changes + 1;
+	bool is_checked = statement->checked_for == changes &&
+	                  !(server->link.effects &
+	                    (EFFECT_CONTEXT | EFFECT_UNREPORTED_CONTEXT | EFFECT_ANY_SETTING));
+
+	if (is_checked || statement->is_apart)
+		return false;
+	statement->checked_for = changes;
+	return link_context_is_foreign(server, client, statement);
 }
 
 uint32_t copying_find(struct server *server, const struct client *client,
@@ -117,8 +142,10 @@ uint32_t copying_find(struct server *server, const struct client *client,
 {
 	if (statement->fresh_id || !statement->key.result)
 		return statement->fresh_id;
+	if (must_set_apart(server, client, statement) && !statement_set_apart(statement))
+		server_out_of_memory(server);
 
-	uint32_t id = copies_find(&server->copies, &statement->key);
+	uint32_t id = copies_find_since(&server->copies, &statement->key, statement->ddl_epoch);
 
 	if (id || link_context_is_foreign(server, client, statement))
 		return id;
@@ -128,7 +155,7 @@ uint32_t copying_find(struct server *server, const struct client *client,
 
 	if (context) {
 		atom_assign(&statement->key.context, context);
-		id = copies_find(&server->copies, &statement->key);
+		id = copies_find_since(&server->copies, &statement->key, statement->ddl_epoch);
 	}
 	atom_unref(context);
 	return id;
@@ -150,7 +177,7 @@ static void end_adoption(struct server *server, const struct ledger_entry *entry
 	struct statement *statement = entry->subject;
 
 	if (outcome == OUTCOME_ANSWERED && statement->key.result)
-		keep_copy(server, &statement->key, entry->number);
+		keep_copy(server, &statement->key, entry->number, statement->ddl_epoch);
 	else if (statement->fresh_id)
 		copies_retire(&server->copies, entry->number);
 	statement->fresh_id = 0;
@@ -217,7 +244,7 @@ bool copying_confirm(struct server *server, void *subject, struct span descripti
 	if (!key.result || !key.context)
 		server_out_of_memory(server);
 	else if (replay->kind == COPY_SHARED)
-		keep_copy(server, &key, replay->id);
+		keep_copy(server, &key, replay->id, statement->ddl_epoch);
 	else if (replay->kind == COPY_ALIAS)
 		aliases_add(server, statement->name, is_same ? statement->serial : 0);
 	else if (is_same)

@@ -438,6 +438,8 @@ static bool take_settings(struct server *server, struct probe *probe)
 	if (session->settings != before) {
 		session->settings_are_proven = false;
 		session->identity_goes_first = false;
+		if (probe->scans || (probe->effects & EFFECT_UNREPORTED_CONTEXT))
+			session->context_changes++;
 	}
 
 	/* A client that keeps its server gets no replay, and the next may seem to need none. */

@@ -1,6 +1,8 @@
 /* copies.c - a server's prepared statements, by key and by last use. Threads: its worker. */
 #include "pgsluice/session/copies.h"
 
+#include <limits.h>
+
 #include "pgsluice/base/hash.h"
 
 #define MOST_BYTES ((size_t)64 * 1024 * 1024)
@@ -8,6 +10,7 @@
 struct copy {
 	struct statement_key key;
 	uint32_t id;
+	unsigned epoch;
 	UT_hash_handle hh;
 	TAILQ_ENTRY(copy) link;
 };
@@ -22,9 +25,15 @@ static struct copy *find(const struct copies *copies, const struct statement_key
 
 uint32_t copies_find(struct copies *copies, const struct statement_key *key)
 {
+	return copies_find_since(copies, key, 0);
+}
+
+uint32_t copies_find_since(struct copies *copies, const struct statement_key *key, unsigned epoch)
+{
 	struct copy *copy = find(copies, key);
 
-	if (!copy)
+	/* Epochs wrap around. */
+	if (!copy || copy->epoch - epoch > INT_MAX)
 		return 0;
 	TAILQ_REMOVE(&copies->by_use, copy, link);
 	TAILQ_INSERT_TAIL(&copies->by_use, copy, link);
@@ -49,6 +58,12 @@ static void retire(struct copies *copies, struct copy *copy)
 
 bool copies_add(struct copies *copies, const struct statement_key *key, uint32_t id)
 {
+	return copies_add_at(copies, key, id, 0);
+}
+
+bool copies_add_at(struct copies *copies, const struct statement_key *key, uint32_t id,
+                   unsigned epoch)
+{
 	struct copy *older = find(copies, key);
 	struct copy *copy = calloc(1, sizeof(*copy));
 
@@ -59,6 +74,7 @@ bool copies_add(struct copies *copies, const struct statement_key *key, uint32_t
 	if (copy) {
 		statement_key_assign(&copy->key, key);
 		copy->id = id;
+		copy->epoch = epoch;
 		HASH_ADD(hh, copies->table, key, sizeof(copy->key), copy);
 		if (HASH_WAS_ADDED(copy)) {
 			TAILQ_INSERT_TAIL(&copies->by_use, copy, link);

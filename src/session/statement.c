@@ -1,7 +1,9 @@
 /* statement.c - a statement that a client has prepared. Threads: its client's worker. */
 #include "pgsluice/session/statement.h"
 
+#include <ctype.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "pgsluice/session/settings.h"
 #include "pgsluice/sql/context.h"
@@ -66,6 +68,46 @@ struct span statement_parameters(const struct statement *statement)
 	return read_rest(&reader);
 }
 
+bool statement_set_apart(struct statement *statement)
+{
+	struct atom *definition = atom_private(atom_span(statement->key.definition));
+
+	if (definition)
+		atom_move(&statement->key.definition, definition);
+	statement->is_apart |= definition != NULL;
+	return definition != NULL;
+}
+
+static bool is_time_of_parse(const char *word, size_t length)
+{
+	static const char *const times[] = {"now", "today", "tomorrow", "yesterday"};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(times) && word[length] != '('; i++) {
+		if (strlen(times[i]) == length && strncasecmp(word, times[i], length) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A string such as 'today' is read once, so an older copy would give an earlier time. */
+static bool may_freeze_time(const struct statement *statement)
+{
+	const char *word = strpbrk(atom_text(statement->key.definition), "'$");
+
+	if (!word || !definition_depends_on_context(atom_span(statement->key.definition)))
+		return false;
+	while (*word) {
+		size_t length = 0;
+
+		while (isalpha((unsigned char)word[length]))
+			length++;
+		if (length > 0 && is_time_of_parse(word, length))
+			return true;
+		word += length > 0 ? length : 1;
+	}
+	return false;
+}
+
 bool statement_set_parameters(struct statement *statement, struct span parameter_description)
 {
 	struct buffer buffer = {0};
@@ -77,7 +119,7 @@ bool statement_set_parameters(struct statement *statement, struct span parameter
 
 	if (definition)
 		atom_move(&statement->key.definition, definition);
-	return definition != NULL;
+	return definition && (!may_freeze_time(statement) || statement_set_apart(statement));
 }
 
 struct atom *statement_result_of(struct span row_description)

@@ -2,6 +2,7 @@
 #include "pgsluice/sql/context.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "pgsluice/sql/lexer.h"
 
@@ -23,7 +24,7 @@ const struct context_setting context_settings[CONTEXT_SETTINGS] = {
 const struct context_setting *context_find(const char *name)
 {
 	for (size_t i = 0; i < CONTEXT_SETTINGS; i++) {
-		if (strcmp(name, context_settings[i].name) == 0)
+		if (strcasecmp(name, context_settings[i].name) == 0)
 			return &context_settings[i];
 	}
 	return NULL;

@@ -513,3 +513,41 @@ def test_a_login_is_not_stuck_behind_anothers_sql_prepare(start_pooler):
     a.query("SET search_path = public")
     a.query("PREPARE p AS SELECT 1")
     assert pooler.connect(search_path="public").value("SELECT 1") == "1"
+
+
+def test_a_change_of_zone_does_not_reach_the_same_text_of_another(route):
+    sql = "SELECT extract(epoch FROM timestamptz '2000-01-01') FROM t"
+    route.connect().query("CREATE TABLE t AS SELECT 1 AS k")
+    a, b = prepared(route, "s", sql), prepared(route, "s", sql)
+    first = b.outline(run("s"), SYNC)
+    a.query("SET TimeZone = 'Asia/Tokyo'")
+    for _ in range(2):
+        # PostgreSQL then reads the literal again, for whoever comes first.
+        a.query("GRANT SELECT ON t TO other; REVOKE SELECT ON t FROM other")
+        a.ask(run("s"), SYNC)
+        assert b.outline(run("s"), SYNC) == first
+
+
+def test_a_statement_finds_a_table_that_has_come_to_hide_another(pooler):
+    sql = "SELECT k FROM t"
+    a, first, second = (pooler.connect(search_path="near, far") for _ in range(3))
+    a.query("CREATE SCHEMA near; CREATE SCHEMA far; CREATE TABLE far.t AS SELECT 1 AS k")
+    for name in ("a", "b", "c"):
+        assert a.outline(parse(name, sql), run(name), SYNC) == "1 2 D:1 C Z:I"
+    first.query("BEGIN")
+    assert first.outline(parse("old", sql), run("old"), SYNC) == "1 2 D:1 C Z:T"
+    a.query("CREATE TABLE near.t AS SELECT 2 AS k")
+    a.ask(parse("new", sql), SYNC)
+    second.query("BEGIN; SELECT 1")
+    first.query("COMMIT")
+    assert a.outline(run("new"), SYNC) == "2 D:2 C Z:I"
+
+
+def test_now_is_never_earlier_than_the_parse(route):
+    sql = "SELECT timestamptz 'Now' >= $1"
+    a = prepared(route, "old", sql)
+    route.displace()
+    since = a.value("SELECT now()")
+    a.ask(parse("new", sql), SYNC)
+    route.displace()
+    assert a.outline(run("new", since), SYNC) == "2 D:t C Z:I"

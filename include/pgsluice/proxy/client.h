@@ -45,6 +45,7 @@ struct session {
 	uint64_t sequences;         /* equals that of the server where it last called nextval() */
 	uint64_t write_shape;       /* of the statement that did */
 	struct sql_dialect dialect; /* follows from `heard` */
+	unsigned context_changes;   /* how often a setting of sql/context.h may have changed */
 	bool settings_are_proven;   /* a server has taken them from us */
 	bool identity_goes_first;   /* some of them need the rights of its role */
 };

@@ -26,6 +26,14 @@ uint32_t copies_find(struct copies *copies, const struct statement_key *key);
 /* Retires an older copy with this key; or, for lack of memory, this one, and returns false. */
 bool copies_add(struct copies *copies, const struct statement_key *key, uint32_t id);
 
+/*
+ * Like those two, with the DDL epoch of the statement. A copy that was made for an earlier one is
+ * not found: PostgreSQL does not read it again when a new table or function hides what it names.
+ */
+uint32_t copies_find_since(struct copies *copies, const struct statement_key *key, unsigned epoch);
+bool copies_add_at(struct copies *copies, const struct statement_key *key, uint32_t id,
+                   unsigned epoch);
+
 /* Retires the least recently used until at most `most` are left, of 64 MiB at most. */
 void copies_trim(struct copies *copies, unsigned most);
 

@@ -11,7 +11,7 @@
 #include "pgsluice/base/atom.h"
 #include "pgsluice/sql/dialect.h"
 
-/* Statements with equal keys can share a copy on a server. A named one's atoms are interned. */
+/* Statements with equal keys can share a copy on a server. Most named ones' are interned. */
 struct statement_key {
 	/* Parse's body after the name. NULL if that was too large to keep. */
 	struct atom *definition;
@@ -43,8 +43,11 @@ struct statement {
 	unsigned references;
 	uint32_t size; /* the memory that it takes, roughly */
 	struct statement_verdict verdict;
-	uint64_t label; /* see proxy/accounts.h; 0 until it is needed */
+	uint64_t label;       /* see proxy/accounts.h; 0 until it is needed */
+	unsigned ddl_epoch;   /* the database's when it was parsed; see proxy/hazard_watch.h */
+	unsigned checked_for; /* 1 more than the session's context_changes at its last use */
 	struct sql_dialect dialect;
+	bool is_apart;  /* it shares no copy */
 	bool has_begun; /* it is a BEGIN, and has been used */
 	char name[];    /* cut as PostgreSQL cuts it; "" for the unnamed statement */
 };
@@ -63,6 +66,9 @@ struct span statement_text(const struct statement *statement);
 
 /* The body of its ParameterDescription, once it has been described. */
 struct span statement_parameters(const struct statement *statement);
+
+/* Gives it a key that no other statement has. False for lack of memory. */
+bool statement_set_apart(struct statement *statement);
 
 /* Fixes the parameter types that the server chose. False for lack of memory. */
 bool statement_set_parameters(struct statement *statement, struct span parameter_description);

@@ -14,7 +14,7 @@ struct context_setting {
 /* In the order of their names. */
 extern const struct context_setting context_settings[CONTEXT_SETTINGS];
 
-/* The name is in lower case. NULL for any other setting. */
+/* NULL for any other setting. */
 const struct context_setting *context_find(const char *name);
 
 /* False for a command such as SET or CREATE INDEX, whose plain strings are read when it runs. */
