@@ -226,12 +226,12 @@ static bool may_be_new_function(const struct scan *scan)
 	       scan->language != LANGUAGE_DYNAMIC;
 }
 
-static void on_builtin(struct scan *scan)
+static bool on_builtin(struct scan *scan)
 {
 	const struct builtin *builtin = builtin_find(scan->walk.token.hash);
 
 	if (!builtin)
-		return;
+		return false;
 
 	/* Without parentheses it is more likely a column. */
 	bool is_call = scan->walk.next.kind == TOKEN_OPEN;
@@ -239,11 +239,13 @@ static void on_builtin(struct scan *scan)
 	scan_add(scan, is_call ? builtin->effects : builtin->effects & ~(uint32_t)EFFECT_PINS);
 	if (builtin->setting)
 		setting_add(scan->out, span_of_text(builtin->setting), false);
+	return true;
 }
 
 static void on_call(struct scan *scan, uint64_t key)
 {
-	on_builtin(scan);
+	if (!on_builtin(scan))
+		scan->out->has_other_call = true;
 	if (token_is_name(&scan->walk.token, "set_config"))
 		scan_look_ahead(scan, &scan->walk, setting_on_call);
 

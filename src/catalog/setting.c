@@ -279,6 +279,7 @@ void setting_on_call(struct scan *scan, struct walk *at)
 	if (first.kind == TOKEN_STRING && token_value(&first, dialect, name.bytes, &name.length)) {
 		bool resets = second.kind == TOKEN_NAME && is_word(&second, "null");
 
+		scan->out->resets_by_call |= resets;
 		add_change(scan->out, kind_in(scan, resets, is_local),
 		           (struct span){name.bytes, name.length}, is_local);
 	} else if (is_local) {

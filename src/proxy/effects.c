@@ -337,8 +337,17 @@ void effects_announce_ddl(struct server *server)
 		hazard_watch_invalidate_naming(pool, buffer_span(&link->touched));
 }
 
+/* From here on, a RESET need not share the fate of what is sent after it. */
+static void note_turn(struct link *link)
+{
+	link->has_turned = true;
+	if (link->restore.stage == RESTORE_MADE)
+		link->restore.stage = RESTORE_DUE;
+}
+
 void effects_on_undo(struct server *server)
 {
+	note_turn(&server->link);
 	server->link.has_undone = true;
 	if (server->link.channels == CHANNELS_PROPOSED)
 		server->link.channels = CHANNELS_DOUBTFUL;
@@ -355,8 +364,12 @@ void effects_on_tag(struct server *server, const char *tag)
 		link->has_set = link->has_ended_block = true;
 		effects_on_undo(server);
 	} else if (strcmp(tag, "COMMIT") == 0) {
-		link->has_set = link->has_ended_block = true;
+		link->has_set = link->has_ended_block = link->has_kept = true;
+		note_turn(link);
 		effects_announce_ddl(server);
+	} else if (strcmp(tag, "SAVEPOINT") == 0 || strcmp(tag, "PREPARE TRANSACTION") == 0) {
+		link->has_kept = true;
+		note_turn(link);
 	} else if (server->client->mode == POOL_MODE_SESSION &&
 	           (begins_with(tag, "CREATE") || begins_with(tag, "ALTER"))) {
 		/* Other pools may share the database's list. */

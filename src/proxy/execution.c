@@ -21,33 +21,21 @@ static bool is_session_mode(const struct server *server)
 	return server->client->mode == POOL_MODE_SESSION;
 }
 
-/* False if the client must wait for its start-up settings before it is told that it is ready. */
-static bool restore_after_query(struct server *server)
-{
-	struct link *link = &server->link;
-
-	if (link->has_undone) {
-		restore_free(&link->restore);
-		return true;
-	}
-	replay_restore(server, &for_errors, &link->restore);
-	write_header(ask_for(server, REQUEST_SYNC, &for_client), 'S', 0);
-	return false;
-}
-
 static bool on_reply(struct server *server, const struct ledger_entry *entry, uint8_t type,
                      struct span body)
 {
 	if (type == 'C')
 		aliases_on_tag(server, entry->subject, (const char *)body.bytes);
-	return type != 'Z' || !(entry->number & RESTORES_SETTINGS) || restore_after_query(server);
+	if (type == 'Z' && (entry->number & RESTORES_SETTINGS))
+		server->link.restore.stage = RESTORE_DUE;
+	return true;
 }
 
 static void on_end(struct server *server, const struct ledger_entry *entry, enum outcome outcome)
 {
 	if (entry->number & DESTROYS_UNNAMED)
 		prepared_after_query(server, outcome);
-	if (entry->number & RESTORES_SETTINGS)
+	if ((entry->number & RESTORES_SETTINGS) && server->link.restore.stage == RESTORE_FORESEEN)
 		restore_free(&server->link.restore);
 	name_changes_free(entry->subject);
 }
@@ -73,13 +61,9 @@ static enum step admit_query(struct server *server, struct span sql, struct ledg
 			entry->subject =
 				aliases_foresee(server, &verdict, sql, client->session.dialect);
 	}
-	if (step == STEP_GO && buffer_length(&verdict.setting_changes) > 0) {
-		replay_foresee_resets(server, &verdict, &server->link.restore);
-		if (!restore_is_empty(&server->link.restore)) {
-			entry->number |= RESTORES_SETTINGS;
-			link_raise_barrier(server, BARRIER_ALL);
-		}
-	}
+	if (step == STEP_GO && buffer_length(&verdict.setting_changes) > 0 &&
+	    replay_foresee_resets(server, &verdict, &server->link.restore))
+		entry->number |= RESTORES_SETTINGS;
 	verdict_free(&verdict);
 	return step;
 }
@@ -227,6 +211,7 @@ static void restore_after_execute(struct server *server, const struct verdict *v
 	if (commits)
 		own_run(server, &for_errors, 0, "BEGIN");
 	replay_restore(server, &for_errors, restore);
+	restore_free(restore);
 	if (commits)
 		own_run(server, &for_errors, 0, "COMMIT");
 }
@@ -276,9 +261,8 @@ static bool resets_startup_settings(struct server *server, const struct statemen
 	struct verdict verdict;
 
 	effects_judge_statement(server, statement, &verdict);
-	replay_foresee_resets(server, &verdict, &restore);
 
-	bool resets = !restore_is_empty(&restore);
+	bool resets = replay_foresee_resets(server, &verdict, &restore);
 
 	restore_free(&restore);
 	verdict_free(&verdict);

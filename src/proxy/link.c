@@ -195,7 +195,7 @@ bool link_before_ready(struct server *server)
 	client->is_requesting = has_another_request(&server->ledger);
 	client->failed_replays = 0;
 	link->has_set = false;
-	link->has_undone = false;
+	link->has_undone = link->has_kept = link->has_turned = false;
 	link->has_ended_block = false;
 	return true;
 }
@@ -338,6 +338,15 @@ static enum next choose_next(struct server *server)
 	if (!link_is_between_transactions(server) || server->cancels > 0 ||
 	    (client->has_request && (!link->is_used || server->group != GROUP_NONE)))
 		return NEXT_CLIENT;
+
+	/* A failed COPY has put it off. */
+	if (link->restore.stage == RESTORE_DUE) {
+		buffer_free(&link->restore.local);
+		replay_restore(server, &for_nobody, &link->restore);
+		restore_free(&link->restore);
+		errand_sync(server, NULL);
+		return NEXT_NOTHING;
+	}
 	if (begin_is_owed(client)) {
 		begin_send(server, true);
 		return NEXT_NOTHING;

@@ -190,7 +190,55 @@ static unsigned count_resets_of_all(struct reader changes)
 	return count;
 }
 
-void replay_foresee_resets(const struct server *server, const struct verdict *verdict,
+/* Values in restore->masked. */
+#define MASKED_BY_TEXT "t"
+#define MASKED_BY_CODE "c"
+
+/* Without a hazard list any call is unknown, even that in the reset queries of drivers. */
+static bool may_set_unseen(const struct verdict *verdict)
+{
+	bool only_unpins = (verdict->effects & EFFECT_UNPINS) && !verdict->has_other_call;
+
+	return verdict->statements > 1 && ((verdict->effects & EFFECT_EXECUTE) ||
+	                                   ((verdict->effects & EFFECT_UNKNOWN) && !only_unpins));
+}
+
+static void foresee_change(struct restore *restore, struct setting_change change, const char *value)
+{
+	const char *mask = settings_get(buffer_span(&restore->masked), change.name);
+
+	if (change.kind >= SETTING_RESET_LOCAL)
+		settings_put(&restore->masked, change.name, MASKED_BY_TEXT);
+	else if (change.kind == SETTING_SET && mask && strcmp(mask, MASKED_BY_CODE) == 0)
+		settings_put(&restore->masked, change.name, NULL);
+
+	if (change.kind == SETTING_RESET || change.kind == SETTING_RESET_LOCAL) {
+		settings_put(change.kind == SETTING_RESET ? &restore->session : &restore->local,
+		             change.name, value);
+		return;
+	}
+
+	/* The server cannot tell these from reset ones if they are given their default. */
+	if (setting_is_custom(change.name) || setting_is_identity(change.name)) {
+		if (change.kind == SETTING_SET)
+			settings_put(&restore->session, change.name, NULL);
+		settings_put(&restore->local, change.name, NULL);
+	}
+	if (settings_get(buffer_span(&restore->session), change.name) ||
+	    settings_get(buffer_span(&restore->local), change.name))
+		restore->is_doubtful = true;
+}
+
+static void mask_all(struct restore *restore)
+{
+	struct setting_pair pair;
+
+	for (struct reader reader = reader_of(buffer_span(&restore->session));
+	     settings_next(&reader, &pair);)
+		settings_put(&restore->masked, pair.name, MASKED_BY_CODE);
+}
+
+bool replay_foresee_resets(const struct server *server, const struct verdict *verdict,
                            struct restore *restore)
 {
 	struct span startup = settings_span(server->client->session.startup);
@@ -198,40 +246,78 @@ void replay_foresee_resets(const struct server *server, const struct verdict *ve
 	struct reader changes = reader_of(buffer_span(&verdict->setting_changes));
 	struct setting_change change;
 	unsigned resets_of_all = count_resets_of_all(changes);
+	bool has_code = may_set_unseen(verdict);
 
+	restore->is_doubtful |= verdict->resets_by_call || has_code;
+	restore->outlasts_undo |= verdict->resets_by_call;
 	while (replay_has_resets(server) && verdict_next_setting_change(&changes, &change)) {
 		const char *value = settings_get(startup, change.name);
 
 		if (!value)
 			value = settings_get(base, change.name);
 
-		/* The last overrides those before it. */
+		/* The last overrides those before it. It passes over what is locally reset. */
 		if (change.kind == SETTING_RESET_ALL && --resets_of_all == 0) {
 			foresee_reset_of_all(base, &restore->session);
 			foresee_reset_of_all(startup, &restore->session);
+			restore->is_doubtful |= buffer_length(&restore->local) > 0;
+			if (has_code)
+				mask_all(restore);
 		}
-		if (value && change.kind != SETTING_RESET_LOCAL && change.kind != SETTING_SET_LOCAL)
-			settings_put(&restore->session, change.name,
-			             change.kind == SETTING_RESET ? value : NULL);
+		if (value && has_code && change.kind == SETTING_RESET)
+			settings_put(&restore->masked, change.name, MASKED_BY_CODE);
 		if (value)
-			settings_put(&restore->local, change.name,
-			             change.kind == SETTING_RESET_LOCAL ? value : NULL);
+			foresee_change(restore, change, value);
+	}
+	if (restore_is_empty(restore))
+		restore_free(restore);
+	return !restore_is_empty(restore);
+}
+
+void replay_restore(struct server *server, const struct purpose *purpose,
+                    const struct restore *restore)
+{
+	struct span nothing = settings_span(NULL);
+	struct span session = buffer_span(&restore->session);
+	struct span local = buffer_span(&restore->local);
+
+	if (restore->session.failed || restore->local.failed || restore->masked.failed) {
+		server_out_of_memory(server);
+	} else if (restore->is_doubtful) {
+		/* A local reset may hide a value of the client's own. */
+		setter_fill(server, purpose, local, nothing, FOR_TRANSACTION);
+		setter_fill(server, purpose, session, buffer_span(&restore->masked), FOR_SESSION);
+	} else if (!restore_is_empty(restore)) {
+		setter_change(server, purpose, nothing, session, FOR_SESSION);
+		setter_change(server, purpose, nothing, local, FOR_TRANSACTION);
 	}
 }
 
-void replay_restore(struct server *server, const struct purpose *purpose, struct restore *restore)
+bool replay_before_ready(struct server *server)
 {
-	struct span nothing = settings_span(NULL);
+	struct link *link = &server->link;
+	struct restore *restore = &link->restore;
 
-	if (restore->session.failed || restore->local.failed) {
-		server_out_of_memory(server);
-	} else if (!restore_is_empty(restore)) {
-		setter_change(server, purpose, nothing, buffer_span(&restore->session),
-		              FOR_SESSION);
-		setter_change(server, purpose, nothing, buffer_span(&restore->local),
-		              FOR_TRANSACTION);
+	/* All that the text did is undone. */
+	if (link->has_undone && !link->has_kept && !restore->outlasts_undo) {
+		restore_free(restore);
+		return false;
 	}
-	restore_free(restore);
+	restore->is_doubtful |= link->has_turned;
+	restore->outlasts_undo = true;
+
+	/* It stays due. After a failed COPY, the client may be in the middle of a message. */
+	if (server->status == 'E' || link->fence == FENCE_DUE || link->fence == FENCE_WRITTEN)
+		return false;
+	if (server->status == 'I')
+		buffer_free(&restore->local);
+	replay_restore(server, &for_errors, restore);
+	write_header(ask_for(server, REQUEST_SYNC, &for_client), 'S', 0);
+	if (restore->is_doubtful && server->status == 'T')
+		restore->stage = RESTORE_MADE;
+	else
+		restore_free(restore);
+	return true;
 }
 
 bool replay_disarm(struct server *server)

@@ -10,6 +10,7 @@
 #include "pgsluice/proxy/log.h"
 #include "pgsluice/proxy/placement.h"
 #include "pgsluice/proxy/recall.h"
+#include "pgsluice/proxy/replay.h"
 #include "pgsluice/proxy/silence.h"
 #include "pgsluice/proxy/subscriber.h"
 #include "pgsluice/proxy/timeouts.h"
@@ -202,6 +203,8 @@ static bool route_reply(struct server *server, const struct ledger_entry *entry,
 
 	if (purpose->on_reply && !purpose->on_reply(server, entry, message->type, message->body))
 		is_passed = false;
+	if (is_passed && message->type == 'Z' && server->link.restore.stage == RESTORE_DUE)
+		is_passed = !replay_before_ready(server);
 	if (server->state >= SERVER_CLOSING)
 		return false;
 	if (is_passed && message->type == 'Z' && !link_before_ready(server))

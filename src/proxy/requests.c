@@ -146,7 +146,8 @@ static void note_sent(struct client *client, const struct rule *rule)
 		server->link.group_has_run = !earns_ready;
 	if (earns_ready || rule->request == REQUEST_BIND)
 		server->link.group_has_portal = !earns_ready;
-	if (earns_ready && (server->link.barrier != BARRIER_NONE || server->link.group_has_query))
+	if (earns_ready && (server->link.barrier != BARRIER_NONE || server->link.group_has_query ||
+	                    !restore_is_empty(&server->link.restore)))
 		server->link.barrier = BARRIER_ALL;
 	if (rule->kind == KIND_SYNC) {
 		client->group++;

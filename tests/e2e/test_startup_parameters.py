@@ -3,7 +3,7 @@
 import pytest
 
 from support.client import ServerError
-from support.wire import SYNC, extended, query
+from support.wire import SYNC, copy_data, copy_fail, extended, message, query
 
 # Startup parameters, then the settings that they must give.
 CASES = {
@@ -162,3 +162,66 @@ def test_a_reset_among_other_statements_returns_to_the_startup_value(route, sql)
     a = route.connect(search_path="tenant")
     a.ask(query(sql))
     assert a.value("SHOW search_path") == "tenant"
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+@pytest.mark.parametrize("name", ["search_path", "app.tenant"])
+def test_the_server_judges_whether_a_reset_held(start_pooler, mode, name):
+    pooler = start_pooler(pool_mode=mode)
+    for texts, want in [
+        (["BEGIN; RESET ALL; COMMIT; BEGIN; ROLLBACK"], "tenant"),
+        (["BEGIN; RESET ALL; SAVEPOINT s; ROLLBACK TO s; COMMIT"], "tenant"),
+        (["BEGIN; RESET ALL; COMMIT; SELECT 1 / 0"], "tenant"),
+        (["BEGIN; RESET ALL; COMMIT; BEGIN", "ROLLBACK"], "tenant"),
+        (["BEGIN; RESET ALL; SAVEPOINT s; SELECT 1 / 0", "ROLLBACK TO s"], "tenant"),
+        (["BEGIN; RESET @; ROLLBACK; SET work_mem = 999"], "own"),
+        (["BEGIN; RESET @; SET LOCAL @ = brief"], "brief"),
+        (["BEGIN; RESET @; SET LOCAL @ = brief", "COMMIT"], "tenant"),
+        (["BEGIN; SAVEPOINT s; SET LOCAL @ TO DEFAULT", "COMMIT"], "own"),
+        (["SELECT set_config('@', NULL, false) WHERE false"], "own"),
+        (["RESET ALL; DO $$BEGIN EXECUTE 'SE' || 'T @ = hidden'; END$$"], "hidden"),
+        (["RESET ALL; DO $$BEGIN EXECUTE 'SE' || 'T LOCAL @ = hidden'; END$$"], "tenant"),
+    ]:
+        with pooler.connect(**{name: "tenant"}) as a:
+            a.query(f"SET {name} = own")
+            requests = [query(text.replace("@", name)) for text in [*texts, "SHOW @"]]
+            replies = a.outline(*requests, ready=len(requests))
+            assert f"D:{want} " in replies, texts
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_what_follows_a_reset_counts_only_if_it_ran(start_pooler, mode):
+    a = start_pooler(pool_mode=mode).connect(search_path="tenant", **{"app.tenant": "7"})
+    a.query("RESET search_path; SELECT set_config('search_path', 'x', false) WHERE false")
+    assert a.value("SHOW search_path") == "tenant"
+    a.query("""RESET ALL; SET search_path = "$user", public; SET app.tenant = ''; SELECT now()""")
+    assert a.value("SHOW search_path") == '"$user", public'
+    assert a.value("SHOW app.tenant") == ""
+    a.ask(query("RESET ALL; SELECT missing()"))
+    assert a.value("SHOW search_path") == '"$user", public'
+    assert a.value("SHOW app.tenant") == ""
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_a_reset_outlasts_a_copy_that_fails_behind_it(start_pooler, mode):
+    a = start_pooler(pool_mode=mode).connect(search_path="tenant")
+    text = "RESET ALL; COMMIT; CREATE TEMP TABLE t (n int); COPY t FROM STDIN"
+    for ending in (copy_fail("no"), copy_data(b"x\n") + message("c")):
+        replies = a.outline(query(text), ending, query("SHOW search_path"), ready=2)
+        assert replies.endswith("Z:I T D:tenant C Z:I")
+
+
+def test_the_reset_queries_of_drivers_do_not_pay_for_a_scan(start_pooler, direct):
+    a = start_pooler(pool_mode="session").connect(search_path="tenant")
+    last = f"SELECT query FROM pg_stat_activity WHERE pid = {a.value('SELECT pg_backend_pid()')}"
+    with direct.connect() as observer:
+        for text in [
+            "DISCARD ALL",
+            "RESET ROLE; RESET ALL",
+            "SET SESSION AUTHORIZATION DEFAULT; RESET search_path; RESET work_mem",
+            "SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL;",
+            "SET SESSION AUTHORIZATION DEFAULT;RESET ALL;CLOSE ALL;UNLISTEN *;"
+            "SELECT pg_advisory_unlock_all();DISCARD SEQUENCES;DISCARD TEMP",
+        ]:
+            a.query(text)
+            assert observer.value(last).endswith("$3) IS NULL"), text

@@ -157,10 +157,20 @@ static bool leak(struct run *run)
 	return assign(run->backend, "app.x", "leak", false) && send_rows(run, "");
 }
 
+static bool is_at_default(const struct backend *backend, const char *name)
+{
+	size_t i = setting_number(name);
+
+	return i < BACKEND_SETTINGS && !backend->now.is_set[i] &&
+	       strcmp(backend->now.current[i], backend->defaults.lasting[i]) == 0;
+}
+
 static bool replay_setting(struct run *run)
 {
 	const struct plan *plan = run->plan;
 
+	if (strstr(plan->sql, " WHERE ") && !is_at_default(run->backend, plan->values[0]))
+		return true;
 	return assign(run->backend, plan->values[0], plan->is_null[1] ? NULL : plan->values[1],
 	              plan->values[2][0]) &&
 	       send_rows(run, "");

@@ -73,6 +73,8 @@ struct verdict {
 	bool may_begin;         /* a transaction block, in any of its statements */
 	bool adds_code;         /* its DDL is not plain: a name that was quiet may now make state */
 	bool begin_has_options; /* for TEXT_BEGIN and TEXT_START */
+	bool resets_by_call;    /* set_config() with NULL, which may never be evaluated */
+	bool has_other_call;    /* of a function that builtin.c does not name */
 	bool heeds_values;      /* with other literals it might be another verdict */
 
 	/* These own no memory while they are empty. */

@@ -20,12 +20,16 @@ static inline bool replay_has_resets(const struct server *server)
 /*
  * Servers log in without the client's start-up settings, so RESET loses them,
  * and those of connect_query.
- * The first adds to *restore those that a text resets; the second sets them
- * again, and frees the buffer.
+ * The first adds to *restore those that a text may reset, and returns whether it
+ * has any; the second sets them again.
  */
-void replay_foresee_resets(const struct server *server, const struct verdict *verdict,
+bool replay_foresee_resets(const struct server *server, const struct verdict *verdict,
                            struct restore *restore);
-void replay_restore(struct server *server, const struct purpose *purpose, struct restore *restore);
+void replay_restore(struct server *server, const struct purpose *purpose,
+                    const struct restore *restore);
+
+/* When link.restore is due. True if it has asked for another ReadyForQuery in place of this one. */
+bool replay_before_ready(struct server *server);
 
 /* Before release: starts an errand and returns true, if a setting would end the idle backend. */
 bool replay_disarm(struct server *server);

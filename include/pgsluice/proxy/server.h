@@ -75,21 +75,34 @@ enum takeover {
 	TAKEOVER_ENDING,
 };
 
+enum restore_stage {
+	RESTORE_FORESEEN,
+	RESTORE_DUE,
+	RESTORE_MADE, /* in a block, which may yet undo it and leave the RESET */
+};
+
 /* Sets of settings to give again after a RESET: see replay.h. */
 struct restore {
 	struct buffer session;
 	struct buffer local;
+	struct buffer masked; /* a local change may have made the server take these to be set */
+	enum restore_stage stage;
+	bool is_doubtful;   /* only the server knows which of them are reset */
+	bool outlasts_undo; /* a reset may hold though the last reply undid all before it */
 };
 
 static inline bool restore_is_empty(const struct restore *restore)
 {
-	return buffer_length(&restore->session) + buffer_length(&restore->local) == 0;
+	return buffer_length(&restore->session) + buffer_length(&restore->local) == 0 &&
+	       !restore->session.failed && !restore->local.failed;
 }
 
 static inline void restore_free(struct restore *restore)
 {
 	buffer_free(&restore->session);
 	buffer_free(&restore->local);
+	buffer_free(&restore->masked);
+	*restore = (struct restore){0};
 }
 
 /* What holds from checkout to release. Zeroed between. */
@@ -118,10 +131,12 @@ struct link {
 	struct buffer touched;     /* a set of settings; the values are in effects.h */
 	bool has_set;              /* a SET or an ending, since the last ReadyForQuery */
 	bool has_undone;           /* an error or a ROLLBACK, since then and since the last SET */
+	bool has_kept;             /* a COMMIT or a SAVEPOINT, since the last ReadyForQuery */
+	bool has_turned;           /* any of those, an error or a ROLLBACK, likewise */
 	bool has_ended_block;      /* the last that ran in this group was COMMIT or ROLLBACK */
 	bool has_failed;           /* an error, at any time */
 	bool list_is_fresh;        /* the hazard list has been refreshed for this probe */
-	struct restore restore;    /* start-up settings that the Query in flight resets */
+	struct restore restore;    /* start-up settings that a Query may have reset */
 
 	enum channels channels;
 	bool may_have_listened; /* a subscriber's own request, since its channels were last read */
