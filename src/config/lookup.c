@@ -99,6 +99,17 @@ static void override(struct pool_settings *settings, const struct pool_overrides
 		settings->lock_wait_timeout = with->lock_wait_timeout;
 }
 
+/* The mode belongs to the pool, which is that user's whoever logs in. */
+static void take_mode_of_forced_user(struct pool_settings *settings, const struct config *config,
+                                     const struct database_config *database)
+{
+	const struct user_config *forced =
+		database->user ? config_find_user(config, database->user) : NULL;
+
+	if (forced && forced->overrides.pool_mode != CONFIG_INHERIT)
+		settings->pool_mode = (enum pool_mode)forced->overrides.pool_mode;
+}
+
 struct pool_settings config_pool_settings(const struct config *config,
                                           const struct database_config *database, const char *user)
 {
@@ -126,8 +137,10 @@ struct pool_settings config_pool_settings(const struct config *config,
 		.lock_wait_timeout = config->lock_wait_timeout,
 	};
 
-	if (database)
+	if (database) {
 		override(&settings, &database->overrides);
+		take_mode_of_forced_user(&settings, config, database);
+	}
 	if (user_entry)
 		override(&settings, &user_entry->overrides);
 	return settings;

@@ -131,6 +131,22 @@ def test_a_users_mode_beats_the_databases_which_beats_the_global_one(start_poole
     assert {pool: modes[pool] for pool in want} == want
 
 
+@pytest.mark.parametrize("own, role, want", [
+    (None, "session", "session"), (None, "transaction", "transaction"),
+    ("transaction", "session", "transaction"),
+])
+def test_the_mode_of_an_entrys_user_is_that_of_its_clients(start_pooler, direct, own, role, want):
+    entry = f"host={direct.host} port={direct.port} user=app pool_mode=statement"
+    users = {"app": f"pool_mode={role}", "other": f"pool_mode={own}" if own else "pool_size=1"}
+    pooler = start_pooler({"app": entry}, {"app": direct.password, "other": "x"}, users)
+    early = pooler.connect("other")
+    pooler.reload()
+    for client in early, pooler.connect("other"):
+        assert client.outline(query("BEGIN; SELECT 1")) == "C T D:1 C Z:T"
+        client.query("COMMIT")
+    pooler.wait_for_pools(sv_active=2 if want == "session" else 0)
+
+
 @pytest.mark.parametrize("reset", ["DISCARD ALL", "RESET ALL"])
 def test_settings_outlive_a_reset_query_that_always_runs(start_pooler, reset):
     pooler = start_pooler(
