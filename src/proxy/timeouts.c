@@ -175,6 +175,15 @@ static void notify(struct client *client, const struct expiry *expiry)
 	write_report(client_output(client), &notice);
 }
 
+/* Its server may have gone back long before it has taken the end of its result. */
+static void end_idleness(struct client *client, const struct expiry *expiry)
+{
+	if (stream_has_output(&client->stream))
+		client->active_at = worker_now();
+	else
+		reject(client, expiry);
+}
+
 static void give_up_on(struct server *server, const char *words)
 {
 	struct error err;
@@ -255,7 +264,7 @@ static const struct deadline {
 	{login_due, reject, &slow_login},
 	{wait_due, end_wait, &long_wait},
 	{notice_due, notify, &queued},
-	{idle_due, reject, &idle_client},
+	{idle_due, end_idleness, &idle_client},
 	{idle_transaction_due, reject, &idle_transaction},
 	{transaction_due, end_transaction, &long_transaction},
 	{query_due, end_query, &long_query},

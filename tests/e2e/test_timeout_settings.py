@@ -1,5 +1,7 @@
 """Where each time-out can be set, its SQLSTATE, and the limit on waits for locks."""
 
+import socket
+
 import psycopg
 import pytest
 
@@ -47,6 +49,21 @@ def test_each_can_be_set_anywhere_and_has_its_own_code(start_pooler, superuser, 
                 client.send(query(sql))
             assert errors(client.until("E"))[0]["C"] == code, setting
         configure(pooler, entry, place, setting, "1h")
+
+
+def test_a_client_is_not_idle_while_its_result_waits_for_it(start_pooler):
+    pooler = start_pooler(tcp_socket_buffer=16384)
+    reader = pooler.connect()
+    reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+
+    # More than the sockets hold, and too little to keep its server.
+    reader.send(query("SELECT repeat('x', 250000)"))
+    reader.until("T")
+    pooler.wait_for_pools(sv_active=0)
+    clock = pooler.connect()
+    pooler.console("SET client_idle_timeout = '30ms'")
+    clock.until_closed()
+    assert [reply.kind for reply in reader.until_closed()][:3] == ["D", "C", "Z"]
 
 
 def test_psycopg_takes_the_end_of_an_idle_transaction_for_an_operational_error(start_pooler):
