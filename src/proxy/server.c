@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #include "pgsluice/proxy/batch.h"
+#include "pgsluice/proxy/begin.h"
 #include "pgsluice/proxy/cancel.h"
 #include "pgsluice/proxy/departure.h"
 #include "pgsluice/proxy/holding.h"
@@ -258,6 +259,21 @@ static bool give_up(struct server *server, const char *reason)
 	return was_working;
 }
 
+static bool is_behind(struct client *client)
+{
+	relay_flush();
+	return client->state == CLIENT_IDLE && !client->login && !client->is_moving &&
+	       stream_is_stuck(&client->stream);
+}
+
+/* Replies that it has yet to read come before its end: one may say that it has committed. */
+static void let_it_catch_up(struct client *client)
+{
+	begin_forget(client);
+	client->is_leaving = true;
+	client_leave(client);
+}
+
 /* A client with nothing on this server can take another, unless that would be as bad. */
 static void dismiss_client(struct server *server, const char *message, bool is_to_blame)
 {
@@ -275,6 +291,8 @@ static void dismiss_client(struct server *server, const char *message, bool is_t
 	link_cut(server);
 	if (is_harmed && can_be_told && server->is_broken)
 		client_out_of_memory(client);
+	else if (is_harmed && !is_to_blame && is_behind(client))
+		let_it_catch_up(client);
 	else if (is_harmed && can_be_told && message)
 		client_reject(client, "%s", message);
 	else if (is_harmed)

@@ -1,7 +1,10 @@
 """When a server goes back to the pool, and in what state."""
 
+import socket
+
 import pytest
 
+from support.process import wait_until
 from support.wire import SYNC, errors, extended, outline, parse, query, run
 
 PID = "SELECT pg_backend_pid()"
@@ -48,6 +51,22 @@ def test_session_mode_shows_no_unnamed_statement_of_another_mode(start_pooler, d
                           passwords={"app": direct.password, "other": "x"}, default_pool_size=1)
     assert pooler.connect().outline(extended("SELECT 1"), SYNC) == "1 2 D:1 C Z:I"
     assert pooler.connect("other", "x").outline(run(""), SYNC) == "E:26000 Z:I"
+
+
+def test_a_slow_reader_gets_all_that_its_server_said_before_it_ended(start_pooler):
+    pooler = start_pooler(pool_mode="session", tcp_socket_buffer=16384)
+    reader = pooler.connect()
+    reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+    pid = reader.value(PID)
+
+    # More than the sockets hold, and too little to pause its server.
+    reader.send(query("SELECT repeat('x', 250000)"))
+    reader.send(query("SELECT pg_terminate_backend(pg_backend_pid())"))
+    wait_until(lambda: pid not in [row["remote_pid"] for row in pooler.console("SHOW SERVERS")],
+               "its server to go")
+    replies = reader.until_closed()
+    assert [reply.kind for reply in replies][:4] == ["T", "D", "C", "Z"]
+    assert errors(replies)[0]["C"] == "57P01"
 
 
 def test_session_state_lasts_for_the_session_and_no_longer(start_pooler):
