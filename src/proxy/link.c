@@ -392,13 +392,14 @@ static bool advance_with_client(struct server *server)
 	/* What the client was promised may be lost, so it must share the server's end. */
 	if (server->is_broken)
 		return false;
-	if (next == NEXT_RELEASE) {
-		/* A Close opens no transaction, so no Sync need ever follow it. */
+
+	/* A Close opens no group, so no Sync need ever follow it. */
+	if (next != NEXT_NOTHING && server->group != GROUP_CLIENTS && client->skip == SKIP_NOTHING)
 		client->is_requesting &= client->has_request;
+	if (next == NEXT_RELEASE)
 		unlink_client(server);
-	} else if (next == NEXT_CLIENT) {
+	else if (next == NEXT_CLIENT)
 		holding_on_rest(server);
-	}
 	if (next != NEXT_NOTHING)
 		resume_client(client);
 	return next == NEXT_RELEASE;

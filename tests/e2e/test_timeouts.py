@@ -137,13 +137,26 @@ def test_a_client_is_idle_after_a_failed_copy(pooler, table, rest):
     assert farewell(client) == "idle transaction timeout"
 
 
-def test_no_time_runs_after_a_close_that_has_no_sync(pooler):
+@pytest.mark.parametrize(
+    "mode, before",
+    [
+        ("transaction", "SELECT 1"),
+        ("transaction", "SELECT pg_advisory_lock(1)"),
+        ("transaction", "BEGIN; SELECT 1"),
+        ("session", "SELECT 1"),
+    ],
+)
+def test_no_time_runs_after_a_close_that_has_no_sync(start_pooler, mode, before):
+    def waits():
+        rows = pooler.console("SHOW CLIENTS")
+        return [(row["wait"], row["wait_us"]) for row in rows if row["database"] == "app"]
+
+    pooler = start_pooler(pool_mode=mode)
     client = pooler.connect()
+    client.query(before)
     client.send(wire.close("s") + wire.FLUSH)
     client.until("3")
-    pooler.wait_for_pools(sv_active=0)
-    (row,) = [row for row in pooler.console("SHOW CLIENTS") if row["database"] == "app"]
-    assert (row["wait"], row["wait_us"]) == ("0", "0")
+    wait_until(lambda: waits() == [("0", "0")], "the client's clock to stop")
 
 
 def test_a_deferred_begin_that_has_no_server_times_out_too(start_pooler):
