@@ -335,9 +335,13 @@ void proxy_stop(void)
 	shards_call(stop_taking_work, NULL);
 	shards_call(close_clients, NULL);
 
-	/* Until the last waiter had gone, a server that came free could be sent to its worker. */
-	while (servers_moving() > 0)
+	/*
+	 * Until the last waiter had gone, a server that came free could be sent to its worker.
+	 * The first call waits for a worker that has such an order and has yet to count it.
+	 */
+	do
 		shards_call(stop_taking_work, NULL);
+	while (servers_moving() > 0);
 	shards_call(close_servers, NULL);
 	exhaustion_stop();
 	incidents_clear();
