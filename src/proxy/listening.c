@@ -289,7 +289,10 @@ static bool begin_takeover(struct server *server)
 
 	/* It is not in the database that the hub is, or will be. */
 	if (link->listened && pool_member_is_stale(&server->member)) {
-		client_reject(server->client, "database configuration changed");
+		struct error err;
+
+		fail_as(&err, SQLSTATE_CONNECTION_FAILURE, "database configuration changed");
+		client_fail(server->client, &err);
 		return true;
 	}
 	if (!link->listened || (!server->client->subscriber && !find_hub(server))) {

@@ -166,6 +166,14 @@ def test_a_thousand_listeners_use_one_server(start_pooler, server_limit, superus
         assert heard(listener, "end") == [str(number), "end"]
 
 
+def test_a_listen_on_a_server_that_is_being_replaced_ends_like_any_listener(pooler):
+    client = pooler.connect()
+    client.query("BEGIN; LISTEN c")
+    pooler.console("RECONNECT")
+    client.send(wire.query("COMMIT"))
+    assert [error["C"] for error in wire.errors(client.until_closed())] == ["08006"]
+
+
 def test_a_listener_that_does_not_read_is_disconnected(pooler, superuser):
     stuck, reader = pooler.connect(application_name="stuck"), pooler.connect()
     for listener in (stuck, reader):

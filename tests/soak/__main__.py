@@ -118,7 +118,8 @@ def main() -> None:
             soak(stage, dice, options.minutes * 60)
             sum_up(stage)
     except (AssertionError, TimeoutError) as error:
-        sys.exit(f"FAILED: {error}")
+        # Stopping the pooler may fail too, and must not hide why it was stopped.
+        sys.exit("\n".join(f"FAILED: {each}" for each in (error.__context__, error) if each))
     except KeyboardInterrupt:
         sys.exit("Interrupted.")
     print("Passed.")
